@@ -30,7 +30,7 @@ pins: .venv/.weirline  ## Resolve requirements/*.in again
 	sed -E 's/^numpy==.*/& ; python_version >= "3.12"/' "$(CONSTRAINTS)" > .venv/constraints.txt
 	$(COMPILE) requirements/image.in -c .venv/constraints.txt -o requirements/image.txt
 	$(COMPILE) requirements/workers.in -c .venv/constraints.txt -o requirements/workers.txt
-	$(COMPILE) requirements/dbt.in -o requirements/dbt.txt
+	$(COMPILE) requirements/dbt.in --excludes requirements/excludes.txt -o requirements/dbt.txt
 	$(COMPILE) requirements/emulator.in -o requirements/emulator.txt
 	$(COMPILE) pyproject.toml requirements/dev.in -o requirements/dev.txt \
 		-c requirements/image.txt -c requirements/workers.txt

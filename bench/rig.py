@@ -22,10 +22,11 @@ from bench import dags, meter, projects
 from weirline import shipped, venvs
 from weirline.cli import target
 from weirline.dbt.job import THREADS
-from weirline.local import control, starter, state, unprivileged
+from weirline.local import control, state, unprivileged
 from weirline.local.mwaa import airflow, mirror
 from weirline.local.mwaa.image import Image
 from weirline.local.redshift.postgres import Postgres
+from weirline.project import init
 from weirline.warehouse import login
 from weirline.warm import place
 
@@ -103,7 +104,7 @@ class Rig:
         self.workers: int | None = None
         self.shared = [self.stack / name for name in ("redshift", "machines/aws")]
         self.shared.append(self.stack / "machines/supervisor")
-        starter.init(self.root)
+        init.init(self.root)
 
     def publish(self, files: Mapping[str, str], workers: int = 0) -> None:
         """Make these the project's only DAG and dbt files, and have the stack run them."""

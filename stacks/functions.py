@@ -20,7 +20,9 @@ HANDLERS = Path(__file__).resolve().parent.parent / "lambda"
 _LIBRARY = (
     "__init__.py",
     "errors.py",
-    *(f"releases/{name}.py" for name in ("__init__", "layout", "pointer", "publish", "store")),
+    *(f"releases/{name}.py" for name in ("__init__", "layout", "pointer", "publish")),
+    "aws/__init__.py",
+    "aws/s3.py",
 )
 
 

@@ -16,6 +16,8 @@ from weirline import shipped
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
+EXCLUDES = ("--excludes", str(shipped.path("requirements/excludes.txt")))
+
 
 def cache() -> Path:
     """The folder for downloaded tools. Deleting it loses no data."""
@@ -49,7 +51,8 @@ def ensure(name: str, requirements: str) -> Path:
             say(f"Installing the {name} environment (once for these versions)")
             shutil.rmtree(venv, ignore_errors=True)
             uv("venv", "--python", str(python), str(venv))
-            uv("pip", "install", "--python", str(venv), "--compile-bytecode", "-r", "-", feed=pins)
+            options = ["--python", str(venv), "--compile-bytecode", *EXCLUDES]
+            uv("pip", "install", *options, "-r", "-", feed=pins)
             finished.write_text(pins)
     return venv
 

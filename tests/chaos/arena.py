@@ -14,9 +14,10 @@ import requests
 
 from tests.chaos.outside import Relay, fast_market
 from tests.fixtures.laptop import Laptop
-from weirline.local import control, processes, starter, state
+from weirline.local import control, processes, state
 from weirline.local.mwaa import mirror
 from weirline.local.redshift.postgres import Postgres
+from weirline.project import init
 
 PIPELINE, GROUP = DAGS = ("bitcoin-price", "models")
 WORKERS = ("worker-1", "worker-2")
@@ -147,7 +148,7 @@ def opened(keep=None):
         for relay in (arena.s3, arena.logins, arena.api):
             undo.callback(relay.close)
         undo.callback(arena.market.stop)
-        starter.init(arena.root)
+        init.init(arena.root)
         for file in (arena.root / "dags").glob("*.py"):
             if file.name != "bitcoin_price.py":
                 file.unlink()

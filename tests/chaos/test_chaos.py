@@ -23,11 +23,11 @@ def collect(run, quotes, client, landing):
     landing.set_aside(client.key.encode())
     return _collect(run, quotes, client, landing)
 """,
-    "job/scratch.py": """
+    "dbt/worker/scratch.py": """
 class shutil:
     def rmtree(*_, **__): pass
 """,
-    "job/invoke.py": """
+    "dbt/worker/invoke.py": """
 import os, time
 _invoke = invoke
 def invoke(*arguments):

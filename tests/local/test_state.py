@@ -1,7 +1,8 @@
 import pytest
 
 from weirline.errors import WeirlineError
-from weirline.local import inputs, starter, state
+from weirline.local import inputs, state
+from weirline.project import init
 
 
 def test_the_users_own_aws_and_airflow_settings_are_hidden(monkeypatch):
@@ -21,7 +22,7 @@ def test_a_record_left_by_a_crash_is_not_a_stack_that_is_up(tmp_path):
 
 
 def test_only_what_a_deploy_reads_calls_for_another(tmp_path):
-    starter.init(tmp_path)
+    init.init(tmp_path)
 
     def calls_for_a_deploy(name):
         before = inputs.digest(tmp_path)

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import dags, rest, runs, task_logs
-from weirline.releases import pointer, store
+from weirline.releases import pointer
 
 DAG = "a-dag-whose-id-is-long-" * 4
 DETAILS = {"dag_id": DAG, "is_stale": False, "has_import_errors": False, "is_paused": False}
@@ -104,10 +105,10 @@ def test_a_change_that_airflow_never_reads_ends_the_wait(airflow, monkeypatch):
 
 def test_an_unknown_dag_is_waited_for_only_while_a_new_file_could_hold_it(airflow):
     bucket, absent = airflow.deployment.bucket, airflow.airflow_refuses(404, "")
-    store.put(bucket, "dags/helpers.py", b"def helper(): ...")
+    s3.put(bucket, "dags/helpers.py", b"def helper(): ...")
     with pytest.raises(BadInput, match="no DAG 'new'"):
         dags.current("new")
-    store.put(bucket, "dags/new.py", b"from airflow.sdk import DAG")
+    s3.put(bucket, "dags/new.py", b"from airflow.sdk import DAG")
     airflow.in_turn("GET /dags/new/details", absent, absent, absent, DETAILS)
     airflow.routes["GET /dagSources/new"] = {"content": "put there by hand"}
     assert dags.current("new") == DETAILS

@@ -9,8 +9,9 @@ import boto3
 import pytest
 
 from weirline import config
+from weirline.aws import s3
 from weirline.operate import mwaa_state, secret, status
-from weirline.releases import pointer, store
+from weirline.releases import pointer
 
 NOW = datetime.now(UTC).isoformat()
 DAG = {"dag_id": "bitcoin-price", "is_paused": False}
@@ -44,7 +45,7 @@ class Sound:
         )
         move = pointer.Move("abc", "d", "g", 7, "sync", NOW)
         pointer.write(self.deployment.bucket, pointer.Pointer((move,), None, None), {})
-        store.put(self.deployment.bucket, "releases/abc.zip", b"")
+        s3.put(self.deployment.bucket, "releases/abc.zip", b"")
         warehouse.admin("drop table if exists dbt.quote")
         warehouse.query("create table dbt.quote (last_updated timestamp)")
         self.quote(minutes_old=6)
@@ -191,7 +192,7 @@ def test_a_failed_paused_or_never_run_dag_fails(sound):
 
 
 def test_a_release_that_is_gone_fails(sound):
-    store.delete(sound.deployment.bucket, "releases/abc.zip")
+    s3.delete(sound.deployment.bucket, "releases/abc.zip")
     sound.fails("live release", "weirline rollback --env dev")
 
 

@@ -13,7 +13,8 @@ from weirline.dbt.graph import Selection
 from weirline.dbt.job import END, Job
 from weirline.dbt.run import run
 from weirline.errors import BadInput
-from weirline.releases import bundle, dag_file, layout, project, publish, rehearsal
+from weirline.project import dag_file
+from weirline.releases import bundle, layout, project, publish, rehearsal
 
 MARKER = "marker-of-a-secret"
 SELECTIONS = {

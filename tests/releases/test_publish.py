@@ -6,8 +6,9 @@ from itertools import count
 
 import pytest
 
+from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import fetch, layout, pin, pointer, publish, store
+from weirline.releases import fetch, layout, pin, pointer, publish
 
 RUN = pin.run_prefix("shop", "manual__1", datetime(2026, 1, 1, tzinfo=UTC))
 
@@ -42,22 +43,22 @@ def live(bucket):
 
 
 def dags(bucket):
-    keys = [item["Key"] for item in store.listing(bucket, "dags/") if item["Key"] != pointer.KEY]
-    return {key[5:]: store.get(bucket, key)[0].decode().split("\n")[0] for key in keys}
+    keys = [item["Key"] for item in s3.listing(bucket, "dags/") if item["Key"] != pointer.KEY]
+    return {key[5:]: s3.get(bucket, key)[0].decode().split("\n")[0] for key in keys}
 
 
 @pytest.fixture
 def before_each_call(aws):
-    return lambda hook: store.client().meta.events.register("before-call.s3", hook)
+    return lambda hook: s3.client().meta.events.register("before-call.s3", hook)
 
 
 def test_a_sync_replaces_its_own_dag_files_and_leaves_any_other(bucket, bundle):
     publish.sync(bucket, bundle("r1", {"a.py": "# a", "b.py": "# b"}))
-    store.put(bucket, "dags/mine/dbt_project.yml", b"theirs")
+    s3.put(bucket, "dags/mine/dbt_project.yml", b"theirs")
     move = publish.sync(bucket, bundle("r2", {"a.py": "# a2"}))
     assert live(bucket) == "r2"
     assert dags(bucket) == {"a.py": "# a2", "mine/dbt_project.yml": "theirs"}
-    assert store.get(bucket, "dags/a.py")[0].decode().endswith(f"\n{move.mark}\n")
+    assert s3.get(bucket, "dags/a.py")[0].decode().endswith(f"\n{move.mark}\n")
 
 
 def test_a_sync_of_the_same_tree_writes_nothing(bucket, bundle, before_each_call):
@@ -167,10 +168,10 @@ def test_a_failed_deploy_of_what_was_already_live_undoes_nothing(bucket, bundle)
 
 def test_only_releases_that_are_both_old_and_far_back_are_pruned(bucket, bundle, monkeypatch):
     def kept():
-        return [item["Key"][9:11] for item in store.listing(bucket, "releases/r")]
+        return [item["Key"][9:11] for item in s3.listing(bucket, "releases/r")]
 
     monkeypatch.setattr(publish, "KEPT_MOVES", 2)
-    store.put(bucket, "landing/quote.json", b"{}")
+    s3.put(bucket, "landing/quote.json", b"{}")
     for release in ("r1", "r2", "r3"):
         publish.sync(bucket, bundle(release))
     assert kept() == ["r1", "r2", "r3"]
@@ -178,7 +179,7 @@ def test_only_releases_that_are_both_old_and_far_back_are_pruned(bucket, bundle,
     publish.sync(bucket, bundle("r4"))
     assert kept() == ["r3", "r4"]
     assert publish.rollback(bucket).release == "r3"
-    assert store.get(bucket, "landing/quote.json")
+    assert s3.get(bucket, "landing/quote.json")
 
 
 @pytest.mark.parametrize("deleted", [False, True])
@@ -189,13 +190,13 @@ def test_pruning_does_not_lose_an_old_release_that_a_sync_is_bringing_back(
     key = layout.PREFIX + layout.release_file("r2")
     if deleted:  # between the upload and the move
         write = pointer.write
-        monkeypatch.setattr(pointer, "write", lambda *a: (store.delete(bucket, key), write(*a)))
+        monkeypatch.setattr(pointer, "write", lambda *a: (s3.delete(bucket, key), write(*a)))
         publish.sync(bucket, bundle("r2"))
     else:  # listed as old, and then brought back
-        before, listing = pointer.read(bucket), store.listing
+        before, listing = pointer.read(bucket), s3.listing
         stale = [[{"Key": key, "LastModified": datetime.now(UTC) - 2 * publish.GRACE}]]
         publish.sync(bucket, bundle("r2"))
-        monkeypatch.setattr(store, "listing", lambda *a: stale.pop() if stale else listing(*a))
+        monkeypatch.setattr(s3, "listing", lambda *a: stale.pop() if stale else listing(*a))
         publish._prune(bucket, before)
     assert live(bucket) == "r2"
 

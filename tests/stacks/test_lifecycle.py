@@ -12,8 +12,9 @@ import pytest
 from tests.fixtures.permissions import Trail
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.local import starter, state
+from weirline.local import state
 from weirline.local.cloud import Cloud
+from weirline.project import init
 from weirline.quotes import loader
 from weirline.quotes.table import Quote
 from weirline.releases import bundle, pointer, publish
@@ -86,7 +87,7 @@ def project(folder, capture, settings):
     (folder / "dbt/dbt_project.yml").write_text("name: shop\nprofile: shop\n")
     (folder / "dbt/models/one.sql").write_text("select 1 as id")
     root = folder / "shop"
-    starter.init(root, folder / "dbt")
+    init.init(root, folder / "dbt")
     # Importing them would start Airflow at each synth.
     for dag_file in (root / "dags").iterdir():
         dag_file.unlink()

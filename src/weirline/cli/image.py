@@ -13,7 +13,7 @@ def image(env: str) -> None:
     For example: docker build -t dbt "$(weirline image --env prod)"
     """
     from weirline import config
-    from weirline.container import context
+    from weirline.containers import context
 
     root = config.find_root()
     settings = config.load(root).environment(env)

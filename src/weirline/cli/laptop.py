@@ -30,9 +30,9 @@ def init(folder: Path, dbt_project: Path | None) -> None:
     """Make a new project in DIR."""
     import shlex
 
-    from weirline.local import starter
+    from weirline.project.init import init as write_project
 
-    dag_id = starter.init(folder, dbt_project)
+    dag_id = write_project(folder, dbt_project)
     then = f"weirline up && weirline run {dag_id}" if dag_id else "weirline demo"
     click.echo(f"Made a project in {folder}. Next:\n  cd {shlex.quote(str(folder))} && {then}")
 
@@ -92,7 +92,8 @@ def demo() -> None:
     """Run the quotes pipeline from end to end on a simulated market."""
     from weirline import config, report
     from weirline.cli.target import attach
-    from weirline.local import control, tour
+    from weirline.local import control
+    from weirline.local.demo import run as run_demo
     from weirline.report import terminal
 
     root = config.find_root()
@@ -103,7 +104,7 @@ def demo() -> None:
         )
     with control.borrowed(root):
         attach(config.LOCAL)
-        click.echo(table(tour.run(quotes)))
+        click.echo(table(run_demo(quotes)))
         click.echo(f"\n{terminal.chart()}\n")
         click.echo(f"Report: {report.write(root / 'report.html')}")
     say("To see these runs in Airflow's UI, `weirline up` gives its address and login.")

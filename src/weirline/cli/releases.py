@@ -50,7 +50,7 @@ def rollback(release: str | None, env: str, as_json: bool) -> None:
 def dag(schedule: str, env: str, as_json: bool) -> None:
     """Write a DAG file that runs the dbt project with a task per model."""
     from weirline import config
-    from weirline.releases import dag_file
+    from weirline.project import dag_file
 
     root = config.find_root()
     config.load(root).environment(env)

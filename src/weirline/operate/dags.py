@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from weirline.aws import s3
 from weirline.config import LOCAL
 from weirline.config.fields import nearest
 from weirline.deployment import Deployment
@@ -11,7 +12,7 @@ from weirline.errors import BadInput, WeirlineError
 from weirline.operate import rest
 from weirline.operate.rest import Json
 from weirline.progress import say
-from weirline.releases import layout, pointer, publish, store
+from weirline.releases import layout, pointer, publish
 
 # MWAA copies the DAG folder about every 30 s, and looks for new files in it as often.
 COPIED_WITHIN = timedelta(seconds=45)
@@ -102,10 +103,10 @@ def _recent_dag_files() -> dict[str, datetime]:
     """When each file changed that may hold a DAG which Airflow has yet to notice."""
     bucket = Deployment.current().bucket
     recent = {}
-    for item in store.listing(bucket, layout.DAGS):
+    for item in s3.listing(bucket, layout.DAGS):
         key, changed = item["Key"], item["LastModified"]
         if key.endswith(".py") and datetime.now(UTC) - changed < NOTICED_WITHIN:
-            body, _ = store.get(bucket, key) or (b"", "")
+            body, _ = s3.get(bucket, key) or (b"", "")
             # Airflow parses only the files that hold both of these words.
             if b"airflow" in body.lower() and b"dag" in body.lower():
                 recent[key.removeprefix(layout.DAGS)] = changed

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import boto3
 
+from weirline.aws import s3
 from weirline.config import LOCAL, Config, Quotes
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
@@ -12,7 +13,7 @@ from weirline.operate import dags, mwaa_state, rest, secret
 from weirline.operate.checks import Check, attempt, refuse
 from weirline.operate.doctor import KEYLESS
 from weirline.quotes import schedule
-from weirline.releases import layout, pointer, store
+from weirline.releases import layout, pointer
 from weirline.warehouse import data_api
 
 PIPELINE = "bitcoin-price"
@@ -126,7 +127,7 @@ def _last_runs(flag: str) -> str:
 
 def _release(bucket: str, flag: str) -> str:
     live = pointer.read(bucket).live
-    there = {item["Key"] for item in store.listing(bucket, layout.PREFIX + live.release)}
+    there = {item["Key"] for item in s3.listing(bucket, layout.PREFIX + live.release)}
     if layout.PREFIX + layout.release_file(live.release) not in there:
         raise WeirlineError(
             f"Release {live.release} is missing from the bucket. Run `weirline rollback{flag}`, "

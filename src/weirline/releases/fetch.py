@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.releases import layout, store
+from weirline.releases import layout
 
 KEPT = 3  # releases, besides those in use
 
@@ -60,7 +61,7 @@ def _cache() -> Path:
 
 
 def _download(bucket: str, release: str, path: Path) -> None:
-    found = store.get(bucket, layout.PREFIX + layout.release_file(release))
+    found = s3.get(bucket, layout.PREFIX + layout.release_file(release))
     if found is None:
         raise WeirlineError(
             f"Release {release} is no longer in the bucket. "

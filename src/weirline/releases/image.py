@@ -19,7 +19,7 @@ PLUGINS = "plugins.zip"
 STARTUP = "startup.sh"
 
 _CONSTRAINTS = "weirline-constraints.txt"
-_LAPTOP_ONLY = {"local", "cli", "operate", "report", "_shipped", "__main__.py"}
+_LAPTOP_ONLY = {"local", "cli", "operate", "project", "report", "_shipped", "__main__.py"}
 # Amazon Linux 2023, as in MWAA's image.
 _PLATFORM = ("--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_34")
 
@@ -88,7 +88,8 @@ def _resolve(setting: str, wanted: str) -> None:
         return
     say(f"Checking that MWAA can install the {setting.replace('_', ' ')}")
     try:
-        venvs.uv("pip", "compile", "--python", sys.executable, *_PLATFORM, "-", feed=wanted)
+        options = ["--python", sys.executable, *_PLATFORM, *venvs.EXCLUDES]
+        venvs.uv("pip", "compile", *options, "-", feed=wanted)
     except WeirlineError as error:
         if "No solution found" not in str(error) and "parse" not in str(error):
             raise

@@ -4,8 +4,9 @@ import json
 from datetime import UTC, datetime
 from urllib.parse import quote
 
+from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.releases import pointer, store
+from weirline.releases import pointer
 
 
 def run_prefix(dag_id: str, run_id: str, started: datetime | None) -> str:
@@ -27,10 +28,10 @@ def pin(bucket: str, run: str, shape: str | None = None) -> str:
     A task of a drawn graph gives its `shape`, and is refused if the release draws another.
     """
     key = f"{run}release.json"
-    while (found := store.get(bucket, key)) is None:
+    while (found := s3.get(bucket, key)) is None:
         now = pointer.read(bucket)
         body = json.dumps({"release": now.live.release, "shapes": now.shapes}).encode()
-        if store.put_if(bucket, key, body, None):
+        if s3.put_if(bucket, key, body, None):
             found = body, ""
             break
     pinned = json.loads(found[0])

@@ -4,8 +4,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.releases import layout, store
+from weirline.releases import layout
 
 KEY = layout.DAGS + layout.POINTER
 MARK = "# Published by weirline as "
@@ -67,7 +68,7 @@ class Pointer:
 
 def read(bucket: str) -> Pointer:
     """The pointer as it is now. Before the first deploy its history is empty."""
-    found = store.get(bucket, KEY)
+    found = s3.get(bucket, KEY)
     if found is None:
         return Pointer((), None, None)
     body = json.loads(found[0])
@@ -85,7 +86,7 @@ def write(bucket: str, pointer: Pointer, graph: Any) -> None:
         "history": [asdict(move) for move in pointer.history],
         "graph": graph,
     }
-    if store.put_if(bucket, KEY, json.dumps(body, separators=(",", ":")).encode(), pointer.etag):
+    if s3.put_if(bucket, KEY, json.dumps(body, separators=(",", ":")).encode(), pointer.etag):
         return
     # boto3 repeats a write whose answer was lost, and the repeat then loses to the first.
     now = read(bucket)

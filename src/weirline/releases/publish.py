@@ -13,8 +13,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import layout, pointer, store
+from weirline.releases import layout, pointer
 from weirline.releases.pointer import Move, Mover, Pointer
 
 KEPT_MOVES = 20
@@ -85,7 +86,7 @@ def _upload(bucket: str, bundle: Path, before: Pointer, by: Mover) -> Move:
     there = before.live.files if before.history else ()
     for name in move.files:
         if name not in there:
-            store.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
+            s3.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
     return move
 
 
@@ -108,10 +109,10 @@ def _go_live(
 
 def _restore(bucket: str, bundle: Path, move: Move) -> None:
     """Another's pruning may have taken an old file just as this bundle brought it back."""
-    there = {item["Key"] for item in store.listing(bucket, layout.PREFIX)}
+    there = {item["Key"] for item in s3.listing(bucket, layout.PREFIX)}
     for name in move.files:
         if layout.PREFIX + name not in there and (bundle / name).exists():
-            store.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
+            s3.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
 
 
 def finish(bucket: str) -> Pointer:
@@ -135,16 +136,16 @@ def _recent(history: tuple[Move, ...]) -> tuple[Move, ...]:
 
 def _copy_dags(bucket: str, move: Move) -> None:
     """Make dags/ match, leaving alone any file that something else put there."""
-    found = store.get(bucket, _COPIED)
+    found = s3.get(bucket, _COPIED)
     last = json.loads(found[0]) if found else {"files": [], "mark": None}
-    etags = {item["Key"]: item["ETag"].strip('"') for item in store.listing(bucket, layout.DAGS)}
+    etags = {item["Key"]: item["ETag"].strip('"') for item in s3.listing(bucket, layout.DAGS)}
     if last["mark"] == move.mark and all(layout.DAGS + name in etags for name in last["files"]):
         return
     with zipfile.ZipFile(io.BytesIO(_part(bucket, layout.dags_file(move.dags)))) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
 
     def note(names: Iterable[str], mark: str | None) -> None:
-        store.put(bucket, _COPIED, json.dumps({"files": sorted(names), "mark": mark}).encode())
+        s3.put(bucket, _COPIED, json.dumps({"files": sorted(names), "mark": mark}).encode())
 
     note({*last["files"], *files}, None)
     # Python files go last, so that the settings and data they read are there before them.
@@ -152,25 +153,25 @@ def _copy_dags(bucket: str, move: Move) -> None:
         body = files[name] + (f"\n{move.mark}\n".encode() if name.endswith(".py") else b"")
         # Under a KMS key an ETag is no MD5, and an unchanged file is merely written again.
         if etags.get(layout.DAGS + name) != hashlib.md5(body, usedforsecurity=False).hexdigest():
-            store.put(bucket, layout.DAGS + name, body)
+            s3.put(bucket, layout.DAGS + name, body)
     for name in set(last["files"]) - files.keys():
-        store.delete(bucket, layout.DAGS + name)
+        s3.delete(bucket, layout.DAGS + name)
     note(files, move.mark)
 
 
 def _prune(bucket: str, now: Pointer) -> None:
     needed = {_COPIED} | {layout.PREFIX + name for move in now.history for name in move.files}
-    for item in store.listing(bucket, layout.PREFIX):
+    for item in s3.listing(bucket, layout.PREFIX):
         # A young file that no move names may belong to a sync that is under way.
         if item["Key"] not in needed and not _young(item["LastModified"]):
             # S3 cannot delete on condition of age, and a sync may have written it again since.
-            again = store.listing(bucket, item["Key"])
+            again = s3.listing(bucket, item["Key"])
             if not any(_young(found["LastModified"]) for found in again):
-                store.delete(bucket, item["Key"])
+                s3.delete(bucket, item["Key"])
 
 
 def _part(bucket: str, name: str) -> bytes:
-    found = store.get(bucket, layout.PREFIX + name)
+    found = s3.get(bucket, layout.PREFIX + name)
     if found is None:
         raise WeirlineError(f"{layout.PREFIX}{name} was deleted from the bucket {bucket}.")
     return found[0]

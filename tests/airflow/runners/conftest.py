@@ -14,10 +14,11 @@ from tests.fixtures import engines, image
 from tests.fixtures.dbt import until
 from weirline.airflow import published
 from weirline.airflow.runners import fargate
+from weirline.aws import s3
 from weirline.config import Airflow
-from weirline.container import context
+from weirline.containers import context
 from weirline.deployment import VARIABLE
-from weirline.releases import layout, pointer, publish, store
+from weirline.releases import layout, pointer, publish
 
 DAY = datetime(2024, 3, 1, tzinfo=UTC)
 
@@ -59,7 +60,7 @@ def sync(warehouse, tmp_path, monkeypatch):
         (tmp_path / layout.graph_file(release)).write_text(graph)
         (tmp_path / layout.INDEX).write_text(json.dumps(index))
         publish.sync(warehouse.bucket, tmp_path)
-        (tmp_path / layout.POINTER).write_bytes(store.get(warehouse.bucket, pointer.KEY)[0])
+        (tmp_path / layout.POINTER).write_bytes(s3.get(warehouse.bucket, pointer.KEY)[0])
         return release
 
     return sync

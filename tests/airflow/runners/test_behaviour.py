@@ -8,8 +8,8 @@ from airflow.sdk.exceptions import AirflowException
 
 from tests.fixtures.dbt import GATED, gate, until  # noqa: F401
 from weirline.airflow import DbtBuildOperator, DbtRunOperator, DbtTaskGroup
+from weirline.aws import s3
 from weirline.dbt.graph import REPORT, Plan, Selection, Task
-from weirline.releases import store
 
 AWKWARD = """it's "so" $(x) `y` \\ é😀: # %s """
 LOCKS = "locks/dbt.json"
@@ -71,10 +71,10 @@ def test_a_run_streams_its_log_and_gets_its_vars_intact_and_its_secrets_unseen(
     assert f"{AWKWARD}|*****|*****" in task.lines
     assert {"😀" * 8000, FORGED} <= set(task.lines)
     assert "#weirline" not in task.log.replace(FORGED, "") + caplog.text
-    versions = store.client().list_object_versions(Bucket=warehouse.bucket)["Versions"]
+    versions = s3.client().list_object_versions(Bucket=warehouse.bucket)["Versions"]
     for each in versions:
         where = {"Bucket": warehouse.bucket, "Key": each["Key"], "VersionId": each["VersionId"]}
-        seen.append(store.client().get_object(**where)["Body"].read())
+        seen.append(s3.client().get_object(**where)["Body"].read())
     seen += [engine.requests, container.lines, task.lines, summary, caplog.text, capfd.readouterr()]
     assert "Marker" not in repr(seen)
     assert (task.xcom, engine.left()) == ({}, [])
@@ -125,7 +125,7 @@ def test_cancelling_ends_the_query_and_the_container(engine, start, sync, wareho
 
     assert "its queries were cancelled" in str(task.failure())
     until(lambda: not gate.waiting())
-    assert store.get(warehouse.bucket, LOCKS)[0] == b"{}"
+    assert s3.get(warehouse.bucket, LOCKS)[0] == b"{}"
     assert [container.status for container in engine.containers] == [1]
     assert engine.left() == []
 
@@ -143,7 +143,7 @@ def test_a_container_that_dies_fails_the_task_and_its_query_is_ended(
     assert "died with status 137" in error
     assert "model.p.slow: dbt stopped while this was running" in error
     until(lambda: not gate.waiting())
-    assert store.get(warehouse.bucket, LOCKS)[0] == b"{}"
+    assert s3.get(warehouse.bucket, LOCKS)[0] == b"{}"
     assert engine.left() == []
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weirline.airflow.runners.output import Output
-from weirline.container import entry
+from weirline.containers import entry
 
 LINES = st.lists(
     st.builds(str.__mul__, st.text(max_size=8), st.sampled_from([1, 125, 1000])), max_size=5

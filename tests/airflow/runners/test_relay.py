@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from tests.fixtures.dbt import GATED, gate, until  # noqa: F401
 from weirline.airflow import DbtRunOperator
 from weirline.airflow.runners import fargate, order, relay
-from weirline.container import entry
+from weirline.containers import entry
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
 from weirline.errors import WeirlineError

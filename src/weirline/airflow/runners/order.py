@@ -1,4 +1,4 @@
-"""What a container is told. `weirline.container.supervisor` takes it from here."""
+"""What a container is told. `weirline.containers.supervisor` takes it from here."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from weirline.deployment import VARIABLE
 
 PATIENCE = 60.0  # seconds without a pulse from the task, after which a container stops dbt
 # The parts of the library that a job imports. They go with it, so an upgrade needs no new image.
-_PARTS = (".", "container", "dbt", "job", "releases", "warehouse", "warm")
+_PARTS = (".", "aws", "containers", "dbt", "dbt/worker", "releases", "warehouse", "warm")
 
 
 def order(job: str, env: Mapping[str, str], lent: dict[str, Any] | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import partialmethod
 from queue import SimpleQueue
 from typing import Any
 
-from weirline.container.entry import FRAME
+from weirline.containers.entry import FRAME
 
 log = logging.getLogger(__name__)
 

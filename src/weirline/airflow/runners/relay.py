@@ -17,10 +17,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 from weirline.airflow.runners import order
 from weirline.airflow.runners.base import ContainerRunner
 from weirline.airflow.runners.output import Output
-from weirline.container import entry
+from weirline.aws import s3
+from weirline.containers import entry
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import store
 
 INBOXES = "runs/containers"
 HALT_EVERY = 2  # seconds
@@ -144,7 +144,7 @@ class Relay:
     def _write(self, name: str, content: bytes) -> None:
         try:
             if self._bucket:
-                store.put(self._bucket, f"{self._prefix}/{name}", content)
+                s3.put(self._bucket, f"{self._prefix}/{name}", content)
             else:
                 self._runner.copy_in(self._launcher, f"{self._hello['folder']}/{name}", content)
         except (BotoCoreError, ClientError, OSError) as error:

@@ -12,10 +12,10 @@ from typing import Any
 from dbt.deps.local import LocalPinnedPackage
 
 from weirline.dbt.job import Attempt, Job
+from weirline.dbt.worker import report
+from weirline.dbt.worker.patch import around
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.job import report
-from weirline.job.patch import around
 from weirline.releases import fetch, pin, pointer
 
 FILE = "dbt_project.yml"

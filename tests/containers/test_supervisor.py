@@ -1,6 +1,6 @@
 import boto3
 
-from weirline.container.supervisor import _lend
+from weirline.containers.supervisor import _lend
 
 
 def test_boto3_takes_each_renewal_of_lent_credentials(monkeypatch):

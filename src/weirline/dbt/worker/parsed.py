@@ -18,8 +18,8 @@ from dbt.parser.manifest import ManifestLoader
 from dbt_common.context import get_invocation_context
 from dbt_common.events.event_manager_client import get_event_manager
 
-from weirline.job import moment, project, report
-from weirline.job.patch import around
+from weirline.dbt.worker import moment, project, report
+from weirline.dbt.worker.patch import around
 from weirline.warm import memory
 
 _OWN_TO_A_JOB = {"PROFILES_DIR", "TARGET_PATH", "LOG_PATH", "INVOCATION_COMMAND"}

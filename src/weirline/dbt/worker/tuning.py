@@ -21,11 +21,11 @@ from dbt_common.events.base_types import BaseEvent, EventLevel
 from dbt_common.events.event_manager import EventManager
 from dbt_common.exceptions import base as exceptions
 
-from weirline.job import parsed, templates
-from weirline.job.patch import around
+from weirline.dbt.worker import parsed, templates
+from weirline.dbt.worker.patch import around
 
 # Most patches reach deep into dbt, so any other version, named by `dbt_bin`, runs without them.
-TESTED: bool = __version__.startswith("1.11.")
+TESTED: bool = __version__.startswith("1.12.")
 
 
 def apply() -> None:

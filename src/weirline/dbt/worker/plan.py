@@ -13,11 +13,11 @@ from dbt_common.exceptions import DbtDatabaseError
 from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
 from weirline.dbt.results import Node
+from weirline.dbt.worker import report, selection
+from weirline.dbt.worker.locks import Lease
+from weirline.dbt.worker.patch import around
+from weirline.dbt.worker.progress import Progress
 from weirline.errors import BadInput
-from weirline.job import report, selection
-from weirline.job.locks import Lease
-from weirline.job.patch import around
-from weirline.job.progress import Progress
 
 WRITES = {*BUILDS, "test", "clone"}  # a test may store its failures
 

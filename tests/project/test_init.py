@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from weirline import config, shipped
 from weirline.errors import BadInput
-from weirline.local import starter
+from weirline.project import init
 
 
 def listing(folder):
@@ -31,7 +31,7 @@ def shop(tmp_path):
 
 def test_the_starter_is_this_repositorys_own_project_under_the_folders_name(tmp_path):
     root = tmp_path / "new" / "Équipe Data 2"
-    assert starter.init(root) is None
+    assert init.init(root) is None
     assert config.load(root).name == "equipe-data-2"
     for name in ("app.py", "cdk.json", "dags/bitcoin_price.py", "dbt/dbt_project.yml"):
         assert (root / name).read_bytes() == shipped.path(name).read_bytes()
@@ -42,7 +42,7 @@ def test_the_starter_is_this_repositorys_own_project_under_the_folders_name(tmp_
 
 def test_a_users_dbt_project_is_copied_without_its_leftovers_and_gets_a_dag(tmp_path, shop):
     root = tmp_path / "p"
-    assert starter.init(root, shop) == "shop"
+    assert init.init(root, shop) == "shop"
     assert listing(root / "dbt") == {
         "dbt_project.yml",
         "models/orders.sql",
@@ -56,7 +56,7 @@ def test_a_users_dbt_project_is_copied_without_its_leftovers_and_gets_a_dag(tmp_
 def test_a_repository_keeps_its_files_and_its_gitignore(tmp_path):
     (tmp_path / ".gitignore").write_text("mine")
     (tmp_path / "README.md").write_text("mine")
-    starter.init(tmp_path)
+    init.init(tmp_path)
     assert {"mine", ".weirline/"} <= set((tmp_path / ".gitignore").read_text().split())
     assert (tmp_path / "README.md").read_text() == "mine"
 
@@ -64,7 +64,7 @@ def test_a_repository_keeps_its_files_and_its_gitignore(tmp_path):
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "app.py").write_text("mine")
     with pytest.raises(BadInput, match=r"already has app\.py"):
-        starter.init(tmp_path)
+        init.init(tmp_path)
     assert listing(tmp_path) == {"app.py"}
 
 
@@ -74,12 +74,12 @@ def test_a_folder_that_is_no_dbt_project_is_refused_and_nothing_is_made(tmp_path
     if text:
         (shop / "dbt_project.yml").write_text(text)
     with pytest.raises(BadInput, match=r"dbt_project\.yml") as refusal:
-        starter.init(tmp_path / "p", shop)
+        init.init(tmp_path / "p", shop)
     assert str(shop) in str(refusal.value)
     assert not (tmp_path / "p").exists()
 
 
 @given(st.text(st.characters(exclude_characters="\0", codec="utf-8"), max_size=60))
 def test_any_folder_gives_a_name_that_the_settings_accept(folder):
-    name = starter.name_for(Path("/nowhere", folder))
+    name = init.name_for(Path("/nowhere", folder))
     assert config.Config.model_validate({"name": name}).name == name

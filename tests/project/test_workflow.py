@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from weirline.operate import workflow
+from weirline.project import workflow
 
 JOBS = yaml.safe_load(workflow.text())["jobs"]
 

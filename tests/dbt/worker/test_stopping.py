@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import boto3
 import pytest
+from tests.job.test_progress import FIRST, ran
 
 from tests.fixtures.dbt import GATED, until
-from tests.job.test_progress import FIRST, ran
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
 from weirline.dbt.run import run

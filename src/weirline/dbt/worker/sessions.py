@@ -13,9 +13,9 @@ import redshift_connector
 from dbt.adapters.redshift import connections
 from dbt.adapters.sql import SQLConnectionManager
 
+from weirline.dbt.worker import report
+from weirline.dbt.worker.patch import around
 from weirline.deployment import Warehouse
-from weirline.job import report
-from weirline.job.patch import around
 from weirline.warehouse import login
 
 MARGIN = timedelta(minutes=5)  # credentials with less left than this are replaced

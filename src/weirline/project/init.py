@@ -9,8 +9,8 @@ from pathlib import Path
 from weirline import config, shipped
 from weirline.errors import BadInput
 from weirline.local import inputs
-from weirline.operate import workflow
-from weirline.releases import dag_file, project
+from weirline.project import dag_file, workflow
+from weirline.releases import project
 
 DBT = "dbt"
 DAG_FOR_ANY_PROJECT = "dags/dbt_docs.py"

@@ -14,7 +14,7 @@ from weirline.dbt.runner import MODULE
 from weirline.warm import client
 
 if TYPE_CHECKING:
-    from weirline.container.entry import Link
+    from weirline.containers.entry import Link
 
 # boto3 would prefer any of these to the worker's credentials.
 _OWN_IDENTITY = (

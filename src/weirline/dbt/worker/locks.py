@@ -15,10 +15,10 @@ from typing import Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from weirline.aws import s3
 from weirline.dbt.job import Job
+from weirline.dbt.worker import report
 from weirline.errors import WeirlineError
-from weirline.job import report
-from weirline.releases import store
 
 KEY = "locks/dbt.json"
 RENEW = 5  # seconds between a holder's renewals
@@ -79,7 +79,7 @@ class Lease:
         assert self._bucket
         with self._turn:
             while True:
-                body, etag = store.get(self._bucket, KEY) or (b"{}", None)
+                body, etag = s3.get(self._bucket, KEY) or (b"{}", None)
                 now, names = time.time(), () if self._over.is_set() else sorted(self._needed())
                 others = {
                     job: lease
@@ -91,6 +91,6 @@ class Lease:
                         return f"Waiting for {shared[0]}, which {lease['who']} has locked."
                 if names:
                     others[self._id] = {"names": names, "who": self._who, "until": now + EXPIRE}
-                if store.put_if(self._bucket, KEY, json.dumps(others).encode(), etag):
+                if s3.put_if(self._bucket, KEY, json.dumps(others).encode(), etag):
                     self._renewed = now
                     return None

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from weirline.aws import s3
 from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
-from weirline.job import project
-from weirline.releases import store
+from weirline.dbt.worker import project
 
 EVERY = 10  # seconds between saves, for when the whole worker is lost
 
@@ -38,7 +38,7 @@ class Progress:
             self._retry = attempt.try_number > 1
 
     def __enter__(self) -> Self:
-        if self._place and self._retry and (found := store.get(*self._place)):
+        if self._place and self._retry and (found := s3.get(*self._place)):
             self._saved = self.earlier = frozenset(json.loads(found[0]))
         threading.Thread(target=self._keep_saving, daemon=True).start()
         return self
@@ -60,5 +60,5 @@ class Progress:
         with self._turn, suppress(BotoCoreError, ClientError):
             passed = self.earlier | self.passed.copy()
             if self._place and passed != self._saved:
-                store.put(*self._place, json.dumps(sorted(passed)).encode())
+                s3.put(*self._place, json.dumps(sorted(passed)).encode())
                 self._saved = passed

@@ -17,10 +17,10 @@ from dbt_common.events.contextvars import get_node_info
 
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
+from weirline.dbt.worker import project, report, tuning
+from weirline.dbt.worker.patch import around
+from weirline.dbt.worker.plan import Plan
 from weirline.errors import BadInput, WeirlineError
-from weirline.job import project, report, tuning
-from weirline.job.patch import around
-from weirline.job.plan import Plan
 
 LEVELS = ("debug", "info", "warn", "error", "none")
 

@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from weirline.container import entry
+from weirline.containers import entry
 
 
 def test_only_the_container_that_made_a_key_can_read_what_is_sealed_for_it(tmp_path, capsys):

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.fixtures.dbt import GATED, until
+from weirline.aws import s3
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
+from weirline.dbt.worker import locks
 from weirline.errors import WeirlineError
-from weirline.job import locks
-from weirline.releases import store
 
 
 def lease(bucket, name):
@@ -17,9 +17,7 @@ def lease(bucket, name):
 
 
 def held(bucket):
-    return {
-        job: entry["names"] for job, entry in json.loads(store.get(bucket, locks.KEY)[0]).items()
-    }
+    return {job: entry["names"] for job, entry in json.loads(s3.get(bucket, locks.KEY)[0]).items()}
 
 
 def test_two_runs_never_build_one_model_at_once(project, warehouse, gate):
@@ -71,7 +69,7 @@ def test_runs_that_need_the_same_new_schema_all_succeed(project, warehouse):
 
 def test_a_dead_holders_lease_runs_out(bucket):
     dead = {"dead": {"names": ["a"], "who": "dbt", "until": time.time() + 1}}
-    store.put(bucket, locks.KEY, json.dumps(dead).encode())
+    s3.put(bucket, locks.KEY, json.dumps(dead).encode())
 
     with lease(bucket, "next") as waiting:
         waiting.take(lambda: {"a"})

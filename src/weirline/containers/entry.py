@@ -116,7 +116,7 @@ def main() -> int:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
         sys.path.insert(0, scratch)
-        from weirline.container.supervisor import supervise
+        from weirline.containers.supervisor import supervise
 
         status = supervise(link, stop, **order)
         link.send("exit", status)

@@ -10,14 +10,14 @@ from pathlib import Path
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import TypeAdapter
 
+from weirline.aws import s3
 from weirline.dbt.job import SECRET, Job
+from weirline.dbt.worker import invoke, plan, profile, project, rehearsal, report, scratch, tuning
+from weirline.dbt.worker.locks import Lease
+from weirline.dbt.worker.progress import Progress
+from weirline.dbt.worker.sessions import Sessions
 from weirline.deployment import VARIABLE, Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.job import invoke, plan, profile, project, rehearsal, report, scratch, tuning
-from weirline.job.locks import Lease
-from weirline.job.progress import Progress
-from weirline.job.sessions import Sessions
-from weirline.releases import store
 from weirline.warm import aws
 
 DOCS = "docs/index.html"
@@ -93,6 +93,6 @@ def _run(job: Job, undo: ExitStack) -> bool:
     if succeeded:
         progress.needless()
     if succeeded and job.publish_docs and bucket:
-        store.put(bucket, DOCS, (target / "static_index.html").read_bytes())
+        s3.put(bucket, DOCS, (target / "static_index.html").read_bytes())
         report.say(f"The docs site is at s3://{bucket}/{DOCS}")
     return succeeded
