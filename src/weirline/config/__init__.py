@@ -4,6 +4,7 @@ from weirline.config.airflow import Airflow
 from weirline.config.environment import Alerts, Environment, Network, Warehouse
 from weirline.config.project import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
 from weirline.config.reading import find_root, load
+from weirline.config.sources import Feed, LoadOptions, Source
 
 __all__ = [
     "FILE",
@@ -14,8 +15,11 @@ __all__ = [
     "Config",
     "Dbt",
     "Environment",
+    "Feed",
+    "LoadOptions",
     "Network",
     "Quotes",
+    "Source",
     "Warehouse",
     "find_root",
     "load",

@@ -8,9 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from weirline.config.airflow import Airflow
 from weirline.config.fields import (
+    REGION,
     AddressRange,
     AddressRanges,
     Count,
+    KeyArn,
     Table,
     Variables,
     distinct,
@@ -19,6 +21,7 @@ from weirline.config.fields import (
     one_of,
     shaped,
 )
+from weirline.config.sources import SourceName, SourceOverrides
 
 # The least and most nodes that a new cluster of each type can have.
 NODE_TYPES = {
@@ -41,7 +44,6 @@ _RESERVED_DATABASES = (
     *("backup", "default", "delta", "new", "old", "open", "primary", "raw", "system", "user"),
 )
 _OF_EXISTING = ("admin_secret_arn", "security_group_id")
-_REGION = r"[a-z]{2,4}(-[a-z]+)+-\d"
 
 
 def _id(prefix: str) -> AfterValidator:
@@ -81,7 +83,7 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
 class Network(Table):
     cidr: Annotated[AddressRange, AfterValidator(_vpc_range)] = "10.20.0.0/16"
     zones: Annotated[
-        tuple[Annotated[str, lower, shaped(f"{_REGION}[a-z]", 'a zone like "us-east-1a"')], ...],
+        tuple[Annotated[str, lower, shaped(f"{REGION}[a-z]", 'a zone like "us-east-1a"')], ...],
         listed,
         distinct,
         Field(min_length=2, max_length=3),
@@ -107,7 +109,7 @@ Identifier = Annotated[
 SecretArn = Annotated[
     str,
     shaped(
-        rf"arn:aws[a-z-]*:secretsmanager:{_REGION}:\d{{12}}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{{6}}",
+        rf"arn:aws[a-z-]*:secretsmanager:{REGION}:\d{{12}}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{{6}}",
         "the secret's whole ARN, with the six characters at its end",
     ),
 ]
@@ -180,13 +182,6 @@ Account = Annotated[
     BeforeValidator(lambda value: str(value).replace("-", "")),
     shaped(r"\d{12}", 'the twelve digits in quotes, such as "012345678901"'),
 ]
-KeyArn = Annotated[
-    str,
-    shaped(
-        rf"arn:aws[a-z-]*:kms:{_REGION}:\d{{12}}:key/[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}",
-        "the ARN of a single-region key, not an alias: arn:aws:kms:REGION:ACCOUNT:key/ID",
-    ),
-]
 
 
 class DbtOverrides(Table):
@@ -195,7 +190,7 @@ class DbtOverrides(Table):
 
 class Environment(Table):
     account: Account | None = None
-    region: Annotated[str, lower, shaped(_REGION, 'a region, such as "us-east-1"')] | None = None
+    region: Annotated[str, lower, shaped(REGION, 'a region, such as "us-east-1"')] | None = None
     multi_az: bool = False
     keep_data: bool = True
     fargate: bool = False
@@ -208,6 +203,7 @@ class Environment(Table):
     airflow: Airflow = Field(default_factory=Airflow)
     alerts: Alerts = Field(default_factory=Alerts)
     dbt: DbtOverrides = Field(default_factory=DbtOverrides)
+    sources: dict[SourceName, SourceOverrides] = Field(default_factory=dict)
 
     @property
     def nat_gateways(self) -> int:

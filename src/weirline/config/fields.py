@@ -3,11 +3,14 @@
 import difflib
 import re
 from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Network
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+REGION = r"[a-z]{2,4}(-[a-z]+)+-\d"
+_UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 SECRET_NAME = re.compile(
     r"dbt_env_secret.*|.*(password|secret|token|(secret|fernet|api|access)_key)", re.IGNORECASE
 )
@@ -51,6 +54,34 @@ def shaped(pattern: str, wanted: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def cron(value: str) -> str:
+    from croniter import croniter
+
+    value = " ".join(value.split())
+    try:
+        if len(value) > 200 or not (value.startswith("@") or len(value.split()) == 5):
+            raise ValueError
+        # Parsing alone lets through a date that never comes, such as 30 February.
+        croniter(value, datetime(2024, 1, 1, tzinfo=UTC)).get_next()
+    except ValueError:
+        raise ValueError('Write a cron schedule of five fields, such as "*/5 * * * *".') from None
+    return value
+
+
+def duration(longest: str) -> BeforeValidator:
+    def check(value: object) -> str:
+        text = "".join(str(value).lower().split())
+        if not re.fullmatch(r"[1-9][0-9]{0,3}[mhd]", text) or span(text) > span(longest):
+            raise ValueError(f'Write a time from "1m" to "{longest}", such as "30m" or "1h".')
+        return text
+
+    return BeforeValidator(check)
+
+
+def span(duration: str) -> timedelta:
+    return int(duration[:-1]) * _UNITS[duration[-1]]
+
+
 def _address_range(value: str) -> str:
     try:
         network = IPv4Network(value, strict=False)
@@ -84,6 +115,14 @@ listed = BeforeValidator(_as_list)
 distinct = AfterValidator(_distinct)
 lower = AfterValidator(str.lower)
 
+Cron = Annotated[str, AfterValidator(cron)]
+KeyArn = Annotated[
+    str,
+    shaped(
+        rf"arn:aws[a-z-]*:kms:{REGION}:\d{{12}}:key/[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}",
+        "the ARN of a single-region key, not an alias: arn:aws:kms:REGION:ACCOUNT:key/ID",
+    ),
+]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Variables = Annotated[dict[str, str], AfterValidator(_plain)]
 AddressRange = Annotated[str, AfterValidator(_address_range)]

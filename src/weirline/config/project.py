@@ -1,14 +1,27 @@
 """The settings that all of a project's environments share."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from weirline.config.environment import Environment
-from weirline.config.fields import Table, Variables, distinct, listed, lower, nearest, shaped
+from weirline.config.fields import (
+    Cron,
+    Table,
+    Variables,
+    cron,
+    distinct,
+    duration,
+    listed,
+    lower,
+    nearest,
+    shaped,
+    span,
+)
+from weirline.config.sources import RAW_SCHEMA, Feed, Source, SourceName
 from weirline.errors import BadInput
 
 FILE = "weirline.toml"
@@ -18,7 +31,6 @@ MAX_COINS = 5_000
 MAX_STACK_NAME = 35
 
 _ON_LOADS = "loads"
-_UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
 _NAME = r"[a-z][a-z0-9]*(-[a-z0-9]+)*"
 _NAME_IN_WORDS = "only a to z, digits and single hyphens, starting with a letter"
 
@@ -35,33 +47,8 @@ def _coin_id(value: object) -> int:
     raise ValueError("Write each coin's id, a whole number from 1 up, as in coins = [1, 1027].")
 
 
-def _cron(value: str) -> str:
-    from croniter import croniter
-
-    value = " ".join(value.split())
-    try:
-        if len(value) > 200 or not (value.startswith("@") or len(value.split()) == 5):
-            raise ValueError
-        # Parsing alone lets through a date that never comes, such as 30 February.
-        croniter(value, datetime(2024, 1, 1, tzinfo=UTC)).get_next()
-    except ValueError:
-        raise ValueError('Write a cron schedule of five fields, such as "*/5 * * * *".') from None
-    return value
-
-
 def _cron_or_loads(value: str) -> str:
-    return _ON_LOADS if value.lower() == _ON_LOADS else _cron(value)
-
-
-def _duration(value: object) -> str:
-    text = "".join(str(value).lower().split())
-    if not re.fullmatch(r"[1-9][0-9]{0,3}[mhd]", text) or _span(text) > _UNITS["d"]:
-        raise ValueError('Write a time from "1m" to "1d", such as "30m" or "1h".')
-    return text
-
-
-def _span(duration: str) -> timedelta:
-    return int(duration[:-1]) * _UNITS[duration[-1]]
+    return _ON_LOADS if value.lower() == _ON_LOADS else cron(value)
 
 
 def _inner_folder(value: str) -> str:
@@ -71,7 +58,6 @@ def _inner_folder(value: str) -> str:
     return str(path)
 
 
-Cron = Annotated[str, AfterValidator(_cron)]
 Coin = Annotated[int, BeforeValidator(_coin_id)]
 Currency = Annotated[
     str, AfterValidator(str.upper), shaped(r"[A-Z0-9]{2,10}", 'one currency, such as "USD"')
@@ -89,13 +75,17 @@ class Quotes(Table):
     ] = (1,)
     currency: Currency = "USD"
     schedule: Cron = "*/5 * * * *"
-    load_every: Annotated[str, BeforeValidator(_duration)] | None = None
+    load_every: Annotated[str, duration("1d")] | None = None
     marts_schedule: Annotated[str, AfterValidator(_cron_or_loads)] | None = None
     api_url: Address | None = None
 
     @property
     def load_interval(self) -> timedelta | None:
-        return _span(self.load_every) if self.load_every else None
+        return span(self.load_every) if self.load_every else None
+
+    @property
+    def feed(self) -> Feed:
+        return Feed("quotes", self.schedule, "QuoteAge")
 
     @property
     def marts_cron(self) -> str | None:
@@ -112,6 +102,7 @@ class Dbt(Table):
 class Config(Table):
     name: Annotated[str, lower, shaped(_NAME, _NAME_IN_WORDS)]
     quotes: Quotes | None = None
+    sources: Annotated[dict[SourceName, Source], Field(max_length=50)] = Field(default_factory=dict)
     dbt: Dbt = Field(default_factory=Dbt)
     env: dict[Annotated[str, shaped(_NAME, f"its name with {_NAME_IN_WORDS}")], Environment] = (
         Field(default_factory=dict)
@@ -145,6 +136,35 @@ class Config(Table):
                     "Give each its own warehouse.database."
                 )
         return self
+
+    @model_validator(mode="after")
+    def _sources_stay_apart(self) -> Self:
+        for env in (*self.env, LOCAL):
+            for name in self.environment(env).sources.keys() - self.sources.keys():
+                raise ValueError(f"env.{env}.sources.{name} overrides no [sources.{name}].")
+            owners: dict[str | None, str] = {}
+            for name, source in self.sources_in(env).items():
+                if owners.setdefault(source.table, name) != name:
+                    raise ValueError(
+                        f"sources.{owners[source.table]} and sources.{name} both load "
+                        f"{source.table}. Give each its own table."
+                    )
+        return self
+
+    def sources_in(self, env: str) -> dict[str, Source]:
+        """Each source with this environment's overrides, and with its table filled in."""
+        overrides, found = self.environment(env).sources, {}
+        for name, source in self.sources.items():
+            changes = {"table": source.table or f"{RAW_SCHEMA}.{name.replace('-', '_')}"}
+            if name in overrides:
+                changes |= overrides[name].model_dump(exclude_unset=True)
+            found[name] = source.model_copy(update=changes)
+        return found
+
+    def feeds(self, env: str) -> list[Feed]:
+        """All that arrives on a schedule."""
+        sources = [source.feed(name) for name, source in self.sources_in(env).items()]
+        return [self.quotes.feed, *sources] if self.quotes else sources
 
     def environment(self, name: str) -> Environment:
         if name not in self.env and name != LOCAL:

@@ -16,6 +16,7 @@ from weirline.errors import BadInput
 MAX_BYTES = 256 * 1024
 MAX_LINE_DOTS = 1_000
 _MOST_PROBLEMS = 10
+_NAMED = ("env", "sources")  # tables of tables that users name
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
@@ -117,8 +118,9 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown(keys: list[str]) -> str:
     *above, key = keys
-    if above[:1] == ["env"]:
-        above[1] = "NAME"
+    for place, heading in enumerate(above[:-1]):
+        if heading in _NAMED and above[place] == heading:
+            above[place + 1] = "NAME"
     tables = _tables(Config, ())
     if re.search(r"api.?key|password|token|webhook", key, re.IGNORECASE):
         return "Secrets never go in this file. Store one with `weirline secret NAME`."
@@ -134,5 +136,5 @@ def _tables(table: type[Table], path: tuple[str, ...]) -> dict[tuple[str, ...], 
     for name, field in table.model_fields.items():
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, Table):
-                found |= _tables(inner, (*path, name, "NAME") if name == "env" else (*path, name))
+                found |= _tables(inner, (*path, name, "NAME") if name in _NAMED else (*path, name))
     return found

@@ -1,0 +1,105 @@
+"""Where a team's own data comes from, and how it is read."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from weirline.config.fields import (
+    Cron,
+    KeyArn,
+    Table,
+    distinct,
+    duration,
+    listed,
+    lower,
+    one_of,
+    shaped,
+    span,
+)
+
+RAW_SCHEMA = "raw_data"
+_IDENTIFIER = "[a-z_][a-z0-9_]{0,62}"
+
+SourceName = Annotated[
+    str, shaped(r"[a-z][a-z0-9_-]{0,59}", "its name with only a to z, digits, _ and -")
+]
+TableName = Annotated[
+    str,
+    lower,
+    shaped(
+        rf"{_IDENTIFIER}\.{_IDENTIFIER}",
+        'SCHEMA.TABLE, each of up to 63 letters, digits and _, such as "raw_data.orders"',
+    ),
+]
+Files = Annotated[
+    str,
+    shaped(
+        r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^\n$]{0,900})?",
+        'a place in S3, such as "s3://acme-raw/orders/" or "s3://acme-raw/orders/*.csv"',
+    ),
+    AfterValidator(lambda url: url if url.count("/") > 2 else f"{url}/"),
+]
+Columns = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=300)], ...], listed, distinct
+]
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Data that arrives on a schedule, as the alarms and the cost estimate see it."""
+
+    name: str
+    schedule: str
+    # Each run publishes the age of its newest data, in seconds.
+    metric: str
+    dimensions: tuple[tuple[str, str], ...] = ()
+    fresh_within: timedelta | None = None  # None: as long as it may go without a run
+
+
+class LoadOptions(Table):
+    """What `weirline load`, a source and LoadOperator all take."""
+
+    key: Columns = ()
+    text: Columns = ()
+    dates: (
+        Annotated[Literal["day-first", "month-first"], one_of("day-first", "month-first")] | None
+    ) = None
+    decimal: Annotated[Literal["point", "comma"], one_of("point", "comma")] | None = None
+
+
+class SourceOverrides(LoadOptions):
+    files: Files | None = None
+    table: TableName | None = None
+    schedule: Cron = "0 * * * *"
+    fresh_within: Annotated[str, duration("30d")] | None = None
+    kms_key: KeyArn | None = None
+
+
+class Source(SourceOverrides):
+    """As `Config.sources_in` gives it, with its table filled in."""
+
+    files: Files
+
+    @property
+    def bucket(self) -> str:
+        return self.files.split("/")[2]
+
+    @property
+    def pattern(self) -> str:
+        """What a file's whole key matches, with * for any text."""
+        path = self.files.split("/", 3)[3]
+        return path if "*" in path else f"{path}*"
+
+    @property
+    def prefix(self) -> str:
+        return self.pattern.partition("*")[0]
+
+    def matches(self, key: str) -> bool:
+        return re.fullmatch(".*".join(map(re.escape, self.pattern.split("*"))), key) is not None
+
+    def feed(self, name: str) -> Feed:
+        within = span(self.fresh_within) if self.fresh_within else None
+        return Feed(name, self.schedule, "SourceAge", (("Source", name),), within)
