@@ -11,8 +11,10 @@ RUN apt-get update \
 ENV UV_NO_CACHE=1
 
 COPY requirements.txt /opt/weirline/requirements.txt
+COPY excludes.txt /opt/weirline/excludes.txt
 RUN uv venv --python python3 /opt/weirline/venv \
- && uv pip install --python /opt/weirline/venv --compile-bytecode -r /opt/weirline/requirements.txt
+ && uv pip install --python /opt/weirline/venv --compile-bytecode \
+    --excludes /opt/weirline/excludes.txt -r /opt/weirline/requirements.txt
 COPY entry.py /opt/weirline/entry.py
 
 # A number, so that Kubernetes can check runAsNonRoot.

@@ -15,5 +15,6 @@ def write(folder: Path, settings: Airflow) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("Dockerfile", "entry.py"):
         shutil.copyfile(Path(__file__).with_name(name), folder / name)
+    shutil.copyfile(shipped.path("requirements/excludes.txt"), folder / "excludes.txt")
     pins = [pin for pin in shipped.pins("image").splitlines(True) if pin.startswith(_DECRYPTION)]
     (folder / "requirements.txt").write_text(image.dbt_requirements(settings) + "".join(pins))

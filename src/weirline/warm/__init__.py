@@ -6,5 +6,7 @@ It serves any module that has two functions:
 - `handle(request: str) -> int` runs in a new fork, with the caller's variables and folder. What
   it prints goes to the caller. It gets KeyboardInterrupt if the caller stops or dies.
 
-A third, `rehearse()`, is optional: more preparing, which pays only if there are many requests.
+A third, `warm_up()`, is optional: more preparing, which pays only if there are many requests.
+
+`calls` makes function calls of such requests, and `messages` is how any process reports back.
 """

@@ -1,7 +1,7 @@
 """One request, in a process of its own.
 
 The process sends READY and its id, reads one line of JSON, prints to the socket, and ends
-with STATUS and a number. It takes the end of its input for an order to stop.
+with STATUS and a number. It takes the end of its input as a request to stop.
 """
 
 import json
@@ -21,7 +21,9 @@ from weirline.warm import memory
 from weirline.warm.client import GRACE, READY, STATUS
 
 
-def serve(module: ModuleType, connection: socket.socket, teach: int | None = None) -> NoReturn:
+def serve(
+    module: ModuleType, connection: socket.socket, memory_pipe: int | None = None
+) -> NoReturn:
     with suppress(PermissionError):  # a fresh process leads a session already
         os.setsid()
     try:
@@ -34,8 +36,8 @@ def serve(module: ModuleType, connection: socket.socket, teach: int | None = Non
         status = _handle(module, connection, **request)
         sys.stdout.flush()
         connection.sendall(b"%s%d\n" % (STATUS, status))
-        if teach is not None:
-            with os.fdopen(teach, "wb") as pipe:
+        if memory_pipe is not None:
+            with os.fdopen(memory_pipe, "wb") as pipe:
                 pipe.write(memory.export())
     finally:
         _die()

@@ -28,7 +28,7 @@ SWITCHES = ("WEIRLINE_WARM", "AIRFLOW__WEIRLINE__WARM")
 # These take effect when Python starts or imports. A warm process is given no other variable.
 STARTUP = ("PYTHON", "LANG", "LC_", "LD_", "DYLD_", "HOME", "SSL_CERT_", "OPENSSL_")
 
-_BOOT = Path(__file__).with_name("boot.py")
+BOOT = Path(__file__).with_name("boot.py")
 
 
 def run(
@@ -167,8 +167,8 @@ def _warm(
 
 def _start(pid_file: Path, python: str, module: str, startup: dict[str, str], idle: float) -> None:
     """Listen first and start the process after, so that callers queue while it imports."""
-    with pid_file.with_name("starting").open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with pid_file.with_name("starting").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         if place.alive(pid_file):
             return  # another task has just started it
         _make_room(pid_file)
@@ -201,7 +201,7 @@ def _spawn(
     output: int = subprocess.DEVNULL,
 ) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        [python, "-P", _BOOT, module, *map(str, descriptors), *arguments],
+        [python, "-P", BOOT, module, *map(str, descriptors), *arguments],
         # Without this, macOS ends a fork that looks up its proxy settings.
         env={**startup, "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
         cwd="/",
@@ -216,8 +216,7 @@ def _spawn(
 def _versions(python: str, startup: dict[str, str]) -> list[tuple[str, int]]:
     """When our code, the environment's packages and the trusted certificates last changed."""
     paths = [
-        *_BOOT.parent.parent.glob("*.py"),
-        *_BOOT.parent.parent.glob("*/*.py"),
+        *BOOT.parent.parent.rglob("*.py"),
         *Path(python).parent.parent.glob("lib/python*/site-packages"),
         *filter(Path.is_file, [Path(startup.get("SSL_CERT_FILE", ""))]),
     ]

@@ -64,7 +64,7 @@ def stop(pid_file: Path) -> None:
     """End one warm process. The requests that it has taken run on."""
     started = time.monotonic()
     while alive(pid_file) and (waited := time.monotonic() - started) < 10:
-        # The file is empty for a moment while the process starts.
+        # The file is empty briefly while the process starts.
         with suppress(FileNotFoundError, ValueError, ProcessLookupError):
             os.kill(int(pid_file.read_text()), signal.SIGTERM if waited < 3 else signal.SIGKILL)
         time.sleep(0.02)

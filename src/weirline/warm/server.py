@@ -12,11 +12,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from weirline.warm import child, memory, place
+from weirline.warm import calls, child, memory, place
 
 
-def main(module: str, descriptor: str, *warm: str) -> NoReturn:
-    """Serve one connection. With `warm`, the descriptor is a listener: serve it until idle."""
+def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
+    """Serve one connection. With `warm`, the descriptor is a listener: serve it until idle.
+
+    With no descriptor, answer the calls of a `calls.session`.
+    """
+    if descriptor is None:
+        gc.disable()
+        for request in sys.stdin:
+            calls.answer(request)
+        os._exit(0)
     given = socket.socket(fileno=int(descriptor))
     if not warm:
         child.serve(_prepared(module, warm=False), given)
@@ -37,8 +45,8 @@ def _prepared(module: str, *, warm: bool) -> ModuleType:
     gc.disable()
     imported = importlib.import_module(module)
     imported.prepare()
-    if warm and hasattr(imported, "rehearse"):
-        imported.rehearse()
+    if warm and (warm_up := getattr(imported, "warm_up", getattr(imported, "rehearse", None))):
+        warm_up()
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
@@ -59,10 +67,10 @@ class _Server:
         while time.monotonic() - used < idle and self._findable() and self.pid_file.exists():
             if ready := self.selector.select(min(idle, 5)):
                 used = time.monotonic()
-                lessons = [key for key, _ in ready if key.data]
-                for key in lessons:
-                    self._learn(key.fd, *key.data)
-                if not lessons:  # they come first, so that the next request has them
+                returned = [key for key, _ in ready if key.data]
+                for key in returned:
+                    self._remember(key.fd, *key.data)
+                if not returned:  # they come first, so that the next request has them
                     self._fork(module)
 
     def end(self) -> NoReturn:
@@ -79,22 +87,22 @@ class _Server:
 
     def _fork(self, module: ModuleType) -> None:
         connection, _ = self.listener.accept()
-        lessons, teach = os.pipe()
+        reading, writing = os.pipe()
         sys.stdout.flush()
         if (pid := os.fork()) == 0:
-            for descriptor in (self.held, lessons, *self.selector.get_map()):
+            for descriptor in (self.held, reading, *self.selector.get_map()):
                 os.close(descriptor)  # type: ignore[arg-type]
             self.listener.detach()
-            child.serve(module, connection, teach)
+            child.serve(module, connection, writing)
         connection.close()
-        os.close(teach)
-        self.selector.register(lessons, selectors.EVENT_READ, (pid, bytearray()))
+        os.close(writing)
+        self.selector.register(reading, selectors.EVENT_READ, (pid, bytearray()))
 
-    def _learn(self, lessons: int, pid: int, received: bytearray) -> None:
-        if chunk := os.read(lessons, 1 << 20):
+    def _remember(self, reading: int, pid: int, received: bytearray) -> None:
+        if chunk := os.read(reading, 1 << 20):
             received += chunk
             return
-        self.selector.unregister(lessons)
-        os.close(lessons)
+        self.selector.unregister(reading)
+        os.close(reading)
         os.waitpid(pid, 0)
         memory.absorb(bytes(received))

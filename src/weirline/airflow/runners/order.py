@@ -14,12 +14,10 @@ from weirline.dbt.job import SECRET
 from weirline.deployment import VARIABLE
 
 PATIENCE = 60.0  # seconds without a pulse from the task, after which a container stops dbt
-# The parts of the library that a job imports. They go with it, so an upgrade needs no new image.
-_PARTS = (".", "aws", "containers", "dbt", "dbt/worker", "releases", "warehouse", "warm")
 
 
 def order(job: str, env: Mapping[str, str], lent: dict[str, Any] | None) -> dict[str, Any]:
-    files = (path for part in _PARTS for path in (shipped.PACKAGE / part).glob("*.py"))
+    files = shipped.PACKAGE.rglob("*.py")  # so that an upgrade needs no new image
     stack = {name: os.environ[name] for name in {VARIABLE} & os.environ.keys()}
     trusted = Path(os.environ.get("SSL_CERT_FILE", ""))
     return {
