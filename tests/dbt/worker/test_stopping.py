@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import boto3
 import pytest
-from tests.job.test_progress import FIRST, ran
 
+from tests.dbt.worker.test_progress import FIRST, ran
 from tests.fixtures.dbt import GATED, until
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job

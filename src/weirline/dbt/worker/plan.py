@@ -117,7 +117,7 @@ class Plan:
     def _needed(self) -> set[str]:
         return set().union(*self._needs.copy().values())
 
-    def _start(self, call: Callable[[Any, Any], Any], task: Any, runner: Any) -> Any:
+    def _start(self, call: Callable[..., Any], task: Any, runner: Any, *rest: Any) -> Any:
         if self._over:
             threading.Event().wait()
         name = runner.node.unique_id
@@ -125,7 +125,7 @@ class Plan:
         if name not in self._started and _counts(runner.node) and not runner.skip:
             self._started.add(name)
             report.node(Node(name, "running"))
-        return call(task, runner)
+        return call(task, runner, *rest)
 
     def _finish(self, handle: Callable[[Any, Any], None], task: Any, result: Any) -> None:
         self.record(result)
