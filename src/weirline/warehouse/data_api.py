@@ -27,16 +27,13 @@ def query(
     """
     if not sql.strip():
         raise BadInput("The query is empty.")
-    place = "WorkgroupName" if warehouse.kind == "serverless" else "ClusterIdentifier"
-    request: dict[str, Any] = {place: warehouse.identifier, "Database": warehouse.database}
-    if warehouse.reader_secret_arn:
-        request["SecretArn"] = warehouse.reader_secret_arn
+    request = login(warehouse, warehouse.reader_secret_arn)
     if parameters:
         request["Parameters"] = [_parameter(*pair) for pair in parameters.items()]
     client = boto3.client("redshift-data")
     statement = client.execute_statement(Sql=sql, **request)["Id"]
     try:
-        has_rows = _wait(client, statement)
+        has_rows = wait(client, statement).get("HasResultSet")
     except KeyboardInterrupt:
         # The statement would otherwise run on, and be billed. It may just have ended.
         with suppress(BotoCoreError, ClientError):
@@ -45,18 +42,26 @@ def query(
     return _rows(client, statement) if has_rows else []
 
 
+def login(warehouse: Warehouse, secret_arn: str | None) -> dict[str, Any]:
+    """The fields of a call that say where it runs and as whom. With no secret, as the caller."""
+    place = "WorkgroupName" if warehouse.kind == "serverless" else "ClusterIdentifier"
+    secret = {"SecretArn": secret_arn} if secret_arn else {}
+    return {place: warehouse.identifier, "Database": warehouse.database, **secret}
+
+
 def _parameter(name: str, value: object) -> dict[str, str]:
     if value is None or value == "":
         raise BadInput(f"The Data API takes no null or empty parameter, and :{name} is one.")
     return {"name": name, "value": str(value)}
 
 
-def _wait(client: "Client", statement: str) -> bool:
-    pause = 0.02
+def wait(client: "Client", statement: str) -> Mapping[str, Any]:
+    """The statement's description, once it has succeeded."""
+    pause = 0.005
     while True:
         state = client.describe_statement(Id=statement)
         if state["Status"] == "FINISHED":
-            return state.get("HasResultSet", False)
+            return state
         if state["Status"] in ("FAILED", "ABORTED"):
             cause = state.get("Error") or "it was cancelled"
             raise WeirlineError(f"The query failed: {cause.removeprefix('ERROR: ')}")
@@ -73,7 +78,7 @@ def _rows(client: "Client", statement: str) -> list[Row]:
             names = _distinct([column["name"] for column in page["ColumnMetadata"]])
             types = [column["typeName"] for column in page["ColumnMetadata"]]
         rows += (
-            dict(zip(names, map(_value, record, types), strict=True)) for record in page["Records"]
+            dict(zip(names, map(value, record, types), strict=True)) for record in page["Records"]
         )
     return rows
 
@@ -91,10 +96,10 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _value(field: Mapping[str, Any], type_name: str) -> object:
+def value(field: Mapping[str, Any], type_name: str) -> object:
     if field.get("isNull"):
         return None
     if "doubleValue" in field:
         return float(field["doubleValue"])  # NaN and the infinities arrive as text
-    value = next(value for key, value in field.items() if key != "isNull")
-    return Decimal(value) if type_name == "numeric" else value
+    found = next(each for key, each in field.items() if key != "isNull")
+    return Decimal(found) if type_name == "numeric" else found
