@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from psycopg import sql
 
+from weirline.local.redshift.install import install
 from weirline.local.redshift.logins import Logins
 from weirline.local.redshift.postgres import Postgres
 from weirline.local.redshift.proxy import Proxy
@@ -27,7 +28,7 @@ class Instance:
         self, folder: Path, context: ssl.SSLContext, s3: Callable[[], "S3Client"], *, durable: bool
     ) -> None:
         """Listen at once, on the last port if it is free. PostgreSQL starts when it is needed."""
-        self.postgres = Postgres(folder, durable=durable, settings=SETTINGS)
+        self.postgres = Postgres(folder, durable=durable, settings=SETTINGS, on_start=install)
         self.logins = Logins(self.postgres)
         folder.mkdir(parents=True, exist_ok=True)
         remembered = folder / "port"
@@ -46,8 +47,7 @@ class Instance:
         shutil.rmtree(self.postgres.data, ignore_errors=True)
         self.postgres.start()
         with self.postgres.connect("template1") as connection:
-            for script in ("functions.sql", "catalog.sql"):
-                connection.execute(Path(__file__).with_name(script).read_bytes())
+            connection.execute("grant create on schema public to public")
         for name in {"dev", database}:
             self.add_database(name)
 

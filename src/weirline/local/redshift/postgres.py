@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,18 @@ PATIENCE_SECONDS = 120
 
 class Postgres:
     def __init__(
-        self, folder: Path, *, durable: bool = True, settings: Mapping[str, str] | None = None
+        self,
+        folder: Path,
+        *,
+        durable: bool = True,
+        settings: Mapping[str, str] | None = None,
+        on_start: Callable[["Postgres"], None] = lambda _: None,
     ) -> None:
-        """Without `durable`, data survives a crash of the server but not of the machine."""
+        """Without `durable`, data survives a crash of the server but not of the machine.
+
+        `on_start` runs each time that the server has started, before any `start` returns.
+        """
+        self._on_start = on_start
         self.folder = folder.resolve()
         self.data = self.folder / "data"
         # A socket's path is limited to about 100 bytes, which a project's path may pass.
@@ -84,9 +93,16 @@ class Postgres:
                 )
             deadline = time.monotonic() + PATIENCE_SECONDS
             while self.pid and time.monotonic() < deadline:
-                with suppress(psycopg.OperationalError), self.connect():
-                    return
-                time.sleep(0.02)
+                try:
+                    self.connect().close()
+                except psycopg.OperationalError:
+                    time.sleep(0.02)
+                    continue
+                try:
+                    return self._on_start(self)
+                except BaseException:
+                    self.stop()
+                    raise
             self.stop()
             cause = log.read_text(errors="replace")[-2000:]
             raise WeirlineError(

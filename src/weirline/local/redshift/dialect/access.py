@@ -81,7 +81,7 @@ def keep_owner_case(statement: Tokens) -> list[Token]:
 
 
 def _scoped(head: Tokens, grantees: Tokens) -> str:
-    """A grant FOR TABLES or SCHEMAS, present and future, which catalog.sql keeps up."""
+    """A grant FOR TABLES or SCHEMAS, present and future, which an event trigger keeps up."""
     schema = literal(name(head[-1])) if head[-2].key == "schema" else "null"
     texts = (head[0].key, write(head[1:-5]).strip(), head[-4].key, write(grantees).strip())
     return f"call weirline_scope({', '.join(map(literal, texts))}, {schema})"
