@@ -25,7 +25,8 @@ revoke create on schema public from public;
 OURS = """
 select proname, pg_get_function_identity_arguments(oid) from pg_proc
 where pronamespace = 'pg_catalog'::regnamespace
-union all select relname, relkind::text from pg_class where relnamespace = 'pg_catalog'::regnamespace
+union all select relname, relkind::text from pg_class
+where relnamespace = 'pg_catalog'::regnamespace
 union all select oprname, oprcode::text from pg_operator
 where oprnamespace = 'pg_catalog'::regnamespace
 order by 1, 2

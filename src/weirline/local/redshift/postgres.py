@@ -72,7 +72,7 @@ class Postgres:
         """Make sure that the server runs, making its data folder first if there is none."""
         with self._lock:
             if self.pid:
-                return
+                return None
             if self._closed:
                 raise WeirlineError(f"The server in {self.folder} has been shut down.")
             unprivileged.folder(self.folder)
