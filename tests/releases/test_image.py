@@ -39,12 +39,15 @@ def index(tmp_path, monkeypatch):
     """Small stand-ins for the shipped pins, and the only packages that pip and uv can find."""
     folder = tmp_path / "wheels"
     folder.mkdir()
-    for name, version in ("base", 1), ("base", 2), ("extra", 1), ("builder", 1):
+    for name, version in ("base", 1), ("base", 2), ("extra", 1):
         wheel(folder, name, version)
+    wheel(folder, "builder", 1, needs=["dbt-core-experimental-parser>=2"])
+    wheel(folder, "adapter", 1, needs=["builder", "extra"])
     wheel(folder, "modern", 1, python="3.12")
     wheel(folder, "future", 1, python="3.13")
     wheel(folder, "demanding", 1, needs=["base>=2"])
     pins = {"image": "base==1\n", "workers": "base==1\nextra==1\n", "dbt": "builder==1\n"}
+    pins["excludes"] = shipped.pins("excludes")
     monkeypatch.setattr(shipped, "pins", pins.get)
     for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
         monkeypatch.delenv(name)
@@ -71,9 +74,8 @@ def test_extra_requirements_are_installed_under_the_pins_they_were_checked_again
 def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
     original = tmp_path / "original"
     shutil.copytree(shipped.PACKAGE, original)
-    monkeypatch.setattr(
-        shipped, "pins", {name: shipped.pins(name) for name in ("image", "workers", "dbt")}.get
-    )
+    pins = {name: shipped.pins(name) for name in ("image", "workers", "dbt", "excludes")}
+    monkeypatch.setattr(shipped, "pins", pins.get)
     monkeypatch.setattr(shipped, "PACKAGE", original)
     before = image.files(Airflow(requirements=["a", "b"]))
 
@@ -157,7 +159,7 @@ def test_the_script_builds_nothing_where_no_task_runs(start):
 
 @needs_timeout
 def test_the_script_builds_dbts_environment_once_where_tasks_run(start):
-    settings = Airflow(dbt_requirements=["extra>=1"])
+    settings = Airflow(dbt_requirements=["adapter>=1"])
     assert "weirline: built" in start("hybrid", settings)
     subprocess.run([start.venv / "bin/python", "-c", "import builder, extra"], check=True)
     assert "already" in start("worker", settings)

@@ -49,6 +49,7 @@ def dbt_requirements(settings: Airflow) -> str:
 
 def startup(settings: Airflow) -> str:
     script = Path(__file__).with_name(STARTUP).read_text()
+    script = script.replace("@EXCLUDED@", "|".join(sorted(_pins("excludes"))))
     return script.replace("@PINS@\n", dbt_requirements(settings))
 
 

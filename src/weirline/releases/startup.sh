@@ -20,10 +20,15 @@ weirline_build() {
     return 1
   fi
   # pip would count what it finds on Airflow's PYTHONPATH as installed.
+  # It cannot be told to leave a package out, so the requirement is struck from what asks for it
+  # before pip looks for the dependencies of the rest.
   weirline_pins | env -u PYTHONPATH -u PIP_CONSTRAINT -u PIP_USER timeout -k 5 "$limit" bash -ec '
     python3 -m venv "$1"
     cat > "$1/pins.txt"
-    "$1/bin/python" -m pip install --no-cache-dir --disable-pip-version-check -r "$1/pins.txt"
+    install=("$1/bin/python" -m pip install --no-cache-dir --disable-pip-version-check)
+    "${install[@]}" --no-deps -r "$1/pins.txt"
+    sed -i -E "/^Requires-Dist: (@EXCLUDED@)([^-_.[:alnum:]]|$)/d" "$1"/lib/*/site-packages/*/METADATA
+    "${install[@]}" -r "$1/pins.txt"
     mv "$1/pins.txt" "$1/requirements.txt"
   ' build "$venv" || status=$?
   case $status in
