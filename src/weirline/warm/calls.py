@@ -27,6 +27,15 @@ def call(module: str, function: str, on_line: Callable[[str], None], /, **argume
     return reply.result()
 
 
+def call_in(
+    python: Path, module: str, function: str, on_line: Callable[[str], None], /, **arguments: object
+) -> Any:
+    """Like `call`, in a new process of another Python. On Ctrl-C it has time to tidy up."""
+    reply, request = _Reply(module, on_line), _request(module, function, arguments)
+    client.run(module, request, reply.hear, python=str(python), warm=False)
+    return reply.result()
+
+
 @contextmanager
 def session(
     module: str, python: Path, folder: Path, env: Mapping[str, str], boot: Path = client.BOOT
