@@ -62,6 +62,8 @@ class Proxy(socketserver.ThreadingTCPServer):
                 server.connect(str(self._postgres.socket_file))
                 server.sendall(wire.message(b"", hello))
                 server.recv(1)
+                if client is not request:
+                    client.unwrap()  # libpq takes a bare hang-up for a failed cancel
             elif client is request:
                 client.sendall(wire.error("28000", "This warehouse requires SSL", "FATAL"))
             elif self._log_in(client, server, hello):
