@@ -1,13 +1,13 @@
 """What came of a job."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from weirline.errors import BadInput, WeirlineError
 
-PASSED = frozenset({"success", "pass", "warn", "no-op"})
+PASSED = frozenset({"success", "pass", "warn", "no-op", "reused"})
 NAMED = 10  # nodes that a message or a summary names
 
 
@@ -24,6 +24,16 @@ class Node:
     relation: str | None = None  # "database.schema.name", for a model, seed or snapshot
     earlier: bool = False  # it passed in an earlier try of the task, and was not run again
     package: str | None = None  # None for the project's own nodes
+    tests: Sequence[str] = ()  # the data tests on it, whether or not this job runs them
+    parents: Sequence[str] = ()
+    sql: str | None = None  # compiled, without secrets; a test's selects the rows that fail
+    thread: str | None = None
+    started: float | None = None  # seconds since the epoch
+    table_rows: int | None = None  # what its table holds afterwards; `rows` is what it wrote
+
+    @property
+    def ended(self) -> float | None:
+        return self.started and self.started + self.seconds
 
     @property
     def done(self) -> bool:
@@ -32,6 +42,18 @@ class Node:
     @property
     def passed(self) -> bool:
         return self.status in PASSED
+
+
+def tested(nodes: Mapping[str, Node], planned: Collection[str] | None = None) -> list[Node]:
+    """The relations that were built, and whose `planned` tests (default: `nodes`) all passed."""
+    planned = nodes if planned is None else planned
+    return [
+        node
+        for node in nodes.values()
+        if node.relation
+        and node.passed
+        and all(test in nodes and nodes[test].passed for test in node.tests if test in planned)
+    ]
 
 
 @dataclass(frozen=True)
