@@ -8,7 +8,7 @@ import aws_cdk as cdk
 from stacks.stack import WeirlineStack
 from weirline import config
 from weirline.errors import WeirlineError
-from weirline.releases import bundle, image
+from weirline.releases import bundle, mwaa_files
 
 root = Path(__file__).resolve().parent
 app = cdk.App()
@@ -21,7 +21,7 @@ try:
     if app.node.try_get_context("aws:cdk:bundling-stacks") != []:
         # The laptop installs the shipped pins itself, and may have no internet after that.
         if env != config.LOCAL or airflow.requirements or airflow.dbt_requirements:
-            image.check(airflow)
+            mwaa_files.check(airflow)
         release = bundle.build(root, env)
     WeirlineStack(app, config=settings, env_name=env, bundle=release)
 except WeirlineError as error:

@@ -13,7 +13,7 @@ from stacks.network import Network
 from stacks.storage import IMAGE_PREFIX, Storage
 from weirline import config
 from weirline.deployment import Deployment
-from weirline.releases import image
+from weirline.releases import mwaa_files
 
 # airflow.options in weirline.toml goes on top of these.
 OPTIONS = {
@@ -86,9 +86,9 @@ class Airflow(Construct):
             },
         }
         files = {
-            "requirements": image.REQUIREMENTS,
-            "plugins": image.PLUGINS,
-            "startup_script": image.STARTUP,
+            "requirements": mwaa_files.REQUIREMENTS,
+            "plugins": mwaa_files.PLUGINS,
+            "startup_script": mwaa_files.STARTUP,
         }
         for kind, file in files.items():
             properties[f"{kind}_s3_path"] = IMAGE_PREFIX + file

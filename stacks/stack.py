@@ -15,7 +15,7 @@ from stacks.network import Network
 from stacks.storage import Storage
 from weirline.config import Config
 from weirline.deployment import STACK_OUTPUT, Deployment
-from weirline.releases import image
+from weirline.releases import mwaa_files
 
 
 class WeirlineStack(cdk.Stack):
@@ -62,7 +62,7 @@ class WeirlineStack(cdk.Stack):
             keep_data=settings.keep_data,
             kms_key=key,
             tags=tags,
-            image=image.files(settings.airflow),
+            image=mwaa_files.files(settings.airflow),
             bundle=bundle,
             more_grants=[
                 *logs.grants(log_patterns, key),

@@ -1,8 +1,19 @@
-"""The files that come with the library: the starter project and the pinned requirements."""
+"""The one list of what ships: in the wheel, in a new project, and to MWAA.
+
+The wheel's build reads this file, so it imports nothing of weirline's.
+"""
 
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+
+# The repository's root is the starter project. `upgrade` keeps these parts of a project current,
+OWNED = ("app.py", "cdk.json", "stacks", "lambda")
+# and these are the team's own from the start.
+STARTER = ("weirline.toml", "dags", "dbt")
+IN_WHEEL = (*OWNED, *STARTER, "requirements")
+# The parts of the library that stay out of MWAA's plugins.zip.
+LAPTOP_ONLY = {"local", "cli", "cdk", "operate", "project", "report", "_shipped", "__main__.py"}
 
 
 def path(name: str) -> Path:

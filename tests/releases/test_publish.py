@@ -182,23 +182,49 @@ def test_only_releases_that_are_both_old_and_far_back_are_pruned(bucket, bundle,
     assert s3.get(bucket, "landing/quote.json")
 
 
-@pytest.mark.parametrize("deleted", [False, True])
-def test_pruning_does_not_lose_an_old_release_that_a_sync_is_bringing_back(
-    bucket, bundle, monkeypatch, deleted
+def test_a_prune_at_any_step_of_a_sync_spares_the_old_release_that_it_brings_back(
+    bucket, bundle, before_each_call, monkeypatch
 ):
+    """The prune lists the files before the sync begins, and deletes before its Nth call."""
+    left = None
+
+    def prune(**_):
+        nonlocal left
+        if left is not None and (left := left - 1) < 0:
+            left = None
+            with monkeypatch.context() as patch:
+                patch.setattr(s3, "listing", lambda *_: listed)
+                publish._prune(bucket, before)
+            if pointer.read(bucket).live.release == old:
+                assert s3.get(bucket, key)
+
+    before_each_call(prune)
     publish.sync(bucket, bundle("r1"))
-    key = layout.PREFIX + layout.release_file("r2")
-    if deleted:  # between the upload and the move
-        write = pointer.write
-        monkeypatch.setattr(pointer, "write", lambda *a: (s3.delete(bucket, key), write(*a)))
-        publish.sync(bucket, bundle("r2"))
-    else:  # listed as old, and then brought back
-        before, listing = pointer.read(bucket), s3.listing
-        stale = [[{"Key": key, "LastModified": datetime.now(UTC) - 2 * publish.GRACE}]]
-        publish.sync(bucket, bundle("r2"))
-        monkeypatch.setattr(s3, "listing", lambda *a: stale.pop() if stale else listing(*a))
-        publish._prune(bucket, before)
-    assert live(bucket) == "r2"
+    for step in count():
+        old, before = f"old{step}", pointer.read(bucket)
+        key = layout.PREFIX + layout.release_file(old)
+        publish._put(bucket, bundle(old) / layout.release_file(old))
+        long_ago = {"LastModified": datetime.now(UTC) - 2 * publish.GRACE}
+        listed = [item | long_ago for item in s3.listing(bucket, key)]
+        left = step
+        publish.sync(bucket, bundle(old))
+        assert live(bucket) == old
+        if left is not None:
+            break
+    assert step > 5
+
+
+def test_a_sync_uploads_a_file_that_the_bucket_has_lost(bucket, bundle):
+    publish.sync(bucket, bundle("r1"))
+    s3.delete(bucket, layout.PREFIX + layout.release_file("r1"))
+    publish.sync(bucket, bundle("r1"))
+    assert live(bucket) == "r1"
+
+
+def test_a_deploy_of_the_live_files_brings_their_new_graph(bucket, bundle):
+    publish.deploy(bucket, bundle("r1", shape="old"))
+    publish.deploy(bucket, bundle("r1", shape="new"))
+    assert pointer.read(bucket).shapes == ("new",)
 
 
 def test_a_run_keeps_its_release_until_it_is_cleared_after_finishing(bucket, bundle):

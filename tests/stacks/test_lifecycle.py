@@ -160,7 +160,7 @@ def test_a_deploy_changes_only_what_it_should_and_an_opt_out_keeps_nothing(tmp_p
 
         shop.write("lambda/warehouse.py", handler)
         synced = publish.sync(bucket, bundle.build(shop.root, "local")).release
-        edit = "image.files(settings.airflow)"
+        edit = "mwaa_files.files(settings.airflow)"
         stack = (shop.root / "stacks/stack.py").read_text()
         shop.write("stacks/stack.py", stack.replace(edit, edit + ' | {"startup.sh": b"true"}'))
         shop.deploy()

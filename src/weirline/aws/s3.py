@@ -58,6 +58,15 @@ def delete(bucket: str, key: str) -> None:
     client().delete_object(Bucket=bucket, Key=key)
 
 
+def delete_if(bucket: str, key: str, etag: str) -> None:
+    """Delete the object only if it still has `etag`."""
+    try:
+        client().delete_object(Bucket=bucket, Key=key, IfMatch=etag)
+    except ClientError as error:
+        if error.response["Error"]["Code"] not in (*_LOST, "NoSuchKey"):
+            raise
+
+
 def listing(bucket: str, prefix: str) -> Iterator["ObjectTypeDef"]:
     for page in client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
         yield from page.get("Contents", [])

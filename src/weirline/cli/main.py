@@ -4,12 +4,13 @@ import sys
 
 import click
 
+from weirline import __version__
 from weirline.cli import airflow, dbt, image, laptop, operate, quotes, releases, report, warehouse
 from weirline.errors import BadInput, WeirlineError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="weirline")
+@click.version_option(__version__)
 def weirline() -> None:
     """dbt on Amazon MWAA and Redshift, and the same stack on a laptop."""
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from weirline import shipped
 from weirline.config import Airflow
-from weirline.releases import image
+from weirline.releases import mwaa_files
 
 # What the entry point needs besides dbt's packages, at the workers' versions.
 _DECRYPTION = ("cryptography==", "cffi==", "pycparser==")
@@ -17,4 +17,4 @@ def write(folder: Path, settings: Airflow) -> None:
         shutil.copyfile(Path(__file__).with_name(name), folder / name)
     shutil.copyfile(shipped.path("requirements/excludes.txt"), folder / "excludes.txt")
     pins = [pin for pin in shipped.pins("image").splitlines(True) if pin.startswith(_DECRYPTION)]
-    (folder / "requirements.txt").write_text(image.dbt_requirements(settings) + "".join(pins))
+    (folder / "requirements.txt").write_text(mwaa_files.dbt_requirements(settings) + "".join(pins))

@@ -20,7 +20,7 @@ from weirline.local.cloud import Cloud
 from weirline.local.mwaa import airflow, image, metadata
 from weirline.local.mwaa.mirror import Mirror
 from weirline.progress import say
-from weirline.releases.image import dbt_requirements
+from weirline.releases.mwaa_files import dbt_requirements
 
 PAUSE = 0.5
 

@@ -10,7 +10,7 @@ from weirline.operate.checks import Check, attempt
 from weirline.quotes import credits
 from weirline.quotes.account import stored_key
 from weirline.quotes.client import Client
-from weirline.releases import bundle, image
+from weirline.releases import bundle, mwaa_files
 
 PLACE = "account and region"
 KEYLESS = (
@@ -41,7 +41,7 @@ def of_account(root: Path, settings: Environment, env: str) -> Iterator[Check]:
 
 def of_files(root: Path, config: Config, env: str) -> Iterator[Check]:
     def resolve() -> str:
-        image.check(config.environment(env).airflow)
+        mwaa_files.check(config.environment(env).airflow)
         return "They resolve for MWAA's image."
 
     def build() -> str:

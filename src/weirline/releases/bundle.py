@@ -11,7 +11,7 @@ from filelock import FileLock
 from weirline import config
 from weirline.errors import BadInput
 from weirline.progress import say
-from weirline.releases import image, layout, packages, project
+from weirline.releases import layout, mwaa_files, packages, project
 from weirline.releases.rehearsal import Contents, rehearse
 
 KEPT = 3
@@ -28,7 +28,7 @@ def build(root: Path, env: str) -> Path:
     work = root / ".weirline" / "build" / env
     (work / "bundles").mkdir(parents=True, exist_ok=True)
     with FileLock(work / "lock"):
-        contents = Contents(_release(root, settings, env, work), _dags(root), image.plugins())
+        contents = Contents(_release(root, settings, env, work), _dags(root), mwaa_files.plugins())
         release, dags = _name(contents.release), _name(contents.dags)
         bundle = work / "bundles" / layout.digest(f"{release}{dags}".encode(), contents.plugins)
         if not (bundle / layout.INDEX).exists():

@@ -7,6 +7,7 @@ pointer moves nothing that Airflow reads has changed, and what follows it is saf
 import hashlib
 import io
 import json
+import os
 import zipfile
 from collections.abc import Iterable
 from dataclasses import replace
@@ -43,7 +44,9 @@ def deploy(bucket: str, bundle: Path, *, rolling_back: bool = False) -> Move:
     brought = (move.release, move.dags)
     if before.history and before.deployed:
         live = before.live
-        if before.deployed == brought:
+        if brought == (live.release, live.dags) and not rolling_back:
+            pass  # the same files, whose graph a newer weirline may draw differently
+        elif before.deployed == brought:
             move = live
         elif rolling_back:
             undo = live.by == "deploy" and len(before.history) > 1
@@ -86,8 +89,17 @@ def _upload(bucket: str, bundle: Path, before: Pointer, by: Mover) -> Move:
     there = before.live.files if before.history else ()
     for name in move.files:
         if name not in there:
-            s3.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
+            _put(bucket, bundle / name)
     return move
+
+
+def _put(bucket: str, file: Path) -> None:
+    """Each upload gets an ETag of its own, so that a prune which saw an older one spares it.
+
+    S3 can delete on condition of an ETag, and not of age. Zip and JSON both allow trailing blanks.
+    """
+    blanks = bytes(b" \t"[byte & 1] for byte in os.urandom(64))
+    s3.put(bucket, layout.PREFIX + file.name, file.read_bytes() + blanks)
 
 
 def _go_live(
@@ -108,11 +120,11 @@ def _go_live(
 
 
 def _restore(bucket: str, bundle: Path, move: Move) -> None:
-    """Another's pruning may have taken an old file just as this bundle brought it back."""
+    """Upload again any file of the live release that the bucket has lost."""
     there = {item["Key"] for item in s3.listing(bucket, layout.PREFIX)}
     for name in move.files:
         if layout.PREFIX + name not in there and (bundle / name).exists():
-            s3.put(bucket, layout.PREFIX + name, (bundle / name).read_bytes())
+            _put(bucket, bundle / name)
 
 
 def finish(bucket: str) -> Pointer:
@@ -164,10 +176,7 @@ def _prune(bucket: str, now: Pointer) -> None:
     for item in s3.listing(bucket, layout.PREFIX):
         # A young file that no move names may belong to a sync that is under way.
         if item["Key"] not in needed and not _young(item["LastModified"]):
-            # S3 cannot delete on condition of age, and a sync may have written it again since.
-            again = s3.listing(bucket, item["Key"])
-            if not any(_young(found["LastModified"]) for found in again):
-                s3.delete(bucket, item["Key"])
+            s3.delete_if(bucket, item["Key"], item["ETag"])
 
 
 def _part(bucket: str, name: str) -> bytes:

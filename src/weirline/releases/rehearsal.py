@@ -18,7 +18,7 @@ from weirline.dbt.command import Command, as_yaml
 from weirline.dbt.graph import Selection
 from weirline.dbt.job import END, SCHEMA, START, THREADS
 from weirline.errors import BadInput
-from weirline.releases import image, layout, probe
+from weirline.releases import layout, mwaa_files, probe
 
 MAX_MODELS = 5_000
 
@@ -42,7 +42,7 @@ def rehearse(
     _write(home / "dags", contents.dags)
     with zipfile.ZipFile(io.BytesIO(contents.plugins)) as archive:
         archive.extractall(home / "plugins")
-    dbt_venv = venvs.ensure("dbt", image.dbt_requirements(airflow))
+    dbt_venv = venvs.ensure("dbt", mwaa_files.dbt_requirements(airflow))
     airflow_venv = venvs.airflow("\n".join(airflow.requirements))
     with (
         ThreadPoolExecutor(1) as pool,

@@ -16,7 +16,7 @@ from weirline import shipped, venvs
 from weirline.config import Airflow
 from weirline.dbt.runner import Local
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import image
+from weirline.releases import mwaa_files
 
 needs_timeout = pytest.mark.skipif(not shutil.which("timeout"), reason="MWAA's image has coreutils")
 
@@ -58,17 +58,21 @@ def index(tmp_path, monkeypatch):
 
 
 def test_requirements_add_only_what_the_image_lacks_and_keep_mwaas_constraints():
-    text = image.requirements(Airflow())
+    text = mwaa_files.requirements(Airflow())
     assert "awswrangler==" in text
     assert "boto" not in text
     assert not re.search("-c |--constraint |dbt", text)
 
 
 def test_extra_requirements_are_installed_under_the_pins_they_were_checked_against():
-    first, *rest = image.requirements(Airflow(requirements=["scipy", "emoji==2.14.0"])).splitlines()
+    first, *rest = mwaa_files.requirements(
+        Airflow(requirements=["scipy", "emoji==2.14.0"])
+    ).splitlines()
     assert {"scipy", "emoji==2.14.0"} < set(rest)
     name = first.removeprefix("--constraint /usr/local/airflow/plugins/")
-    assert zipfile.ZipFile(io.BytesIO(image.plugins())).read(name).count(b"apache-airflow==") == 1
+    assert (
+        zipfile.ZipFile(io.BytesIO(mwaa_files.plugins())).read(name).count(b"apache-airflow==") == 1
+    )
 
 
 def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
@@ -77,7 +81,7 @@ def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
     pins = {name: shipped.pins(name) for name in ("image", "workers", "dbt", "excludes")}
     monkeypatch.setattr(shipped, "pins", pins.get)
     monkeypatch.setattr(shipped, "PACKAGE", original)
-    before = image.files(Airflow(requirements=["a", "b"]))
+    before = mwaa_files.files(Airflow(requirements=["a", "b"]))
 
     copy = tmp_path / "elsewhere"
     shutil.copytree(original, copy, copy_function=shutil.copyfile)
@@ -85,14 +89,14 @@ def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
     (copy / "__pycache__").mkdir(exist_ok=True)
     for name in ("__pycache__/x.pyc", ".DS_Store", "cli/main.py", "local/new.py"):
         (copy / name).write_text("changed")
-    assert image.files(Airflow(requirements=["b", "a"])) == before
+    assert mwaa_files.files(Airflow(requirements=["b", "a"])) == before
 
     (copy / "errors.py").write_text("changed")
-    assert image.plugins() != before[image.PLUGINS]
+    assert mwaa_files.plugins() != before[mwaa_files.PLUGINS]
 
 
 def test_the_plugins_hold_all_that_deployed_code_imports():
-    archive = zipfile.ZipFile(io.BytesIO(image.plugins()))
+    archive = zipfile.ZipFile(io.BytesIO(mwaa_files.plugins()))
     parts = {name.split("/")[1].removesuffix(".py") for name in archive.namelist() if "/" in name}
     sources = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".py"))
     imported = set(re.findall(r"(?m)^\s*from weirline\.(\w+)", sources.decode()))
@@ -114,16 +118,16 @@ def test_the_plugins_hold_all_that_deployed_code_imports():
 def test_a_package_that_mwaa_could_not_install_is_refused_each_time(index, setting, package):
     for _ in range(2):
         with pytest.raises(BadInput, match=rf"(?s){package.split('=')[0]}.*airflow\.{setting}"):
-            image.check(Airflow(**{setting: [package]}))
+            mwaa_files.check(Airflow(**{setting: [package]}))
 
 
 def test_packages_resolve_for_mwaas_python_and_a_success_needs_no_index_again(index):
     settings = Airflow(requirements=["modern"], dbt_requirements=["demanding"])
-    image.check(settings)
+    mwaa_files.check(settings)
     shutil.rmtree(index)
-    image.check(settings)
+    mwaa_files.check(settings)
     with pytest.raises(WeirlineError):
-        image.check(Airflow())
+        mwaa_files.check(Airflow())
 
 
 @pytest.fixture
@@ -133,7 +137,7 @@ def start(tmp_path, index):
     home.mkdir()
 
     def start(component, settings=None, **variables):
-        (home / "startup.sh").write_text(image.startup(settings or Airflow()))
+        (home / "startup.sh").write_text(mwaa_files.startup(settings or Airflow()))
         shell = 'before=$(set +o); source "$HOME/startup.sh"; [ "$before" = "$(set +o)" ] && env'
         environ = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
@@ -169,7 +173,7 @@ def test_the_script_builds_dbts_environment_once_where_tasks_run(start):
 
 
 def test_the_script_takes_up_the_laptops_own_environment(start):
-    made = venvs.ensure("dbt", image.dbt_requirements(Airflow()))
+    made = venvs.ensure("dbt", mwaa_files.dbt_requirements(Airflow()))
     assert "already" in start("worker", WEIRLINE_DBT_VENV=str(made))
 
 

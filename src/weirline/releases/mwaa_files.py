@@ -11,6 +11,7 @@ from pathlib import Path
 from weirline import shipped, venvs
 from weirline.config import FILE, Airflow
 from weirline.errors import BadInput, WeirlineError
+from weirline.files import is_unwanted, walk
 from weirline.progress import say
 from weirline.releases.layout import digest
 
@@ -19,7 +20,6 @@ PLUGINS = "plugins.zip"
 STARTUP = "startup.sh"
 
 _CONSTRAINTS = "weirline-constraints.txt"
-_LAPTOP_ONLY = {"local", "cli", "operate", "project", "report", "_shipped", "__main__.py"}
 # Amazon Linux 2023, as in MWAA's image.
 _PLATFORM = ("--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_34")
 
@@ -61,11 +61,10 @@ def plugins() -> bytes:
         "weirline_plugin.py": b"from weirline.airflow.plugin import WeirlinePlugin\n",
         _CONSTRAINTS: _text(sorted(_pins("image"))).encode(),
     }
-    for path in shipped.PACKAGE.rglob("*"):
-        parts = path.relative_to(shipped.PACKAGE).parts
-        leftover = any(part.startswith((".", "__pycache__")) for part in parts)
-        if path.is_file() and parts[0] not in _LAPTOP_ONLY and not leftover:
-            contents["/".join(("weirline", *parts))] = path.read_bytes()
+    for part in shipped.PACKAGE.iterdir():
+        if part.name not in shipped.LAPTOP_ONLY and not is_unwanted(part):
+            for path in walk(part):
+                contents[f"weirline/{path.relative_to(shipped.PACKAGE)}"] = path.read_bytes()
     buffer = io.BytesIO()
     # Not compressed, since two builds of zlib may not give the same bytes.
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -1,0 +1,40 @@
+"""Walking a project's folders. This runs in every environment, so it imports no package."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+_LEFTOVER = re.compile(
+    r"\.(git|gitkeep|DS_Store|weirline|\w+_cache)|__pycache__|node_modules|cdk\.out|.*(\.pyc|~)"
+)
+_PRIVATE = re.compile(r"\.(?!(airflow|dbt|git|sqlfluff)ignore$|sqlfluff$).*|.*\.env", re.IGNORECASE)
+
+
+def is_leftover(path: Path) -> bool:
+    """Whether a tool left it there, so that nobody would miss it."""
+    if path.name in ("target", "logs") and (path.parent / "dbt_project.yml").is_file():
+        return True
+    if _LEFTOVER.fullmatch(path.name):
+        return True
+    return path.is_dir() and any((path / sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
+
+
+def is_private(path: Path) -> bool:
+    """Whether its name is one under which people keep secrets."""
+    return bool(_PRIVATE.fullmatch(path.name))
+
+
+def is_unwanted(path: Path) -> bool:
+    return is_private(path) or is_leftover(path)
+
+
+def walk(
+    top: Path, skip: Callable[[Path], bool] = is_unwanted, _above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """The files at or under `top`, in order. Links are followed, but not round in a circle."""
+    if top.is_file():
+        yield top
+    elif top.is_dir() and (real := top.resolve()) not in _above:
+        for child in sorted(top.iterdir()):
+            if not skip(child):
+                yield from walk(child, skip, (*_above, real))
