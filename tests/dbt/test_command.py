@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from weirline.dbt.command import Command, as_yaml
 
+DATES = st.dates() | st.datetimes(timezones=st.none() | st.just(datetime.UTC))
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | DATES,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=8,
 )
@@ -16,10 +17,6 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_any_value_reaches_dbts_yaml_parser_as_it_was(value):
     assert yaml.load(as_yaml(value), yaml.CSafeLoader) == value
-
-
-def test_a_date_arrives_as_text():
-    assert yaml.safe_load(as_yaml({"d": datetime.date(2024, 1, 2)})) == {"d": "2024-01-02"}
 
 
 def test_a_command_gets_only_the_flags_that_it_takes():

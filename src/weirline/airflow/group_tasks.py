@@ -15,7 +15,7 @@ from weirline.airflow.operators import DbtBuildOperator
 from weirline.dbt.command import selecting
 from weirline.dbt.graph import DRIVER, REPORT, Plan, Task
 from weirline.dbt.graph_report import Report, Tally
-from weirline.dbt.job import Drawn, Job
+from weirline.dbt.job import GraphPart, Job
 from weirline.dbt.results import Line, Node, Result
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class DbtNodesOperator(DbtBuildOperator):
         # resolves the selection again. Every other task waits for one that leads.
         if selecting(flags) == choosing and (not self.own or self.plan.leads(self.own)):
             others = tuple(id for task in self.plan.tasks for id in task.nodes if id not in nodes)
-            return replace(job, command=command, drawn=Drawn(others, self.source_freshness))
+            return replace(job, command=command, part=GraphPart(others, self.source_freshness))
         return replace(job, command=replace(command, select=(), exclude=(), selector=None))
 
 

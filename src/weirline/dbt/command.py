@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 # dbt refuses a flag that a command does not take, and Airflow's `default_args` reach every task.
@@ -50,7 +51,7 @@ def selecting(flags: Iterable[str]) -> tuple[str, ...]:
 
 
 def as_yaml(value: object) -> str:
-    """One line that YAML 1.1 reads back as `value`. Anything JSON lacks, a date say, is text.
+    """One line that YAML 1.1 reads back as `value`. Anything that YAML lacks is text.
 
     JSON alone will not do: YAML takes `1e-07` for text, and an escaped emoji for two halves.
     """
@@ -62,6 +63,8 @@ def as_yaml(value: object) -> str:
     if isinstance(value, float):
         text = repr(value).replace("inf", ".inf").replace("nan", ".nan")
         return text if "." in text else text.replace("e", ".0e")
+    if isinstance(value, date):
+        return f'!!timestamp "{value.isoformat()}"'
     if value is None or isinstance(value, int):
         return json.dumps(value)
     return '"' + "".join(map(_escaped, str(value))) + '"'

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from weirline.dbt.command import Command
+from weirline.dbt.command import Command, as_yaml
 
 # A job holds no secret. Those go in variables with this prefix, which dbt keeps out of its output.
 SECRET = "DBT_ENV_SECRET"
@@ -40,6 +40,16 @@ class Attempt:
     map_index: int = -1
     try_number: int = 1
     max_tries: int = 0  # Airflow raises this when a task is cleared, and not when it retries
+    retries: int = 0  # the task's own setting
+
+    @property
+    def is_retry(self) -> bool:
+        """Whether an earlier try has run since the task began, or was last cleared."""
+        return self.try_number > max(1, self.max_tries - self.retries + 1)
+
+    @property
+    def will_retry(self) -> bool:
+        return self.try_number <= self.max_tries
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Remains:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class GraphPart:
     """The graph of which a command's `nodes` are a part. Its selection may yield no others."""
 
     others: tuple[str, ...] = ()  # the nodes that other commands run
@@ -65,7 +75,12 @@ class Job:
     profile: Profile = Profile()
     attempt: Attempt | None = None
     shape: str | None = None  # fail unless the run's release draws this graph
-    drawn: Drawn | None = None
+    part: GraphPart | None = None
+    # Tests that other tasks of this DAG run have passed. They run again, ahead of the command's
+    # `nodes`, if another run has since written a table that they read.
+    gates: tuple[str, ...] = ()
+    # The task has failed already, and its retry will add nodes, so on-run-end waits for that.
+    incomplete: bool = False
     # For a folder on this machine that is the caller's to change: `deps` installs into it.
     writable: bool = False
     artifacts: str | None = None  # a folder on this machine that receives dbt's target files
@@ -73,7 +88,10 @@ class Job:
     # `run` sets the rest.
     id: str = ""
     env_digest: str = ""  # of the further variables, secrets apart
+    env_names: tuple[str, ...] = ()  # theirs; they alone win over the project's [dbt.env]
     remains: Remains | None = None  # in place of running the command, clear these up
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), default=str)
+        # JSON has no dates, and its keys are text.
+        typed = {"vars_yaml": as_yaml(self.command.vars)}
+        return json.dumps(asdict(self) | typed, default=str, skipkeys=True)

@@ -26,7 +26,7 @@ class Plan:
     def __init__(self, job: Job, lease: Lease, progress: Progress) -> None:
         self.refusal: BadInput | None = None
         self.failed = False
-        self._exact, self._drawn = set(job.command.nodes), job.drawn
+        self._exact, self._drawn = set(job.command.nodes), job.part
         self._root = ""  # the project's own name
         self._lease, self._progress = lease, progress
         self._selected: set[str] = set()

@@ -8,7 +8,7 @@ from dbt.node_types import NodeType
 from dbt.task.base import resource_types_from_args
 
 from weirline.dbt.graph_plan import BUILT, TEST, UNIT_TEST
-from weirline.dbt.job import Drawn
+from weirline.dbt.job import GraphPart
 from weirline.dbt.results import NAMED
 
 # These select what has changed, so nothing is a right answer.
@@ -35,14 +35,14 @@ def problem(task: Any, exact: set[str], selected: set[str]) -> str | None:
     return f"The selection {chosen!r} leaves nothing for `dbt {which}` to do."
 
 
-def undrawn(task: Any, exact: set[str], drawn: Drawn) -> str | None:
+def undrawn(task: Any, exact: set[str], part: GraphPart) -> str | None:
     """What the selection means in this run, and no task of the graph would run."""
-    runnable = {*BUILT, TEST, UNIT_TEST, *(["source"] if drawn.freshness else [])}
+    runnable = {*BUILT, TEST, UNIT_TEST, *(["source"] if part.freshness else [])}
     kinds = {kind for kind in NodeType if kind in runnable}
     if hasattr(task.args, "resource_types"):
         kinds &= resource_types_from_args(task.args, kinds.copy(), kinds.copy())
     selected, _ = task.get_node_selector().select_nodes(task.get_selection_spec(), False)
-    rest = selected.difference(exact, drawn.others)
+    rest = selected.difference(exact, part.others)
     nodes = (task.manifest.expect(id) for id in rest if id.split(".")[0] in kinds)
     if not (lacking := sorted(node.unique_id for node in nodes if _has_work(node))):
         return None
