@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from tests.airflow.test_operators import Task
 from tests.dbt_project.project import Project, quote
 from tests.fixtures.dbt import project, worker  # noqa: F401
+from weirline import dates
 from weirline.airflow import DbtRebuildOperator
-from weirline.airflow.microbatch import SIZES, moment, periods
+from weirline.airflow.microbatch import SIZES, periods
 from weirline.errors import BadInput
 
 EVENTS = "{{ config(event_time='at') }} select * from public.events"
@@ -127,6 +128,6 @@ def test_periods_cover_the_span_with_no_hole_and_none_to_spare(start, length, si
 def test_times_become_utc_and_too_many_periods_are_refused():
     midnight = datetime(2026, 3, 1)
     for given_as in (date(2026, 3, 1), " 2026-03-01T05:45+05:45", midnight.replace(tzinfo=UTC)):
-        assert moment("start", given_as) == midnight
+        assert dates.parse(given_as, "start").utc == midnight
     with pytest.raises(BadInput, match="more than 20,000 periods"):
         periods(datetime(1, 1, 1), midnight, "hour")

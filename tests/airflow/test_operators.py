@@ -3,7 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
@@ -16,7 +16,8 @@ from airflow.sdk.execution_time.context import OutletEventAccessors
 
 from tests.fixtures.dbt import GATED, gate, project, until, worker, write  # noqa: F401
 from weirline import airflow as w
-from weirline.airflow import assets, base_operator, interval, profiles
+from weirline.airflow import assets, base_operator, profiles
+from weirline.dbt.job import END, START
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput
 
@@ -314,17 +315,17 @@ def test_a_packages_model_has_an_asset_apart_from_the_projects_of_that_name(proj
     }
 
 
-def test_the_interval_is_defined_for_every_kind_of_run():
-    noon = datetime(2024, 3, 1, 21, 30, 15, 999, timezone(timedelta(hours=9)))
-
-    def of(date=None, start=None, end=None):
-        run = SimpleNamespace(logical_date=date, run_after=noon)
-        run.data_interval_start, run.data_interval_end = start, end
-        return tuple(interval.variables(run).values())
-
-    assert of(DAY, DAY, DAY + timedelta(days=1)) == ("2024-03-01 00:00:00", "2024-03-02 00:00:00")
-    assert of(DAY) == ("2024-03-01 00:00:00",) * 2
-    assert of() == ("2024-03-01 12:30:15",) * 2
+def test_a_model_that_filters_on_no_interval_is_never_green(project):
+    start, end = (f"'{{{{ env_var('{name}') }}}}'" for name in (START, END))
+    project.models(
+        filters=f"select * from (select '2024'::varchar as t) r where t >= {start} and t < {end}",
+        as_of=f"select {end}::timestamp as t",
+    )
+    task = Task(w.DbtRunOperator, project)
+    task.context["dag_run"].data_interval_end = DAY
+    with pytest.raises(AirflowException, match=r"(?s)model\.p\.filters"):
+        task.execute()
+    assert task.xcom["dbt"]["counts"] == {"success": 1, "error": 1}
 
 
 def test_a_task_imports_nothing_heavy():

@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weirline.dbt.graph import Selection
-from weirline.dbt.graph_plan import Node, plan
+from weirline.dbt.graph_plan import ManifestNode, plan
 
 
 def model(name, *parents, **more):
-    return Node("model", name, parents=parents, **more)
+    return ManifestNode("model", name, parents=parents, **more)
 
 
 def check(name, *parents):
-    return Node("test", name, parents=parents)
+    return ManifestNode("test", name, parents=parents)
 
 
 def draw(*nodes, without=(), **selection):
@@ -57,15 +57,15 @@ def test_a_test_on_a_model_and_its_parent_joins_the_models_own():
 
 
 def test_unit_tests_come_before_their_model():
-    drawn = draw(model("a"), model("b", "a"), Node("unit_test", "u", parents=["b"]))
+    drawn = draw(model("a"), model("b", "a"), ManifestNode("unit_test", "u", parents=["b"]))
     assert drawn["b.unit_test"] == (["u"], ["a"])
     assert drawn["b"][1] == ["b.unit_test"]
 
 
 def test_freshness_is_checked_on_request_for_the_sources_that_are_read():
     nodes = [
-        Node("source", "s", has_freshness=True),
-        Node("source", "unread", has_freshness=True),
+        ManifestNode("source", "s", has_freshness=True),
+        ManifestNode("source", "unread", has_freshness=True),
         model("e", "s", ephemeral=True),
         model("a", "e"),
     ]

@@ -1,7 +1,7 @@
 """The operators in real Airflow, on Celery workers."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from weirline.operate import rest, runs
 from weirline.warm import place
@@ -76,4 +76,5 @@ def test_an_operator_gets_its_values_retries_the_rest_and_emits_assets(laptop):
         rest.call("POST", "/dags/operators/dagRuns", body=body)
         runs.follow("operators", "undated", 600).check()
         (row,) = laptop.sql("select since, till from dbt.op_first")
-        assert list(row.values()) == [f"{asked:%Y-%m-%d %H:%M:%S}"] * 2
+        days = (asked.date() - timedelta(days=1), asked.date())
+        assert list(row.values()) == [f"{day} 00:00:00" for day in days]

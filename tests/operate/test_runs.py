@@ -148,3 +148,17 @@ def test_conf_must_be_a_json_object(cli, conf):
     done = cli("run", "any", "--conf", conf)
     assert done.status == 2
     assert "JSON object" in done.err
+
+
+def test_a_run_is_followed_through_a_restart_of_the_web_server(airflow, capsys):
+    down = [airflow.refusal("InternalServerException", 500)] * 20
+    running, passed = (listing("dag_runs", [a_run(state)]) for state in ("running", "success"))
+    airflow.in_turn("GET /dags/~/dagRuns", running, *down, passed)
+    assert runs.follow(DAG, "r").state == "success"
+    assert "web server does not answer" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", ["--from today", "--to today", "--date 1 --from 1 --to 1"])
+def test_a_range_needs_both_ends_and_no_date(cli, words):
+    done = cli("run", "any", *words.split())
+    assert (done.status, "together" in done.err) == (2, True)

@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from weirline.airflow import assets, interval
 from weirline.dbt.command import BUILDS, Command
-from weirline.dbt.job import Attempt, Job, Profile
+from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
 from weirline.dbt.results import Line, Node, Result
 from weirline.errors import BadInput, WeirlineError
 
@@ -133,7 +133,7 @@ class DbtBaseOperator(BaseOperator):
 
         job = job or self.job(context)
         given = _variables(self.env)
-        env = interval.variables(context["dag_run"]) | given | self._secrets
+        env = interval.variables(context["dag_run"], self.dag.timetable) | given | self._secrets
         if given or job.command.vars:  # Airflow hides the values whose names suggest a secret
             mask_secret({**given, **{k: v for k, v in job.command.vars.items() if type(v) is str}})
         if self.verbose:
@@ -155,7 +155,10 @@ class DbtBaseOperator(BaseOperator):
         summary = redact(result.summary())
         if not result.ok:
             context["ti"].xcom_push(XCOM, summary)
-            raise (BadInput if result.permanent else WeirlineError)(redact(result.explain()))
+            why = result.explain()
+            if any(NO_INTERVAL in (node.sql or "") for node in result.nodes.values()):
+                why += f"\nA model reads {START}, but {NO_INTERVAL}. Give it one, or set `env`."
+            raise (BadInput if result.permanent else WeirlineError)(redact(why))
         for node in result.nodes.values():
             if self.emit_assets and node.relation:
                 extra: dict[str, Any] = {"relation": node.relation, "rows": node.rows}

@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from weirline import dates
 from weirline.airflow.operators import DbtRunOperator
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
@@ -21,7 +22,7 @@ SIZES = ("hour", "day", "month", "year")
 MAX_PERIODS = 20_000
 PROGRESS = "rebuilt"
 
-Moment = str | date | None
+Date = str | date | None
 
 
 class DbtRebuildOperator(DbtRunOperator):
@@ -34,7 +35,7 @@ class DbtRebuildOperator(DbtRunOperator):
     template_fields: Sequence[str] = (*DbtRunOperator.template_fields, "start", "end", "period")
 
     def __init__(
-        self, *, start: Moment = None, end: Moment = None, period: str | None = None, **kwargs: Any
+        self, *, start: Date = None, end: Date = None, period: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.start = start
@@ -50,9 +51,10 @@ class DbtRebuildOperator(DbtRunOperator):
         if not listing.ok:
             return listing
         configs = _microbatch_configs(job.command, listing.output)
+        now = context["dag_run"].run_after
         spans = periods(
-            moment("start", self.start or min(config["begin"] for config in configs)),
-            moment("end", self.end or context["dag_run"].run_after),
+            dates.parse(self.start or min(c["begin"] for c in configs), "start", now=now).utc,
+            dates.parse(self.end or now, "end", now=now).utc,
             _size(self.period, [config["batch_size"] for config in configs]),
         )
 
@@ -96,15 +98,6 @@ def periods(start: datetime, end: datetime, size: str) -> list[tuple[datetime, d
             )
         edges.append(_after(edges[-1], size))
     return list(pairwise(edges))
-
-
-def moment(name: str, value: object) -> datetime:
-    """A date or a time as dbt takes it: naive, in UTC."""
-    try:
-        parsed = datetime.fromisoformat(str(value).strip())
-    except ValueError:
-        raise BadInput(f"{name} must be a date such as 2026-03-01, not {value!r}.") from None
-    return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
 
 
 def _after(edge: datetime, size: str) -> datetime:

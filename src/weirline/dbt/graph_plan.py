@@ -16,7 +16,7 @@ LONGEST_NAME = 150
 
 
 @dataclass(frozen=True)
-class Node:
+class ManifestNode:
     kind: str  # dbt's resource type
     name: str  # with its version, or its source's name
     package: str = ""  # empty for the project's own nodes
@@ -32,7 +32,9 @@ BUILD, TEST, UNIT_TEST, FRESHNESS = "", "test", "unit_test", "freshness"
 T = TypeVar("T", str, Key)
 
 
-def plan(nodes: Mapping[str, Node], selected: Collection[str], selection: Selection) -> Plan:
+def plan(
+    nodes: Mapping[str, ManifestNode], selected: Collection[str], selection: Selection
+) -> Plan:
     order = _in_order({id: node.parents for id, node in nodes.items()})
     below = _Descendants(nodes, order)
     members = _members(nodes, selected, below)
@@ -60,7 +62,7 @@ def _in_order(parents: Mapping[T, Collection[T]]) -> list[T]:
 class _Descendants:
     """Each node's descendants, as the bits of an integer: sets would grow with the square."""
 
-    def __init__(self, nodes: Mapping[str, Node], order: Sequence[str]) -> None:
+    def __init__(self, nodes: Mapping[str, ManifestNode], order: Sequence[str]) -> None:
         self.ids = [id for id in order if nodes[id].kind not in (TEST, UNIT_TEST)]
         self.place = {id: place for place, id in enumerate(self.ids)}
         self.bits: dict[str, int] = defaultdict(int)
@@ -88,7 +90,7 @@ class _Descendants:
 
 
 def _members(
-    nodes: Mapping[str, Node], selected: Collection[str], below: _Descendants
+    nodes: Mapping[str, ManifestNode], selected: Collection[str], below: _Descendants
 ) -> dict[Key, list[str]]:
     members = defaultdict(list)
     for id in sorted(selected):
@@ -103,7 +105,7 @@ def _members(
     return dict(members)
 
 
-def _sources(nodes: Mapping[str, Node], selected: Collection[str]) -> list[str]:
+def _sources(nodes: Mapping[str, ManifestNode], selected: Collection[str]) -> list[str]:
     """The sources with a freshness rule that are selected, or that a selected node reads."""
     found = set(selected)
     readers = [id for id in selected if nodes[id].kind in BUILT]
@@ -116,7 +118,10 @@ def _sources(nodes: Mapping[str, Node], selected: Collection[str]) -> list[str]:
 
 
 def _edges(
-    nodes: Mapping[str, Node], order: Sequence[str], keys: Collection[Key], below: _Descendants
+    nodes: Mapping[str, ManifestNode],
+    order: Sequence[str],
+    keys: Collection[Key],
+    below: _Descendants,
 ) -> dict[Key, set[Key]]:
     """A node with no task, ephemeral or not selected, hands on what it would have waited for."""
     gates = defaultdict(set)
@@ -148,7 +153,7 @@ def _edges(
     return upstream
 
 
-def _name_parts(node: Node, role: str) -> list[str]:
+def _name_parts(node: ManifestNode, role: str) -> list[str]:
     """Models, seeds and snapshots share their names. Any other kind is named with its kind."""
     kind = node.kind if node.kind in ("source", "function") else ""
     return [part for part in (node.package, kind, node.name, role) if part]
@@ -167,7 +172,7 @@ def _names(parts: Mapping[Key, Sequence[str]]) -> dict[Key, str]:
 
 
 def _fewer(
-    tasks: Sequence[Task], keys: Mapping[str, Key], nodes: Mapping[str, Node], limit: int
+    tasks: Sequence[Task], keys: Mapping[str, Key], nodes: Mapping[str, ManifestNode], limit: int
 ) -> list[Task]:
     """Merge each node with its tests; if that is not enough, ever wider folders."""
 

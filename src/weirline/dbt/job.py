@@ -14,6 +14,9 @@ SCHEMA = "dbt"
 THREADS = 4
 # The variables that hold a run's data interval.
 START, END = "WEIRLINE_INTERVAL_START", "WEIRLINE_INTERVAL_END"
+# START, in a run that has none. Its apostrophe breaks any SQL that would filter on it.
+NO_INTERVAL = "this run's DAG has no schedule, so it has no interval"
+STARTS_AT_DATE = "weirline_interval_starts_at_date"  # in a run's conf
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential_jitter
 
 from weirline.deployment import Deployment
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
 
 if TYPE_CHECKING:
     from mypy_boto3_mwaa import MWAAClient
@@ -31,6 +31,12 @@ class AirflowError(WeirlineError):
         detail = answer.get("detail", answer) if isinstance(answer, dict) else answer
         super().__init__(f"Airflow answered {status}: {detail}")
         self.status = status
+
+
+def _refusal(status: int, answer: object) -> WeirlineError:
+    error = AirflowError(status, answer)
+    # Such as a value that the DAG's params refuse.
+    return BadInput(str(error)) if status in (400, 422) else error
 
 
 def route(*parts: object) -> str:
@@ -66,7 +72,9 @@ def call(
         code = refusal["Error"]["Code"]
         if code in ("RestApiClientException", "RestApiServerException"):
             status = refusal.get("RestApiStatusCode", 502)
-            raise AirflowError(status, refusal.get("RestApiResponse", error)) from None
+            raise _refusal(status, refusal.get("RestApiResponse", error)) from None
+        if code == "InternalServerException":
+            raise AirflowError(500, f"its web server is down or restarting. {error}") from None
         if code == "ValidationException" and len(path) > LONGEST_PATH:
             return _call_web_server(name, method, path, parameters, body)
         if code == "AccessDeniedException":
@@ -122,5 +130,5 @@ def _call_web_server(
             timeout=30,
         )
     if not reply.ok:
-        raise AirflowError(reply.status_code, reply.text)
+        raise _refusal(reply.status_code, reply.text)
     return reply.json() if reply.content else None

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
+
+from weirline.dbt.job import STARTS_AT_DATE
 from weirline.errors import BadInput, WeirlineError
-from weirline.operate import dags, dates, rest, task_logs
+from weirline.operate import dags, periods, rest, task_logs
 from weirline.operate.rest import Json
 from weirline.progress import say
 
@@ -20,6 +23,7 @@ WORTH_A_LINE = ("success", "failed", "up_for_retry", "skipped", "upstream_failed
 LOGS_READ = 5  # of the failed tasks
 TASKS_NAMED = 30  # a larger run shows counts, and names its failures only
 QUIET_SECONDS = 45
+OUTAGE_SECONDS = 600  # for which a run is followed through a web server that does not answer
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,18 @@ class Run:
     def check(self) -> Self:
         """This run, if it succeeded."""
         if self.state != "success":
-            failed = [task for task, state in self.tasks.items() if state == "failed"]
-            reasons = [f"{task}: {why}" for task, why in self.errors.items()]
-            if unread := [task for task in failed if task not in self.errors]:
-                reasons.append(f"Also failed: {', '.join(unread)}")
-            raise WeirlineError("\n".join([f"{self.dag_id} failed ({self.run_id}).", *reasons]))
+            raise WeirlineError(self.explain())
         return self
+
+    def explain(self) -> str:
+        failed = [task for task, state in self.tasks.items() if state == "failed"]
+        reasons = [f"{task}: {why}" for task, why in self.errors.items()]
+        if unread := [task for task in failed if task not in self.errors]:
+            reasons.append(f"Also failed: {', '.join(unread)}")
+        return "\n".join([f"{self.dag_id} failed ({self.run_id}).", *reasons])
+
+    def summary(self) -> Json:
+        return {"state": self.state, "seconds": self.seconds, "tasks": self.tasks}
 
     def result(self, task_id: str, key: str = "return_value") -> Any:
         """What a task put in XCom."""
@@ -63,16 +73,28 @@ def run(
     """Run a DAG to its end, now or for `date`. A date that has been run is run again."""
     dag = dags.current(dag_id)
     now = datetime.now(UTC)
-    period = dates.Period(now, None) if date is None else dates.period(date, dag, now)
+    period = periods.Period(now, None) if date is None else periods.period(date, dag, now)
+    unpause_or_refuse(dag, unpause)
+    own = {STARTS_AT_DATE: True} if date and periods.is_bare(dag) else {}
+    return follow(dag_id, _trigger(dag_id, period, conf or {}, own, now), timeout)
+
+
+def unpause_or_refuse(dag: Json, unpause: bool) -> None:
     if dag["is_paused"]:
         if not unpause:
             raise WeirlineError(
-                f"{dag_id} is paused, so a run would wait for ever. "
-                f"`weirline run {dag_id} --unpause` runs it, and starts its schedule too."
+                f"{dag['dag_id']} is paused, so a run would wait for ever. "
+                "With --unpause it runs, and its schedule starts too."
             )
-        rest.call("PATCH", rest.route("dags", dag_id), body={"is_paused": False})
-    run_id = _trigger(dag_id, period, conf or {}, now)
-    return follow(dag_id, run_id, timeout)
+        rest.call("PATCH", rest.route("dags", dag["dag_id"]), body={"is_paused": False})
+
+
+def start_at_their_dates(earlier: list[Json]) -> bool:
+    """Of a bare schedule's runs, those that Airflow made end at their dates, and go on doing so."""
+    if all((run["conf"] or {}).get(STARTS_AT_DATE) for run in earlier):
+        return True
+    say("Under this schedule, dbt's interval in a scheduled run is the period before its date")
+    return False
 
 
 def follow(dag_id: str, run_id: str, timeout: float | None = None) -> Run:
@@ -96,7 +118,7 @@ def follow(dag_id: str, run_id: str, timeout: float | None = None) -> Run:
             break
         if timeout is not None and now - began > timeout:
             raise WeirlineError(
-                f"{dag_id} is still {found['state']} after {timeout:g} s, and goes on in Airflow."
+                f"{dag_id} is still {found['state']} after {timeout:.0f} s, and goes on in Airflow."
             )
         if now - changed_at > QUIET_SECONDS:
             changed_at = now
@@ -109,6 +131,16 @@ def follow(dag_id: str, run_id: str, timeout: float | None = None) -> Run:
     return Run(dag_id, run_id, found["state"], seconds, states, errors)
 
 
+_through_an_outage = retry(
+    retry=retry_if_exception(lambda e: isinstance(e, rest.AirflowError) and e.status >= 500),
+    wait=wait_fixed(3),
+    stop=stop_after_delay(OUTAGE_SECONDS),
+    before_sleep=lambda _: say("  Airflow's web server does not answer. Waiting for it"),
+    reraise=True,
+)
+
+
+@_through_an_outage
 def search(dag_id: str, **filters: object) -> list[Json]:
     """The DAG's runs that match. Airflow's patterns also match longer ids, so those are dropped."""
     found = rest.pages("/dags/~/dagRuns", "dag_runs", dag_id_prefix_pattern=dag_id, **filters)
@@ -116,11 +148,11 @@ def search(dag_id: str, **filters: object) -> list[Json]:
     return [run for run in found if run["dag_id"] == dag_id and run_id in (None, run["dag_run_id"])]
 
 
-def _trigger(dag_id: str, period: dates.Period, conf: Json, now: datetime) -> str:
+def _trigger(dag_id: str, period: periods.Period, conf: Json, own: Json, now: datetime) -> str:
     run_id = f"cli__{now:%Y%m%dT%H%M%S}_{secrets.token_hex(2)}"
     # Dated at the start of a period that has not ended, this run would replace the scheduled one.
     logical_date = (now if period.end and period.end > now else period.start).isoformat()
-    body: Json = {"dag_run_id": run_id, "logical_date": logical_date, "conf": conf}
+    body: Json = {"dag_run_id": run_id, "logical_date": logical_date, "conf": conf | own}
     covering = ""
     if period.end:
         body["data_interval_start"] = period.start.isoformat()
@@ -129,8 +161,6 @@ def _trigger(dag_id: str, period: dates.Period, conf: Json, now: datetime) -> st
     try:
         rest.call("POST", rest.route("dags", dag_id, "dagRuns"), body=body)
     except rest.AirflowError as error:
-        if error.status == 400:  # Such as a value that the DAG's params refuse.
-            raise BadInput(str(error)) from None
         if error.status != 409:
             raise
         # Airflow keeps one run per date. The one in the way may be ours, if the call was repeated.
@@ -138,7 +168,9 @@ def _trigger(dag_id: str, period: dates.Period, conf: Json, now: datetime) -> st
         if not earlier:
             raise
         run_id = earlier[0]["dag_run_id"]
-        if conf and conf != earlier[0]["conf"]:
+        if own:
+            start_at_their_dates(earlier)
+        if conf and conf | own != (earlier[0]["conf"] or {}) | own:
             raise BadInput(
                 f"{run_id} has that date and other conf, which a rerun keeps. "
                 "Leave out --date or --conf, or delete that run in the UI."
@@ -151,6 +183,7 @@ def _trigger(dag_id: str, period: dates.Period, conf: Json, now: datetime) -> st
     return run_id
 
 
+@_through_an_outage
 def _tasks(dag_id: str, run_id: str) -> dict[str, Json]:
     """The run's task instances by name. A mapped one is named `task[index]`."""
     found: list[Json] = []
@@ -184,6 +217,7 @@ def _report(tasks: dict[str, Json], before: dict[str, str | None]) -> None:
         say("  " + ", ".join(f"{count} {state}" for state, count in sorted(counts.items())))
 
 
+@_through_an_outage
 def _hindrance(run: Json) -> str:
     if rest.call("GET", "/monitor/health")["scheduler"]["status"] != "healthy":
         return ": the scheduler is down. See `weirline status`."

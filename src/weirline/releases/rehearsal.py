@@ -109,7 +109,7 @@ def _draw(dbt: probe.Ask, selection: Selection) -> dict[str, Any]:
     named = " ".join([f"The task group {selection.group}", *words])
     if error := found.get("error"):
         raise BadInput(f"{named} cannot be drawn: {error}")
-    nodes = {id: graph_plan.Node(**node) for id, node in found["nodes"].items()}
+    nodes = {id: graph_plan.ManifestNode(**node) for id, node in found["nodes"].items()}
     plan = graph_plan.plan(nodes, found["selected"], selection)
     if not plan.tasks:
         raise BadInput(f"{named} selects nothing that dbt can build or test.")

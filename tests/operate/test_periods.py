@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weirline.errors import BadInput
-from weirline.operate import dates
+from weirline.operate import periods
 
 NOW = datetime(2026, 6, 10, 12, 7, tzinfo=UTC)
 
@@ -17,7 +17,7 @@ def period(text, schedule="0 0 * * *", zone="UTC", hours=24):
         "next_dagrun_data_interval_start": NOW.isoformat() if schedule else None,
         "next_dagrun_data_interval_end": (NOW + timedelta(hours=hours)).isoformat(),
     }
-    found = dates.period(text, dag, NOW)
+    found = periods.period(text, dag, NOW)
     return [at and f"{at.astimezone(UTC):%m-%d %R}" for at in (found.start, found.end)]
 
 
@@ -71,6 +71,26 @@ def test_any_text_gives_a_period_that_has_begun_or_a_refusal(text):
     dag = {"timezone": "Asia/Tokyo", "timetable_summary": "0 6 * * *"}
     dag |= dict.fromkeys(f"next_dagrun_data_interval_{edge}" for edge in ("start", "end"))
     try:
-        assert dates.period(text, dag, NOW).start <= NOW
+        assert periods.period(text, dag, NOW).start <= NOW
     except BadInput as refusal:
         assert "date" in str(refusal)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("2026-06-01", "2026-06-03", ["06-01 06:00", "06-03 23:59"]),
+        ("2026-06-01T07:00", "2026-06-01T08:00", ["06-01 06:00", "06-01 08:00"]),
+        ("yesterday", "2030-01-01", ["06-09 06:00", "06-10 12:07"]),
+        ("2026-06-03", "2026-06-02", "is after"),
+        ("2026-06-01", "soon", "--to 'soon' is not a date"),
+    ],
+)
+def test_a_range_holds_both_of_its_days(first, last, expected):
+    dag = {"timezone": "UTC", "timetable_summary": "0 6 * * *", "timetable_periodic": True}
+    dag |= dict.fromkeys(f"next_dagrun_data_interval_{edge}" for edge in ("start", "end"))
+    if isinstance(expected, str):
+        with pytest.raises(BadInput, match=expected):
+            periods.span(first, last, dag, NOW)
+    else:
+        assert [f"{at:%m-%d %R}" for at in periods.span(first, last, dag, NOW)] == expected
