@@ -70,3 +70,17 @@ def delete_if(bucket: str, key: str, etag: str) -> None:
 def listing(bucket: str, prefix: str) -> Iterator["ObjectTypeDef"]:
     for page in client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
         yield from page.get("Contents", [])
+
+
+def keys(bucket: str, prefix: str, after: str = "", page: int = 1000) -> Iterator[str]:
+    """In ascending order, asked for a page at a time."""
+    pages = client().get_paginator("list_objects_v2")
+    size: Any = {"PageSize": min(page, 1000)}
+    for found in pages.paginate(
+        Bucket=bucket, Prefix=prefix, StartAfter=after or prefix[:-1], PaginationConfig=size
+    ):
+        yield from (each["Key"] for each in found.get("Contents", []))
+
+
+def exists(bucket: str, key: str) -> bool:
+    return next(keys(bucket, key, page=1), None) == key

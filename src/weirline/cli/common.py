@@ -19,13 +19,13 @@ def table(rows: Sequence[Mapping[str, object]]) -> str:
     """Rows as aligned columns under their names."""
     if not rows:
         return "(no rows)"
-    lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
+    lines = [list(rows[0]), *([printable(value) for value in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _cell(value: object) -> str:
-    # A stored escape sequence must not drive the terminal.
+def printable(value: object) -> str:
+    """A stored escape sequence must not drive the terminal."""
     text = "" if value is None else str(value)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
