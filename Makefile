@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 
-.PHONY: demo test lint bench chaos pins
+.PHONY: demo test lint bench chaos differential pins
 
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
@@ -21,6 +21,9 @@ bench: .venv/.dev  ## weirline beside its peers; ARGS="--help" lists the options
 
 chaos: .venv/.dev  ## The crash suite; ARGS="--help" lists the options
 	@$(BIN)/python -m tests.chaos $(ARGS)
+
+differential: .venv/.dev  ## Generated projects, beside stock dbt; ARGS="--help" lists the options
+	@$(BIN)/python -m tests.differential $(ARGS)
 
 # CONSTRAINTS is etc/airflow_constraints.txt of MWAA's image, for this Airflow version.
 # Its numpy needs Python 3.12, so older interpreters are left to choose their own.

@@ -1,0 +1,185 @@
+"""From a seed: a project, and runs of it between which things change and in which things fail."""
+
+import copy
+import random
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from tests.differential.projects import CLOCKS, DAYS, KINDS, SETTINGS, SOURCE, TERMS, Model, Project
+
+TRIES = 3
+
+
+@dataclass
+class Run:
+    project: Project
+    change: str = "the first run"
+    sql: list[str] = field(default_factory=list)  # changes to the sources, made before it
+    step: int = 1  # a var
+    env: dict[str, str] = field(default_factory=lambda: {"STEP": "1"})
+    select: str | None = None
+    full_refresh: bool = False
+    threads: int = 1
+    # For how many tries each fault is set. One that lasts TRIES is never mended.
+    faults: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def vars(self):
+        return f"{{step: {self.step}, cutoff: 2025-06-{self.step:02}}}"
+
+    def faults_in(self, number):
+        return [name for name, tries in self.faults.items() if tries >= number]
+
+
+def scenario(seed, today, *, runs=None, changes=None):
+    """`changes` narrows what may happen between runs, to SOURCE_CHANGES say."""
+    draw = random.Random(seed)
+    project = _project(draw, today)
+    made = [Run(project, sql=_sources(today), threads=draw.choice([1, 4]))]
+    runs = runs or (2 if project.clock else draw.choice([1, 2]))
+    while len(made) < runs:
+        run = replace(copy.deepcopy(made[-1]), sql=[], select=None, full_refresh=False)
+        chosen = draw.sample(changes or CHANGES, draw.choice([0, 1, 1, 2, 2]))
+        if project.clock and draw.random() < 0.7:  # an edit would hide a parse that was kept
+            chosen = [change for change in chosen if change in SOURCE_CHANGES]
+        for change in chosen:
+            change(run, draw)
+        run.change = ", ".join(change.__name__ for change in chosen) or "no change"
+        made.append(run)
+    for run in made:
+        possible = run.project.faults()
+        count = min(len(possible), draw.choice([0, 1, 1, 1, 2]))
+        run.faults = {
+            name: draw.choice([1, 1, 1, 2, TRIES]) for name in draw.sample(possible, count)
+        }
+    return made
+
+
+def _project(draw, today):
+    def now_and_then(chance, *values):
+        return draw.choice(values) if draw.random() < chance else None
+
+    project = Project(
+        today,
+        seed=now_and_then(0.2, [1, 2]),
+        snapshot=now_and_then(0.15, "check", "timestamp"),
+        package=now_and_then(0.2, 10),
+        clock=now_and_then(0.3, *((way, place) for way in CLOCKS for place in ("alias", "meta"))),
+        end=now_and_then(0.3, "check", "results"),
+    )
+    for _ in range(draw.randint(2, 4)):
+        _add_model(project, draw)
+    appending = [model.name for model in project.models if model.kind == "append"]
+    project.start = now_and_then(0.6, *appending) if appending else now_and_then(0.15, "check")
+    return project
+
+
+def _add_model(project, draw):
+    # Whatever reads a model that is switched off would not parse.
+    known = [SOURCE, *(model.name for model in project.models if not model.switch)]
+    known += ["fixed"] * bool(project.seed) + ["shared"] * bool(project.package)
+    known += ["history"] * bool(project.snapshot)
+    kind = draw.choice([*KINDS, "append"])
+    parents = draw.sample(known, min(len(known), draw.choice([1, 1, 2])))
+    number = max((int(model.name[1:]) for model in project.models), default=0) + 1
+    switches = ["var('step') % 2 == 0", "env_var('STEP') == '1'"]
+    project.models.append(
+        Model(
+            f"m{number}",
+            kind,
+            [SOURCE] if kind == "microbatch" else parents,
+            term=draw.choice(TERMS),
+            setting=draw.choice(SETTINGS),
+            hook=draw.choice(["pre_hook", "post_hook"]),
+            test=draw.choice([None] * 5 + ["unique", "warn", "singular", "singular"]),
+            switch=draw.choice([None] * 12 + switches) if project.models else None,
+            schema=None if kind == "append" else draw.choice([None] * 6 + ["other"]),
+        )
+    )
+
+
+def _sources(today):
+    rows = ", ".join(
+        f"({ago}, '{today - timedelta(ago)} 12:00', {ago}, '2024-01-01')" for ago in range(DAYS + 1)
+    )
+    return [
+        "create schema raw_data",
+        "create table raw_data.faults (name varchar)",
+        "create table raw_data.built (name varchar)",
+        "create table raw_data.events (id int, happened timestamp, n int, changed timestamp)",
+        f"insert into raw_data.events values {rows}",
+    ]
+
+
+def insert_row(run, draw):
+    day = run.project.today - timedelta(draw.randint(0, DAYS))
+    run.sql.append(
+        f"insert into raw_data.events select max(id) + 1, '{day} 06:00'::timestamp, 7, "
+        "max(changed) from raw_data.events"
+    )
+
+
+def update_row(run, draw):
+    run.sql.append(
+        "update raw_data.events set n = n + 100, changed = dateadd(day, 1, changed) "
+        f"where id = {draw.randint(0, DAYS)}"
+    )
+
+
+def delete_row(run, draw):
+    run.sql.append(f"delete from raw_data.events where id = {draw.randint(1, DAYS)}")
+
+
+def edit_model(run, draw):
+    draw.choice(run.project.models).constant += 1000
+
+
+def add_model(run, draw):
+    _add_model(run.project, draw)
+
+
+def remove_model(run, draw):
+    if len(run.project.models) > 1:
+        run.project.models.pop()
+
+
+def change_materialization(run, draw):
+    model = draw.choice(run.project.models)
+    if model.name != run.project.start:
+        model.kind = draw.choice(["table", "view", "ephemeral", "keyed"])
+
+
+def edit_macro_package_or_seed(run, draw):
+    if run.project.package:
+        run.project.package += 10
+    elif run.project.seed:
+        run.project.seed.append(draw.randint(3, 9))
+    else:
+        run.project.own_step += 1
+
+
+def change_var(run, draw):
+    run.step += 1
+
+
+def change_env(run, draw):
+    name = draw.choice(["STEP", "SOMETIMES"])
+    run.env[name] = str(int(run.env.get(name, 1)) + 1)
+
+
+def select_some(run, draw):
+    run.select = "m1+"  # it is never switched off
+    if run.project.models[0].kind == "ephemeral":  # weirline refuses to do nothing
+        run.select = None
+
+
+def refresh_fully(run, draw):
+    run.full_refresh = True
+
+
+SOURCE_CHANGES = (insert_row, update_row, delete_row)
+CHANGES = (
+    *SOURCE_CHANGES,
+    *(edit_model, add_model, remove_model, change_materialization, edit_macro_package_or_seed),
+    *(change_var, change_env, select_some, refresh_fully),
+)

@@ -1,0 +1,34 @@
+"""A slice of the differential test. `make differential` runs many more seeds."""
+
+from datetime import date
+
+import pytest
+
+from tests.differential import compare, sides
+from tests.differential.projects import CLOCKS, KINDS
+from tests.differential.scenarios import CHANGES, scenario
+
+SEEDS = (1, 9, 12)
+
+
+@pytest.fixture(scope="module")
+def both(redshift, moto_url):
+    with sides.opened(redshift, moto_url) as opened:
+        yield opened
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_weirline_leaves_what_stock_dbt_does(both, tmp_path, seed):
+    found = compare.differences(*both, tmp_path / "kept", seed)
+    assert not found, "\n".join(found)
+
+
+def test_a_seed_fixes_its_scenario_and_many_seeds_cover_every_kind():
+    day = date(2026, 3, 1)
+    assert scenario(7, day) == scenario(7, day)
+    runs = [run for seed in range(1, 501) for run in scenario(seed, day)]
+    assert {model.kind for run in runs for model in run.project.models} == set(KINDS)
+    assert {run.project.clock[0] for run in runs if run.project.clock} == set(CLOCKS)
+    made = {name for run in runs for name in run.change.split(", ")}
+    assert made >= {change.__name__ for change in CHANGES}
