@@ -8,7 +8,7 @@ import boto3
 
 from tests.chaos.arena import EXTRA, PARENTS, PIPELINE, WORKERS
 from weirline.local import processes
-from weirline.quotes.landing import digest
+from weirline.sources.landing import digest
 
 TABLES = ("public.quote", "dbt.quote")
 AIRFLOWS = ("xcom", "rendered_task_instance_fields", "log", "trigger", "asset_event")

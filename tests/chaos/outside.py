@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from weirline.local import market
+from weirline.quotes import market
 
 STALL = 8
 REFUSALS = {

@@ -3,7 +3,7 @@
 import time
 
 from tests.fixtures import docs
-from weirline.local import market
+from weirline.quotes import market
 
 # These would disturb the stack that all tests share, and have tests of their own.
 APART = ("init", "demo", "up", "down", "secret", "rollback", "backfill")

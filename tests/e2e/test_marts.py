@@ -2,7 +2,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from weirline.local import market
+from weirline.quotes import market
 
 COIN = 60_010
 HOUR = 3600

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.quotes.bodies import AT, coin, envelope, latest
-from weirline.local import market as simulated
+from weirline.quotes import market as simulated
 
 HOUR = 3_600
 ASLEEP = """

@@ -9,6 +9,7 @@ from weirline import config
 from weirline.config.airflow import CLASSES
 from weirline.config.environment import NODE_TYPES
 from weirline.operate import cost, prices
+from weirline.quotes.schedule import REPAIR
 
 ROOT = Path(__file__).parents[2]
 USUAL = {"warehouse": {"kind": "cluster"}, "airflow": {"class": "mw1.small"}}
@@ -84,7 +85,7 @@ def test_the_documented_configuration_costs_under_two_fifths_of_the_usual(projec
 def test_the_daily_dags_that_are_priced_are_the_starters():
     written = "".join(path.read_text() for path in (ROOT / "dags").glob("*.py"))
     crons = {*re.findall(r'"(\d+ \d+ \* \* \*)"', written.replace("@daily", "0 0 * * *"))}
-    assert crons | {cost.schedule.REPAIR} == set(cost.DAILY)
+    assert crons | {REPAIR} == set(cost.DAILY)
 
 
 def test_a_schedule_that_passes_the_usage_limit_is_pointed_out(project, cli):

@@ -8,9 +8,9 @@ import pytest
 
 from tests.fixtures.warehouse import session
 from weirline import config
-from weirline.local import market
 from weirline.operate import account, doctor, network, secret
 from weirline.operate.checks import attempt
+from weirline.quotes import checks, market
 
 VERSION = "/cdk-bootstrap/hnb659fds/version"
 
@@ -201,7 +201,8 @@ def secrets_of(cloud, project):
             root = project(f'[quotes]\napi_url = "{api.url}"\n{quotes}\n[env.dev]\n{more}')
             for name, value in stored.items():
                 secret.store(secret.location(f"{project.name}-dev", name), value)
-            return {c.check: c for c in doctor.of_secrets(config.load(root), "dev", True)}
+            given = config.load(root), "dev", True
+            return {c.check: c for c in (*checks.doctor(*given), *doctor.of_secrets(*given))}
 
         run.api = api
         yield run

@@ -11,6 +11,7 @@ import pytest
 from weirline import config
 from weirline.aws import s3
 from weirline.operate import mwaa_state, secret, status
+from weirline.quotes import checks as quotes
 from weirline.releases import pointer
 
 NOW = datetime.now(UTC).isoformat()
@@ -71,7 +72,8 @@ class Sound:
         logs.put_log_events(logGroupName=group, logStreamName=stream, logEvents=[event])
 
     def checks(self):
-        return {check.check: check for check in status.checks(self.config, self.deployment)}
+        own = quotes.status(self.config, self.deployment)
+        return {check.check: check for check in status.checks(self.config, self.deployment, own)}
 
     def fails(self, name, *words):
         failed = {check.check: check.detail for check in self.checks().values() if not check.ok}

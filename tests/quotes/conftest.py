@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from weirline.local.market import Market
+from weirline.quotes.market import Market
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.quotes import credits, response, schedule
 from weirline.quotes.credits import Usage
+from weirline.sources.schedule import times
 
 NOW = datetime(2026, 3, 31)
 
@@ -51,7 +52,7 @@ def test_key_info_of_another_shape_is_an_error_with_no_traceback():
 @pytest.mark.parametrize("cron", ["*/7 * * * *", "@hourly", "30 9-17 * * mon-fri", "0 0 1,15 * 3"])
 def test_firings_agree_with_croniter(cron):
     start, end = datetime(2026, 3, 1, 0, 0, 1), datetime(2026, 3, 20, 9, 29, 59)
-    assert schedule.times(cron, start, end) == list(croniter_range(start, end, cron))
+    assert times(cron, start, end) == list(croniter_range(start, end, cron))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """A run of `save-quote`, from the API through S3 to the warehouse."""
 
-import json
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -12,11 +11,12 @@ from redshift_connector import OperationalError
 from tests.quotes.bodies import coin, envelope, error, latest
 from weirline.config import Quotes
 from weirline.deployment import VARIABLE
-from weirline.errors import BadInput
-from weirline.local import market as simulated
+from weirline.errors import BadInput, WeirlineError
 from weirline.quotes import ingest, job, loader
-from weirline.quotes.landing import LANES, Landing
-from weirline.quotes.request import ANSWER, ask
+from weirline.quotes import market as simulated
+from weirline.quotes.lanes import LANES
+from weirline.sources.landing import Landing
+from weirline.warm.calls import call
 
 KEY = "marker-key-0123456789"
 
@@ -26,9 +26,11 @@ def do(warehouse, capsys):
     """Run an action as the warm process does. Its answer also holds what it logged."""
 
     def run(action, **arguments):
-        job.handle(json.dumps({"action": action, **arguments}))
-        log, _, answer = capsys.readouterr().err.partition(ANSWER)
-        return json.loads(answer) | {"log": log}
+        try:
+            answer = {"result": getattr(job, action)(**arguments)}
+        except WeirlineError as error:
+            answer = {"error": str(error), "retry": not isinstance(error, BadInput)}
+        return answer | {"log": capsys.readouterr().err}
 
     return run
 
@@ -164,7 +166,7 @@ def test_the_next_run_loads_what_a_failed_run_landed(warehouse, api, save, landi
         assert "error" in save("12:00")
     landing.land("live/2026-03-01/120100-damaged.json", b"{")
     landing.mark(["live/2026-03-01/120200-deleted.json"])
-    monkeypatch.setattr("weirline.quotes.landing.ARRIVES_WITHIN", timedelta(minutes=-1))
+    monkeypatch.setattr("weirline.sources.landing.ARRIVES_WITHIN", timedelta(minutes=-1))
     done = save("12:05")
     assert done["result"]["rows_added"] == 2
     assert "damaged.json" in done["log"] and "deleted.json" in done["log"]
@@ -246,9 +248,9 @@ def test_a_task_gets_the_log_the_result_and_the_error_from_the_other_process(
     api.replies, log = [latest(), (401, error(1001))], []
     run = {"quotes": {"api_url": api.url}, "at": "2026-03-01T12:00Z", "scheduled": True}
     try:
-        assert ask("save", log.append, **run, key=KEY, run_id="a")["rows_added"] == 1
+        assert call(job.__name__, "save", log.append, **run, key=KEY, run_id="a")["rows_added"] == 1
         with pytest.raises(BadInput, match="weirline secret API_KEY"):
-            ask("save", log.append, **run, key=None, run_id="b")
+            call(job.__name__, "save", log.append, **run, key=None, run_id="b")
     finally:
         place.stop_all(tmp_path)
     assert any("1 new rows" in line for line in log)

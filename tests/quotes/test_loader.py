@@ -43,7 +43,7 @@ def test_values_are_stored_as_sent(warehouse, connection, staging, monkeypatch, 
         quote(3, last_updated=NOON.replace(microsecond=999_000), source="history", is_history=True),
         *(quote(10 + place, name=name) for place, name in enumerate(NAMES)),
     ]
-    assert [loader.load(connection, some, staging) for some in (first, later)] == [1, len(later)]
+    assert [loader.load(connection, some, staging)[0] for some in (first, later)] == [1, len(later)]
     columns = ", ".join(Quote._fields)
     stored = warehouse.query(f"select {columns} from public.quote order by coin_id")
     assert [Quote(*row) for row in stored] == first + later
@@ -54,8 +54,8 @@ def test_values_are_stored_as_sent(warehouse, connection, staging, monkeypatch, 
 @pytest.mark.parametrize("by_copy", [False, True], ids=["insert", "copy"])
 def test_five_thousand_coins_load_at_once(warehouse, connection, staging, by_copy):
     quotes = [quote(coin) for coin in range(5_000)]
-    assert loader.load(connection, quotes, staging if by_copy else None) == 5_000
-    assert loader.load(connection, quotes, staging) == 0
+    assert loader.load(connection, quotes, staging if by_copy else None) == (5_000, 0)
+    assert loader.load(connection, quotes, staging) == (0, 0)
     totals = "select count(*), count(distinct coin_id), count(distinct load_id) from public.quote"
     assert warehouse.query(totals) == [(5_000, 5_000, 1)]
 
@@ -77,7 +77,7 @@ def test_any_order_and_repetition_leaves_each_quote_once_and_live_over_history(
     warehouse, connection, loads
 ):
     warehouse.query("drop table if exists public.quote")
-    added = sum(loader.load(connection, some) for some in loads)
+    added = sum(loader.load(connection, some)[0] for some in loads)
     everything = sorted((one for some in loads for one in some), key=lambda one: -one.is_history)
     expected = {one.key: one.price for one in everything}
     stored = warehouse.query("select coin_id, currency, last_updated, price from public.quote")
@@ -89,7 +89,7 @@ def test_a_repeat_leaves_the_row_alone_and_a_replacement_gets_a_new_id(warehouse
     stamps = "select load_id, inserted_at from public.quote order by coin_id"
     loader.load(connection, [quote(1), quote(2, is_history=True)])
     live, past = warehouse.query(stamps)
-    assert loader.load(connection, [quote(1, price=9.0), quote(2)]) == 0
+    assert loader.load(connection, [quote(1, price=9.0), quote(2)]) == (0, 1)
     same, replaced = warehouse.query(stamps)
     assert same == live and replaced[0] > past[0]
 
@@ -100,7 +100,7 @@ def test_loads_at_once_all_succeed_with_no_duplicate_even_on_a_missing_table(war
     def load(own):
         with connect(warehouse.deployment.warehouse) as connection:
             together.wait(60)
-            return loader.load(connection, [quote(0), quote(own)])
+            return loader.load(connection, [quote(0), quote(own)])[0]
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(load, [1, 2, 3, 4])) == [1, 1, 1, 2]
@@ -128,7 +128,7 @@ def test_a_load_that_fails_half_way_leaves_nothing(warehouse, connection, monkey
     with pytest.raises(DatabaseError):
         loader.load(connection, [quote(1), quote(2), quote(3, price=None)])
     assert warehouse.query("select coin_id, is_history from public.quote") == [(1, True)]
-    assert loader.load(connection, [quote(2)]) == 1
+    assert loader.load(connection, [quote(2)]) == (1, 0)
 
 
 def test_a_table_of_another_shape_is_named_and_left_alone(warehouse, connection):

@@ -9,13 +9,14 @@ import pytest
 
 from tests.quotes.bodies import envelope, error
 from weirline.config import Quotes
-from weirline.local import market as simulated
 from weirline.quotes import client, gaps, ingest, loader
+from weirline.quotes import market as simulated
 from weirline.quotes.client import Client, Refused
 from weirline.quotes.gaps import Span
-from weirline.quotes.landing import Landing, live_key
+from weirline.quotes.lanes import live_key
 from weirline.quotes.repair import Outcome, Repair
 from weirline.quotes.table import Quote
+from weirline.sources.landing import Landing
 from weirline.warehouse import data_api
 from weirline.warehouse.connect import connect
 

@@ -8,7 +8,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from weirline.airflow.published import settings
 from weirline.errors import BadInput
-from weirline.quotes.request import ask
+from weirline.warm import calls
 
 # Emitted when quotes have reached dbt.quote. A URI with a scheme would have Airflow import boto3
 # and more, in search of the scheme's provider, each time that a DAG file is parsed.
@@ -49,6 +49,6 @@ def _api() -> dict[str, Any]:
 
 def _do(action: str, **arguments: object) -> dict[str, Any]:
     try:
-        return ask(action, log.info, **arguments)
+        return dict(calls.call("weirline.quotes.job", action, log.info, **arguments))
     except BadInput as error:
         raise AirflowFailException(str(error)) from None

@@ -62,10 +62,11 @@ def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
     lines = [
         f"Airflow  {stack.airflow_url}",
         f"AWS      {stack.aws_endpoint} (emulated), bucket {stack.bucket}",
-        f"Quotes   {'from CoinMarketCap' if live else 'from a simulated market'}",
         f"DAGs run {'on their schedules' if schedule else 'on demand: `weirline run DAG_ID`'}",
         "Stop it with `weirline down`.",
     ]
+    if config.load(config.find_root()).quotes:
+        lines.insert(2, f"Quotes   from {'CoinMarketCap' if live else 'a simulated market'}")
     emit(found, as_json, "\n".join(lines))
 
 
@@ -90,11 +91,12 @@ def down(wipe: bool, live: bool, as_json: bool) -> None:
 @local_option
 def demo() -> None:
     """Run the quotes pipeline from end to end on a simulated market."""
-    from weirline import config, report
+    from weirline import config
     from weirline.cli.target import attach
     from weirline.local import control
-    from weirline.local.demo import run as run_demo
-    from weirline.report import terminal
+    from weirline.quotes import report
+    from weirline.quotes.demo import run as run_demo
+    from weirline.quotes.report import terminal
 
     root = config.find_root()
     if (quotes := config.load(root).quotes) is None:

@@ -111,6 +111,7 @@ def _doctor(env: str) -> Iterator["Check"]:
     from weirline import config
     from weirline.cli.target import aim
     from weirline.operate import doctor
+    from weirline.quotes import checks as quotes
 
     root = config.find_root()
     project = config.load(root)
@@ -128,6 +129,7 @@ def _doctor(env: str) -> Iterator["Check"]:
             reachable |= check.ok and check.check == doctor.PLACE
             yield check
     yield from doctor.of_files(root, project, env)
+    yield from quotes.doctor(project, env, reachable)
     yield from doctor.of_secrets(project, env, reachable)
 
 
@@ -146,11 +148,16 @@ def _status(env: str) -> Iterator["Check"]:
     from weirline.deployment import Deployment
     from weirline.operate import status
     from weirline.operate.checks import attempt
+    from weirline.quotes import checks as quotes
 
     project = config.load(config.find_root())
     project.environment(env)
     found = attempt("stack", lambda: attach(env).deployment.env)
-    yield from status.checks(project, Deployment.current()) if found.ok else [found]
+    if not found.ok:
+        yield found
+        return
+    deployment = Deployment.current()
+    yield from status.checks(project, deployment, quotes.status(project, deployment))
 
 
 def _report(checks: Iterable["Check"], as_json: bool) -> None:

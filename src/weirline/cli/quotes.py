@@ -1,4 +1,4 @@
-"""load, backfill and coins."""
+"""load, backfill, coins and report."""
 
 import contextlib
 import sys
@@ -23,14 +23,13 @@ if TYPE_CHECKING:
 @json_option
 def load(files: tuple[Path, ...], rebuild: bool, env: str, as_json: bool) -> None:
     """Land and load saved CoinMarketCap responses."""
-    from weirline.operate import quotes
-    from weirline.quotes import saved
+    from weirline.quotes import commands, saved
 
     if not files and not rebuild:
         raise click.UsageError("Name the files to load, or give --rebuild.")
     checked = saved.check(files)
     _attach(env)
-    added = quotes.load(checked, rebuild=rebuild)
+    added = commands.load(checked, rebuild=rebuild)
     origin = "the landing" if rebuild else f"{len(files):,} file(s)"
     emit({"files": len(files), "rows_added": added}, as_json, f"{added:,} new rows from {origin}.")
 
@@ -44,9 +43,9 @@ def load(files: tuple[Path, ...], rebuild: bool, env: str, as_json: bool) -> Non
 @json_option
 def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: bool) -> None:
     """Fetch missing history, within the credit budget."""
-    from weirline.operate import quotes
+    from weirline.quotes import commands
     from weirline.quotes.gaps import Span
-    from weirline.quotes.table import utc_now
+    from weirline.sources.schedule import utc_now
 
     def confirm(price: int) -> bool:
         if dry_run:
@@ -57,7 +56,7 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
     span = Span(_moment("--from", start), _moment("--to", end, after=timedelta(days=1)))
     if span.start >= min(span.end, utc_now()):
         raise BadInput(f"--from {start} must be in the past, and before --to {end}.")
-    done = quotes.backfill(_attach(env), span, confirm)
+    done = commands.backfill(_attach(env), span, confirm)
     text = f"{done.rows_added:,} new rows for {done.credits:,} credits."
     emit({"rows_added": done.rows_added, "credits": done.credits}, as_json, text)
 
@@ -69,7 +68,8 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
 def coins(text: str, env: str, as_json: bool) -> None:
     """Look up coin ids by symbol or name."""
     from weirline import config
-    from weirline.local import market, state
+    from weirline.local import state
+    from weirline.quotes import market
     from weirline.quotes.client import HOST, Client
     from weirline.quotes.coins import search
 
@@ -123,3 +123,31 @@ def _moment(option: str, text: str, after: timedelta = timedelta()) -> datetime:
         f"{option} {text!r} is not a date such as 2026-12-01 or a time such as 2026-12-01T06:00, "
         f"in the years {YEARS[0]} to {YEARS[-1]}."
     )
+
+
+@click.command()
+@click.option(
+    "--coin",
+    "coins",
+    type=int,
+    multiple=True,
+    metavar="ID",
+    help="Chart this coin, in place of the largest. May be repeated.",
+)
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    help="The file to write.  [default: report.html in the project]",
+)
+@env_option
+@json_option
+def report(coins: tuple[int, ...], output: Path | None, env: str, as_json: bool) -> None:
+    """Write one self-contained HTML page of prices, candles, gaps and credits."""
+    from weirline.cli.target import attach
+    from weirline.progress import say
+    from weirline.quotes.report import write
+
+    root = attach(env).root
+    say("Reading the warehouse")
+    path = write(output or root / "report.html", coins)
+    emit({"path": str(path)}, as_json, str(path))

@@ -85,7 +85,7 @@ class Quotes(Table):
 
     @property
     def feed(self) -> Feed:
-        return Feed("quotes", self.schedule, "QuoteAge")
+        return Feed("quotes", "bitcoin-price", self.schedule, "QuoteAge")
 
     @property
     def marts_cron(self) -> str | None:

@@ -52,6 +52,7 @@ class Feed:
     """Data that arrives on a schedule, as the alarms and the cost estimate see it."""
 
     name: str
+    dag: str
     schedule: str
     # Each run publishes the age of its newest data, in seconds.
     metric: str
@@ -102,4 +103,4 @@ class Source(SourceOverrides):
 
     def feed(self, name: str) -> Feed:
         within = span(self.fresh_within) if self.fresh_within else None
-        return Feed(name, self.schedule, "SourceAge", (("Source", name),), within)
+        return Feed(name, f"load-{name}", self.schedule, "SourceAge", (("Source", name),), within)

@@ -15,11 +15,12 @@ import psutil
 
 from weirline import config, venvs
 from weirline.errors import BadInput, WeirlineError
-from weirline.local import deploy, market, processes, state, tools, unprivileged
+from weirline.local import deploy, processes, state, tools, unprivileged
 from weirline.local.cloud import Cloud
 from weirline.local.mwaa import airflow, image, metadata
 from weirline.local.mwaa.mirror import Mirror
 from weirline.progress import say
+from weirline.quotes import market
 from weirline.releases.mwaa_files import dbt_requirements
 
 PAUSE = 0.5

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from weirline.config import Environment, Quotes
 from weirline.operate import prices
-from weirline.quotes import schedule
+from weirline.sources import schedule
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -20,7 +20,7 @@ MARTS_SECONDS = 120
 DAILY_SECONDS = 90
 DBT_SECONDS = 300  # a project with no [quotes], once a day
 # The starter's other DAGs: quote-repair, example-daily-average and dbt-docs.
-DAILY = (schedule.REPAIR, "0 0 * * *", "2 0 * * *")
+DAILY = ("0 3 * * *", "0 0 * * *", "2 0 * * *")
 LEAST_BILLED_SECONDS = 60
 # Volumes that no setting fixes.
 NAT_GB, LOGS_GB, DATABASE_GB, STORED_GB = 10, 4, 5, 10

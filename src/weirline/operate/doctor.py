@@ -3,20 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from weirline.config import Config, Environment, Quotes
+from weirline.config import Config, Environment
 from weirline.errors import WeirlineError
 from weirline.operate import account, network, secret
 from weirline.operate.checks import Check, attempt
-from weirline.quotes import credits
-from weirline.quotes.account import stored_key
-from weirline.quotes.client import Client
 from weirline.releases import bundle, mwaa_files
 
 PLACE = "account and region"
-KEYLESS = (
-    "No key is stored, so quotes come from the keyless API, which is meant for trials and has "
-    "no history. `weirline secret API_KEY --env {env}` stores one."
-)
 
 
 def of_account(root: Path, settings: Environment, env: str) -> Iterator[Check]:
@@ -60,29 +53,9 @@ def of_files(root: Path, config: Config, env: str) -> Iterator[Check]:
 
 
 def of_secrets(config: Config, env: str, readable: bool) -> Iterator[Check]:
-    """The API key, its credits and the webhook. Unless `readable`, the free plan's credits only."""
     prefix = config.secrets_prefix(env)
-    if quotes := config.quotes:
-        limits = [credits.FREE_PLAN]
-        if readable:
-            yield attempt("API key", lambda: _key(quotes, prefix, env, limits))
-        budget = credits.budget(quotes, limits[-1])
-        assumed = " That is the free plan: a stored key gives yours." if len(limits) == 1 else ""
-        yield Check("credit budget", budget.fits, budget.detail + assumed)
     if readable and config.environment(env).alerts.slack:
         yield attempt("Slack webhook", lambda: _webhook(prefix, env))
-
-
-def _key(quotes: Quotes, prefix: str, env: str, limits: list[int]) -> str:
-    client = Client.of(quotes, stored_key(prefix))
-    if not client.key:
-        return KEYLESS.format(env=env)
-    usage = client.usage()
-    limits.append(usage.limit)
-    left = f"{usage.left:,} of {usage.limit:,} credits are left until {usage.resets_at:%F}."
-    if usage.left <= 0:
-        raise WeirlineError(f"{left} Wait for that date, or store the key of a larger plan.")
-    return f"It works. {left}"
 
 
 def _webhook(prefix: str, env: str) -> str:

@@ -1,29 +1,26 @@
-"""Prove that a deployed environment works, from MWAA's state down to the newest quote."""
+"""Prove that a deployed environment works, from MWAA's state down to its sources."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import boto3
 
 from weirline.aws import s3
-from weirline.config import LOCAL, Config, Quotes
+from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.operate import dags, mwaa_state, rest, secret
+from weirline.operate import dags, mwaa_state, rest
 from weirline.operate.checks import Check, attempt, refuse
-from weirline.operate.doctor import KEYLESS
-from weirline.quotes import schedule
 from weirline.releases import layout, pointer
-from weirline.warehouse import data_api
-
-PIPELINE = "bitcoin-price"
-# Beyond two missed runs, for the API's own delay and the time that a run takes.
-LEEWAY = timedelta(minutes=5)
 
 
-def checks(config: Config, deployment: Deployment) -> Iterator[Check]:
+def checks(
+    config: Config, deployment: Deployment, sources: Iterable[Check] = ()
+) -> Iterator[Check]:
+    """`sources` are the checks that a source brings of its own."""
     env, stack = deployment.env, config.stack_name(deployment.env)
     flag = "" if env == LOCAL else f" --env {env}"
+    scheduled = [feed.dag for feed in config.feeds(env)]
     yield attempt("stack", lambda: _stack(stack))
     yield from _of_mwaa(deployment.airflow_name)
     # A web server that is down takes long to say so, so it is asked only once.
@@ -31,11 +28,9 @@ def checks(config: Config, deployment: Deployment) -> Iterator[Check]:
     if server.ok:
         yield attempt("heartbeats", lambda: _health(env))
         yield attempt("import errors", _import_errors)
-        yield attempt("last run", lambda: _last_runs(flag))
+        yield attempt("last run", lambda: _last_runs(flag, scheduled))
     yield attempt("live release", lambda: _release(deployment.bucket, flag))
-    if quotes := config.quotes:
-        yield attempt("newest quote", lambda: _newest_quote(quotes, deployment, flag))
-        yield attempt("API key", lambda: _key(deployment))
+    yield from sources
     # The laptop sends neither MWAA's metrics nor email.
     if env != LOCAL and (topic := deployment.alert_topic_arn):
         yield attempt("alarms", lambda: mwaa_state.alarms(topic))
@@ -93,7 +88,7 @@ def _import_errors() -> str:
     return "None."
 
 
-def _last_runs(flag: str) -> str:
+def _last_runs(flag: str, scheduled: Iterable[str]) -> str:
     """How each DAG's last finished run ended."""
     known = dags.listed()
     paused = [dag["dag_id"] for dag in known if dag["is_paused"]]
@@ -102,8 +97,11 @@ def _last_runs(flag: str) -> str:
         "runs it again and shows why."
         for dag in rest.pages("/dags", "dags", last_dag_run_state="failed")
     ]
-    if PIPELINE in paused:
-        problems.append(f"{PIPELINE} is paused. Run `weirline run {PIPELINE} --unpause{flag}`.")
+    problems += [
+        f"{dag} is paused. Run `weirline run {dag} --unpause{flag}`."
+        for dag in scheduled
+        if dag in paused
+    ]
     newest = {"order_by": "-end_date", "limit": 1}
     last = [
         run
@@ -122,7 +120,7 @@ def _last_runs(flag: str) -> str:
     refuse(problems)
     outcome = "succeeded" if run["state"] == "success" else "(since removed) failed"
     note = f" Paused: {', '.join(paused)}." if paused else ""
-    return f"{run['dag_id']} {outcome} {_ago(datetime.fromisoformat(run['end_date']))}.{note}"
+    return f"{run['dag_id']} {outcome} {ago(datetime.fromisoformat(run['end_date']))}.{note}"
 
 
 def _release(bucket: str, flag: str) -> str:
@@ -133,37 +131,15 @@ def _release(bucket: str, flag: str) -> str:
             f"Release {live.release} is missing from the bucket. Run `weirline rollback{flag}`, "
             f"then `weirline sync{flag}`."
         )
-    when = _ago(datetime.fromisoformat(live.at))
+    when = ago(datetime.fromisoformat(live.at))
     return f"{live.release}, with {live.models} models, by a {live.by} {when}."
 
 
-def _newest_quote(quotes: Quotes, deployment: Deployment, flag: str) -> str:
-    fix = f"`weirline run {PIPELINE}{flag}` fetches one, or shows why it cannot."
-    try:
-        (row,) = data_api.query(
-            deployment.warehouse, "select max(last_updated) as t from dbt.quote"
-        )
-    except WeirlineError as error:
-        raise WeirlineError(f"{str(error).rstrip('.')}. {fix}") from None
-    if row["t"] is None:
-        raise WeirlineError(f"dbt.quote is empty. {fix}")
-    newest = datetime.fromisoformat(row["t"]).replace(tzinfo=UTC)
-    allowed = 2 * schedule.step(quotes.schedule) + (quotes.load_interval or timedelta()) + LEEWAY
-    if datetime.now(UTC) - newest > allowed:
-        raise WeirlineError(f"From {_ago(newest)}, and the schedule allows {_span(allowed)}. {fix}")
-    return f"From {_ago(newest)}, in dbt.quote."
+def ago(moment: datetime) -> str:
+    return f"{span(datetime.now(UTC) - moment)} ago"
 
 
-def _key(deployment: Deployment) -> str:
-    stored = secret.exists(secret.location(deployment.secrets_prefix, secret.API_KEY))
-    return "It is stored." if stored else KEYLESS.format(env=deployment.env)
-
-
-def _ago(moment: datetime) -> str:
-    return f"{_span(datetime.now(UTC) - moment)} ago"
-
-
-def _span(length: timedelta) -> str:
+def span(length: timedelta) -> str:
     seconds = max(0, length.total_seconds())
     for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
         if seconds >= 2 * size:

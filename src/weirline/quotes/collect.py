@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.progress import say
-from weirline.quotes import schedule
 from weirline.quotes.client import IDS_PER_CALL, Client, Refused
-from weirline.quotes.landing import LIVE, Landing, date_of, live_key, run_prefix
+from weirline.quotes.lanes import LIVE, live_key, run_prefix
 from weirline.quotes.parse import Parsed, parse
 from weirline.quotes.response import BadResponse, Response, read
-from weirline.quotes.table import utc_now
+from weirline.sources import schedule
+from weirline.sources.landing import Landing, date_of
+from weirline.sources.schedule import utc_now
 
 STALE = timedelta(hours=1)
 
@@ -56,7 +57,7 @@ def due(run: Run, quotes: Quotes, landing: Landing, own: set[str]) -> list[str]:
     pending = set(landing.pending(LIVE))
     # If its own are no longer pending, an earlier try loaded them, and dbt has yet to follow.
     if quotes.load_interval and run.scheduled and own <= pending:
-        wake = schedule.ceiling(date_of(min(pending)), quotes.load_interval)
+        wake = schedule.load_due(date_of(min(pending)), quotes.load_interval)
         if run.at < wake:
             say(f"By load_every, the warehouse sleeps until {wake:%H:%M} UTC.")
             return []

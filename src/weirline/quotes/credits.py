@@ -7,8 +7,8 @@ from typing import Self
 
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
-from weirline.quotes import schedule
 from weirline.quotes.response import Response
+from weirline.sources.schedule import ceiling, runs
 
 FREE_PLAN = 15_000
 POINTS_PER_CREDIT = 100
@@ -88,7 +88,7 @@ def price(points: int) -> int:
 
 def budget(quotes: Quotes, monthly_limit: int = FREE_PLAN) -> Budget:
     def needs(cron: str) -> int:
-        return schedule.runs(cron, *_MONTH) * price(len(quotes.coins))
+        return runs(cron, *_MONTH) * price(len(quotes.coins))
 
     needed = needs(quotes.schedule)
     fitting = (cron for cron in _SCHEDULES if needs(cron) <= monthly_limit)
@@ -99,10 +99,10 @@ def spare(quotes: Quotes, usage: Usage, now: datetime) -> int:
     """The credits that live collection will not need before the plan resets."""
 
     def beyond_live(left: int, until: datetime) -> int:
-        live = schedule.runs(quotes.schedule, now, until) * price(len(quotes.coins))
+        live = runs(quotes.schedule, now, until) * price(len(quotes.coins))
         return max(0, left - math.ceil(live * RESERVE))
 
     month = beyond_live(usage.left, usage.resets_at)
     if usage.left_today is None:
         return month
-    return min(month, beyond_live(usage.left_today, schedule.ceiling(now, timedelta(days=1))))
+    return min(month, beyond_live(usage.left_today, ceiling(now, timedelta(days=1))))

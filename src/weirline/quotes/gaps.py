@@ -1,5 +1,6 @@
 """Holes in the coins' series, and the cheapest calls to the history endpoint that fill them."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from weirline.config import Quotes
 from weirline.quotes import credits, schedule
 from weirline.quotes.client import POINTS_PER_CALL
 from weirline.quotes.table import NAME, SCHEMA, TABLE
+from weirline.sources.schedule import ceiling, longest_wait, times
 
 # Live quotes drift by a minute or two, so fixed slots would show holes that are not there.
 GAP = 1.5
@@ -57,13 +59,13 @@ class Call:
 
 
 def find(query: Query, quotes: Quotes, span: Span, *, extend: bool) -> Holes:
-    """Where neighbouring quotes are too far apart for the schedule.
+    """Where neighbouring quotes are too far apart, and a run was due between them.
 
     With `extend`, all of `span` should be covered. Without, a series starts at its first quote,
     and a coin that has no quote in the span is taken to be dead.
     """
     step, grid = schedule.step(quotes.schedule), _grid(quotes)
-    start, end = schedule.ceiling(span.start, grid), schedule.ceiling(span.end, grid)
+    start, end = ceiling(span.start, grid), ceiling(span.end, grid)
     mine = f"from {TABLE} where currency = '{quotes.currency}'"  # the config allows A-Z and 0-9
     exists = query(
         "select 1 as one from information_schema.tables "
@@ -82,17 +84,23 @@ def find(query: Query, quotes: Quotes, span: Span, *, extend: bool) -> Holes:
     between: Holes = defaultdict(list)
     first, last = {}, {}
     for row in query(edges) if exists else []:
-        coin, at = int(row["coin_id"]), _moment(row["last_updated"])
+        coin, at = int(row["coin_id"]), _datetime(row["last_updated"])
         if row["earlier"] is None:
             first[coin] = at
         else:
-            between[coin].append(Span(_moment(row["earlier"]), at))
+            between[coin].append(Span(_datetime(row["earlier"]), at))
         if row["later"] is None:
             last[coin] = at
     begun = set(quotes.coins) if extend else set()
     if not extend and any(at > start + step for at in first.values()):
         older = query(f"select distinct coin_id {mine} and last_updated < '{start}'")
         begun = {int(row["coin_id"]) for row in older} & first.keys()
+    due = times(quotes.schedule, start - step, end + step)
+    rests = [
+        Span(ceiling(a + step / 2, grid), ceiling(b, grid))
+        for a, b in pairwise([start - 2 * step, *due, end + step])
+        if b - a > step * GAP and longest_wait(quotes.schedule) > step * GAP
+    ]
     holes: Holes = {}
     for coin in quotes.coins:
         if coin in begun:
@@ -100,11 +108,17 @@ def find(query: Query, quotes: Quotes, span: Span, *, extend: bool) -> Holes:
         if coin in last:
             between[coin].append(Span(last[coin], end + step))
         wide = (gap for gap in sorted(between[coin]) if gap.end - gap.start > step * GAP)
+        if rests:
+            wide = (gap for gap in wide if _any_between(due, gap, step / 2))
         holes[coin] = [
-            Span(*(schedule.ceiling(at, grid) for at in (after + CLEARANCE, before - CLEARANCE)))
+            Span(*(ceiling(at, grid) for at in (after + CLEARANCE, before - CLEARANCE)))
             for after, before in wide
         ]
-    return clip(holes, Span(start, end))
+    return clip(without(holes, dict.fromkeys(holes, rests)), Span(start, end))
+
+
+def _any_between(due: list[datetime], gap: Span, drift: timedelta) -> bool:
+    return bisect_left(due, gap.start + drift) < bisect_left(due, gap.end - drift)
 
 
 def clip(holes: Holes, span: Span) -> Holes:
@@ -181,6 +195,6 @@ def _grid(quotes: Quotes) -> timedelta:
     return schedule.INTERVALS[schedule.interval(quotes.schedule)]
 
 
-def _moment(value: object) -> datetime:
+def _datetime(value: object) -> datetime:
     """The driver gives a datetime, and the Data API its text."""
     return datetime.fromisoformat(str(value))

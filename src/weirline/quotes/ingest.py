@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from weirline.deployment import Warehouse
 from weirline.progress import say
 from weirline.quotes import loader, response
-from weirline.quotes.landing import LANES, Landing
+from weirline.quotes.lanes import LANES
 from weirline.quotes.parse import parse
 from weirline.quotes.response import BadResponse
 from weirline.quotes.table import TABLE, Quote
+from weirline.sources.landing import Landing
+from weirline.sources.outcome import loading
 from weirline.warehouse.connect import connect, retry_conflicts
 
 # This bounds memory. A response is never split between transactions.
@@ -21,15 +23,17 @@ def load_landed(landing: Landing, warehouse: Warehouse, keys: Sequence[str]) -> 
     """Load these responses and return the rows added. Loading one again adds nothing."""
     role = warehouse.copy_role_arn
     staging = loader.Staging(landing.bucket, role) if role else None
-    added = done = 0
-    with connect(warehouse) as connection:
+    done = 0
+    with loading(TABLE) as outcome, connect(warehouse) as connection:
         for some, quotes in _loads(landing, keys):
-            added += retry_conflicts(loader.load)(connection, quotes, staging)
+            added, replaced = retry_conflicts(loader.load)(connection, quotes, staging)
+            outcome.rows_added += added
+            outcome.rows_replaced += replaced
             landing.settle(some)
             done += len(some)
-            say(f"Loaded {done:,} of {len(keys):,} responses: {added:,} new rows in {TABLE}.")
+            say(f"Loaded {done:,} of {len(keys):,} responses.")
             quotes.clear()
-    return added
+    return outcome.rows_added
 
 
 def rebuild(landing: Landing, warehouse: Warehouse) -> int:

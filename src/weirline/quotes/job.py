@@ -1,33 +1,28 @@
-"""The work of the quotes' tasks, as the warm process runs it. `request.ask` is the other end."""
+"""The work of the quotes' tasks, as the warm process runs it."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-import boto3
 import pyarrow as pa
-import redshift_connector
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.config import Quotes
 from weirline.deployment import Deployment
-from weirline.errors import BadInput, WeirlineError
+from weirline.errors import BadInput
 from weirline.progress import say
 from weirline.quotes import ingest
 from weirline.quotes.client import Client, Refused
 from weirline.quotes.collect import Run, collect, due
-from weirline.quotes.landing import LANES, Landing
+from weirline.quotes.lanes import LANES
 from weirline.quotes.repair import Repair
-from weirline.quotes.request import ANSWER
-from weirline.quotes.table import utc_now
-from weirline.warehouse.connect import connect, message
-from weirline.warm import aws
-
-METRIC_NAMESPACE = "Weirline"
-METRIC = "QuoteAge"
+from weirline.sources import freshness
+from weirline.sources.landing import Landing
+from weirline.sources.outcome import explained
+from weirline.sources.schedule import utc_now
+from weirline.warehouse.connect import connect
+from weirline.warm import aws, calls
 
 Json = dict[str, Any]
 
@@ -38,36 +33,33 @@ def prepare() -> None:
     pa.table({"first use imports more of pandas": [1]}).to_pandas(use_threads=False)
 
 
-def handle(request: str) -> int:
-    arguments = json.loads(request)
-    actions: dict[str, Callable[..., Json]] = {"save": save, "load": load, "repair": repair}
-    action = actions[arguments.pop("action")]
-    answer: Json
+handle = calls.answer
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
     try:
-        answer = {"result": action(Deployment.current(), **arguments)}
-    except WeirlineError as error:
-        answer = {"error": str(error), "retry": not isinstance(error, BadInput | Refused)}
-    except (BotoCoreError, ClientError) as error:
-        answer = {"error": f"A call to AWS failed: {error}", "retry": True}
-    except redshift_connector.Error as error:
-        answer = {"error": f"The warehouse failed: {message(error)}", "retry": True}
-    say(ANSWER + json.dumps(answer))
-    return int("error" in answer)
+        with explained():
+            yield
+    except Refused as error:  # no retry can help
+        raise BadInput(str(error)) from None
 
 
-def save(
-    deployment: Deployment, quotes: Json, key: str | None, run_id: str, at: str, scheduled: bool
-) -> Json:
+@_errors()
+def save(quotes: Json, key: str | None, run_id: str, at: str, scheduled: bool) -> Json:
+    deployment = Deployment.current()
     settings, landing = Quotes.model_validate(quotes), Landing(deployment.bucket)
     run = Run(run_id, datetime.fromisoformat(at).astimezone(UTC).replace(tzinfo=None), scheduled)
     landed = collect(run, settings, _client(settings, key, landing), landing)
     keys = due(run, settings, landing, set(landed))
     added = ingest.load_landed(landing, deployment.warehouse, keys) if keys else 0
-    _publish_age(deployment, max(landed.values()))
+    freshness.publish(deployment.airflow_name, settings.feed, utc_now() - max(landed.values()))
     return {"loaded": bool(keys), "rows_added": added}
 
 
-def load(deployment: Deployment, rebuild: bool) -> Json:
+@_errors()
+def load(rebuild: bool) -> Json:
+    deployment = Deployment.current()
     landing = Landing(deployment.bucket)
     if rebuild:
         return {"rows_added": ingest.rebuild(landing, deployment.warehouse)}
@@ -76,7 +68,9 @@ def load(deployment: Deployment, rebuild: bool) -> Json:
     }
 
 
-def repair(deployment: Deployment, quotes: Json, key: str | None) -> Json:
+@_errors()
+def repair(quotes: Json, key: str | None) -> Json:
+    deployment = Deployment.current()
     settings, landing = Quotes.model_validate(quotes), Landing(deployment.bucket)
 
     def query(sql: str) -> list[Json]:
@@ -100,17 +94,3 @@ def _client(settings: Quotes, key: str | None, landing: Landing) -> Client:
         say(f"The body of a failed call is kept at {landing.set_aside(body)}.")
 
     return Client.of(settings, key, set_aside=set_aside)
-
-
-def _publish_age(deployment: Deployment, newest: datetime) -> None:
-    """Feed the alarm on stale quotes. The work is done, so a failure here only warns."""
-    age = max(0, (utc_now() - newest).total_seconds())
-    brief = Config(connect_timeout=5, read_timeout=5, retries={"total_max_attempts": 2})
-    dimension: Any = {"Name": "Environment", "Value": deployment.airflow_name}
-    try:
-        boto3.client("cloudwatch", config=brief).put_metric_data(
-            Namespace=METRIC_NAMESPACE,
-            MetricData=[{"MetricName": METRIC, "Dimensions": [dimension], "Value": age}],
-        )
-    except (BotoCoreError, ClientError) as error:
-        say(f"The metric {METRIC} was not published, so its alarm may fire: {error}")

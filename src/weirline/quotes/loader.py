@@ -19,7 +19,8 @@ import pyarrow.csv
 from redshift_connector import Connection, DatabaseError, Error
 
 from weirline.errors import BadInput
-from weirline.quotes.table import COLUMNS, DDL, NAME, SCHEMA, TABLE, Key, Quote, utc_now
+from weirline.quotes.table import COLUMNS, DDL, NAME, SCHEMA, TABLE, Key, Quote
+from weirline.sources.schedule import utc_now
 
 # The driver takes 32,767 bound values a statement.
 ROWS_PER_INSERT = 32_767 // len(COLUMNS)
@@ -46,8 +47,10 @@ class Staging:
     role_arn: str
 
 
-def load(connection: Connection, quotes: Iterable[Quote], staging: Staging | None = None) -> int:
-    """Commit the quotes that the table lacks, and return their number.
+def load(
+    connection: Connection, quotes: Iterable[Quote], staging: Staging | None = None
+) -> tuple[int, int]:
+    """Commit the quotes that the table lacks, and return the rows added and replaced.
 
     The table is made if it is missing. The first quote seen for a key stays, except that a live
     one replaces a historical one, under a new load_id.
@@ -69,7 +72,7 @@ def load(connection: Connection, quotes: Iterable[Quote], staging: Staging | Non
         _delete(cursor, replaced)
         if batch:
             _append(connection, _rows(list(batch.values()), _next_load_id(cursor)), staging)
-    return len(batch) - len(set(replaced))
+    return len(batch) - len(set(replaced)), len(set(replaced))
 
 
 @contextlib.contextmanager
@@ -135,14 +138,14 @@ def _stored(cursor: Any, keys: Iterable[Key]) -> list[tuple[Key, bool]]:
     years-old price, so each cluster of times gets a range of its own.
     """
     coins_at: dict[datetime, set[int]] = {}
-    for coin, _, moment in keys:
-        coins_at.setdefault(moment, set()).add(coin)
+    for coin, _, at in keys:
+        coins_at.setdefault(at, set()).add(coin)
     clusters: list[list[datetime]] = []
-    for moment in sorted(coins_at):
-        if clusters and moment - clusters[-1][-1] <= NEAR:
-            clusters[-1].append(moment)
+    for at in sorted(coins_at):
+        if clusters and at - clusters[-1][-1] <= NEAR:
+            clusters[-1].append(at)
         else:
-            clusters.append([moment])
+            clusters.append([at])
     conditions = []
     for cluster in clusters:
         coins = ",".join(f"{coin:d}" for coin in set().union(*(coins_at[at] for at in cluster)))

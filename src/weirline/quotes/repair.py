@@ -20,8 +20,10 @@ from weirline.quotes import credits, gaps, schedule
 from weirline.quotes.client import STORE_KEY, Client, Refused
 from weirline.quotes.collect import checked
 from weirline.quotes.gaps import Call, Holes, Span
-from weirline.quotes.landing import HISTORY, LANES, LIVE, SAVED, Landing, date_of, digest
+from weirline.quotes.lanes import HISTORY, LANES, LIVE, SAVED
 from weirline.quotes.turn import turn
+from weirline.sources.landing import Landing, date_of, digest
+from weirline.sources.schedule import ceiling
 
 # Every plan reaches one calendar month back, which can be as short as 28 days.
 LOOKBACK = timedelta(days=27)
@@ -171,13 +173,13 @@ class Repair:
 
     def _spend(self, calls: list[Call], outcome: Outcome, check_turn: Callable[[], None]) -> None:
         say(f"Spending up to {outcome.predicted:,} credits in {len(calls):,} call(s).")
-        ceiling = look_again = 0
+        most = look_again = 0
         for number, call in enumerate(calls, 1):
             # Another program with this key may be spending too.
             if outcome.credits >= look_again:
                 spare = credits.spare(self.quotes, self.client.usage(), self.now)
-                ceiling, look_again = outcome.credits + spare, outcome.credits + RECOUNT_AFTER
-            if outcome.credits + call.price > ceiling:
+                most, look_again = outcome.credits + spare, outcome.credits + RECOUNT_AFTER
+            if outcome.credits + call.price > most:
                 outcome.unaffordable += call.points
                 continue
             check_turn()
@@ -204,7 +206,7 @@ class Repair:
         except Refused as refusal:
             if reach := _REACH.search(str(refusal)):
                 oldest = self.now - relativedelta(months=int(reach[1])) + timedelta(days=1)
-                oldest = schedule.ceiling(oldest, schedule.INTERVALS[interval])
+                oldest = ceiling(oldest, schedule.INTERVALS[interval])
                 say(f"The plan's history reaches back to {oldest:%Y-%m-%d %H:%M} UTC.")
                 return gaps.clip(wanted, Span(oldest, self.now))
         return wanted

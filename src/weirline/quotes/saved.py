@@ -6,9 +6,10 @@ from pathlib import Path
 from weirline.errors import BadInput
 from weirline.quotes import response
 from weirline.quotes.collect import name_skipped
-from weirline.quotes.landing import SAVED, Landing, dated, digest
+from weirline.quotes.lanes import SAVED
 from weirline.quotes.parse import parse
 from weirline.quotes.response import BadResponse
+from weirline.sources.landing import Landing, dated, digest
 
 
 def check(paths: Sequence[Path]) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 """The table public.quote, and one row of it."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 SCHEMA = "public"
@@ -83,8 +83,3 @@ DDL = (
     + ",\n".join(f'  "{name}" {kind}{_RULES.get(name, "")}' for name, kind in COLUMNS.items())
     + "\n) compound sortkey (last_updated, load_id)"
 )
-
-
-def utc_now() -> datetime:
-    """The present as the table holds times: naive, in UTC."""
-    return datetime.now(UTC).replace(tzinfo=None)

@@ -44,7 +44,7 @@ def alarms(config: Config, env: str) -> Iterator[Alarm]:
 
 def quiet_seconds(cron: str) -> int | None:
     """How long without a run means trouble. None if no alarm can look so far back."""
-    longest = max(300, int(schedule.waits(cron)[-1].total_seconds()))
+    longest = max(300, int(schedule.longest_wait(cron).total_seconds()))
     if longest <= _HOUR // 3:
         return 3 * longest
     # CloudWatch looks back for more than a day only in whole hours.

@@ -1,5 +1,6 @@
 """What a cron schedule and a loading interval mean. All times are naive, in UTC."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -24,12 +25,20 @@ def runs(cron: str, start: datetime, end: datetime) -> int:
     return len(times(cron, start, end))
 
 
+def longest_wait(cron: str) -> timedelta:
+    return max(_waits(cron))
+
+
+def usual_wait(cron: str) -> timedelta:
+    """The commonest wait between two runs, so that nights and weekends off do not count."""
+    return _waits(cron).most_common(1)[0][0]
+
+
 @cache
-def waits(cron: str) -> list[timedelta]:
-    """The waits between one run and the next, shortest first, over a year or more of its days."""
-    offsets, days = _offsets(cron), list(islice(_days(cron, _SAMPLE_START), 400))
-    overnight = {b - a + offsets[0] - offsets[-1] for a, b in pairwise(days)}
-    return sorted(overnight | {later - earlier for earlier, later in pairwise(offsets)})
+def _waits(cron: str) -> Counter[timedelta]:
+    offsets, days = _offsets(cron), list(islice(_days(cron, _SAMPLE_START), 60))
+    by_day = [later - earlier for earlier, later in pairwise(offsets)] * len(days)
+    return Counter(by_day + [b - a + offsets[0] - offsets[-1] for a, b in pairwise(days)])
 
 
 def ceiling(at: datetime, length: timedelta) -> datetime:

@@ -7,11 +7,11 @@ import boto3
 import pytest
 
 from tests.dbt_project.project import quote
-from weirline import report
 from weirline.errors import BadInput
-from weirline.local.market import Market
-from weirline.quotes.table import utc_now
-from weirline.report import terminal
+from weirline.quotes import report
+from weirline.quotes.market import Market
+from weirline.quotes.report import terminal
+from weirline.sources.schedule import utc_now
 
 MARKUP = """<b>比特币</b><script>document.title='x'</script> {{ 7*7 }} %s "' """ + "W" * 120
 PHONE = {"width": 360, "height": 740}

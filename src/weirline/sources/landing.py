@@ -1,9 +1,7 @@
-"""The landing: every response in S3 as it was received, and a note of those not yet loaded.
+"""The landing: all that arrived, in S3 as it was received, and a note of what is not yet loaded.
 
-    landing/live/DAY/TIME-RUN-COINS.json       what a run of the pipeline fetched
-    landing/saved/DAY/TIME-CONTENT.json        what `weirline load` was given
-    landing/history/LAST-FIRST-REQUEST.json    what repairs and backfills bought
-    landing/pending/…                          an empty marker for each, until it is loaded
+    landing/LANE/…                             a source's own: see log.py, and quotes/lanes.py
+    landing/pending/LANE/…                     an empty marker for each, until it is loaded
     landing/rejected/DAY/TIME-RANDOM.txt       bodies that could not be used; never read again
 
 Keys here leave out `landing/`.
@@ -11,27 +9,26 @@ Keys here leave out `landing/`.
 
 import hashlib
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import IO
 
-import boto3
+from boto3.s3.transfer import TransferConfig
 
+from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.quotes.table import utc_now
-
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
+from weirline.sources.schedule import utc_now
 
 ROOT = "landing/"
 PENDING = "pending/"
-LIVE, SAVED, HISTORY = LANES = ("live/", "saved/", "history/")
 DELETES_PER_CALL = 1_000
 ARRIVES_WITHIN = timedelta(minutes=10)  # of its marker
+_TRANSFER = TransferConfig(use_threads=False)  # holds one part at a time
 _DATED = "%Y-%m-%d/%H%M%S"
 _DATED_KEY = re.compile(r"\w+/\d{4}-\d\d-\d\d/\d{6}-")  # people put files in buckets too
 
@@ -41,36 +38,23 @@ def digest(value: object) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def dated(lane: str, moment: datetime) -> str:
-    return f"{lane}{moment:{_DATED}}"
+def dated(lane: str, at: datetime) -> str:
+    return f"{lane}{at:{_DATED}}"
 
 
 def date_of(key: str) -> datetime:
-    """The time in a live or saved response's key."""
+    """The time in a key that `dated` began."""
     return datetime.strptime(key.partition("/")[2][: len("2000-01-01/000000")], _DATED)
-
-
-def run_prefix(moment: datetime, run_id: str) -> str:
-    return f"{dated(LIVE, moment)}-{digest(run_id)}-"
-
-
-def live_key(moment: datetime, run_id: str, request: object) -> str:
-    """The same on each try of a run, which is how a retry finds what it has paid for."""
-    return f"{run_prefix(moment, run_id)}{digest(request)}.json"
 
 
 @dataclass(frozen=True)
 class Landing:
     bucket: str
 
-    @cached_property
-    def _s3(self) -> "S3Client":
-        return boto3.client("s3")
-
     def land(self, key: str, body: bytes, **notes: str) -> None:
         """The marker goes first, so that no kill can leave a response that nothing will load."""
         self.mark([key])
-        self._s3.put_object(
+        s3.client().put_object(
             Bucket=self.bucket,
             Key=ROOT + key,
             Body=body,
@@ -80,26 +64,42 @@ class Landing:
 
     def set_aside(self, body: bytes) -> str:
         key = f"{ROOT}{dated('rejected/', utc_now())}-{uuid.uuid4().hex[:16]}.txt"
-        self._s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+        s3.client().put_object(Bucket=self.bucket, Key=key, Body=body)
         return f"s3://{self.bucket}/{key}"
 
     def read(self, key: str) -> bytes | None:
-        try:
-            return self._s3.get_object(Bucket=self.bucket, Key=ROOT + key)["Body"].read()
-        except self._s3.exceptions.NoSuchKey:
-            return None
+        found = s3.get(self.bucket, ROOT + key)
+        return found[0] if found else None
+
+    def upload(self, key: str, file: IO[bytes]) -> None:
+        """Keep a file of any size. It has no marker: a table's log says whether it is loaded."""
+        s3.client().upload_fileobj(file, self.bucket, ROOT + key, Config=_TRANSFER)
+
+    def download(self, key: str, path: Path) -> None:
+        with path.open("wb") as file:
+            body = s3.client().get_object(Bucket=self.bucket, Key=ROOT + key)["Body"]
+            shutil.copyfileobj(body, file, 2**20)
+
+    def write(self, key: str, body: bytes) -> None:
+        s3.put(self.bucket, ROOT + key, body)
+
+    def write_new(self, key: str, body: bytes) -> bool:
+        """False if another writer came first."""
+        return s3.put_if(self.bucket, ROOT + key, body, None)
 
     def between(self, lane: str, start: datetime, end: datetime) -> Iterator[str]:
-        """The keys of live or saved responses from these times."""
+        """The dated keys from these times."""
         keys = takewhile(lambda key: key < dated(lane, end), self.keys(lane, dated(lane, start)))
         return filter(_DATED_KEY.match, keys)
 
     def notes(self, key: str) -> dict[str, str]:
-        return self._s3.head_object(Bucket=self.bucket, Key=ROOT + key)["Metadata"]
+        return s3.client().head_object(Bucket=self.bucket, Key=ROOT + key)["Metadata"]
 
     def keys(self, prefix: str, after: str = "") -> Iterator[str]:
-        pages = self._s3.get_paginator("list_objects_v2").paginate(
-            Bucket=self.bucket, Prefix=ROOT + prefix, StartAfter=ROOT + (after or prefix)
+        pages = (
+            s3.client()
+            .get_paginator("list_objects_v2")
+            .paginate(Bucket=self.bucket, Prefix=ROOT + prefix, StartAfter=ROOT + (after or prefix))
         )
         for page in pages:
             yield from (one["Key"].removeprefix(ROOT) for one in page.get("Contents", []))
@@ -110,11 +110,11 @@ class Landing:
 
     def mark(self, keys: Iterable[str]) -> None:
         for key in keys:
-            self._s3.put_object(Bucket=self.bucket, Key=ROOT + PENDING + key, Body=b"")
+            s3.client().put_object(Bucket=self.bucket, Key=ROOT + PENDING + key, Body=b"")
 
     def is_expected(self, key: str) -> bool:
         """Whether this response was marked so lately that it may still be on its way."""
-        found = self._s3.list_objects_v2(Bucket=self.bucket, Prefix=ROOT + PENDING + key)
+        found = s3.client().list_objects_v2(Bucket=self.bucket, Prefix=ROOT + PENDING + key)
         lately = datetime.now(UTC) - ARRIVES_WITHIN
         return any(marker["LastModified"] > lately for marker in found.get("Contents", []))
 
@@ -122,7 +122,7 @@ class Landing:
         """Drop the markers of responses whose rows are committed."""
         for start in range(0, len(keys), DELETES_PER_CALL):
             some = keys[start : start + DELETES_PER_CALL]
-            reply = self._s3.delete_objects(
+            reply = s3.client().delete_objects(
                 Bucket=self.bucket,
                 Delete={"Objects": [{"Key": ROOT + PENDING + key} for key in some], "Quiet": True},
             )

@@ -18,8 +18,9 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from weirline.config import Quotes
-from weirline.quotes import client, credits, landing, schedule
-from weirline.quotes.table import utc_now
+from weirline.quotes import client, credits, lanes, schedule
+from weirline.sources import landing
+from weirline.sources.schedule import utc_now
 
 KEY = "key-of-the-simulated-market"
 LISTED = 5_000
@@ -135,7 +136,7 @@ def land_a_day(bucket: str, quotes: Quotes) -> None:
     """Land the past day of the first few coins, for the pipeline's next run to load."""
     end = int(time.time()) // 300 * 300
     day = history(list(quotes.coins[:DEMO_COINS]), quotes.currency, range(end - DAY, end, 300))
-    landing.Landing(bucket).land(landing.live_key(utc_now(), "demo", quotes.currency), body(day))
+    landing.Landing(bucket).land(lanes.live_key(utc_now(), "demo", quotes.currency), body(day))
 
 
 class Refusal(Exception):

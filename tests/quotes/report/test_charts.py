@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weirline.report import charts, figures, terminal
-from weirline.report.data import Candle, Series
+from weirline.quotes.report import charts, figures, terminal
+from weirline.quotes.report.data import Candle, Series
 
 START = datetime(2026, 3, 1)
 STEP = timedelta(minutes=5)

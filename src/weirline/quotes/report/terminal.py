@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from weirline.report import data, figures
-from weirline.report.data import Point, Series
+from weirline.quotes.report import data, figures
+from weirline.quotes.report.data import Point, Series
 
 WIDTH, HEIGHT = 60, 8
 BLOCKS = " ▁▂▃▄▅▆▇█"

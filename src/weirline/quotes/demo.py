@@ -2,9 +2,9 @@
 
 from weirline.config import Quotes
 from weirline.deployment import Deployment
-from weirline.local import market
 from weirline.operate import runs
 from weirline.progress import say
+from weirline.quotes import market
 from weirline.warehouse import data_api
 
 NEWEST = """

@@ -11,9 +11,9 @@ from weirline import config
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
 from weirline.quotes import account, schedule
-from weirline.quotes.table import utc_now
-from weirline.report import charts, data, figures
-from weirline.report.data import Series
+from weirline.quotes.report import charts, data, figures
+from weirline.quotes.report.data import Series
+from weirline.sources.schedule import utc_now
 
 CHARTED = 12
 MAX_CHARTED = 50

@@ -14,9 +14,10 @@ from weirline.operate import runs
 from weirline.quotes import account, saved
 from weirline.quotes.client import STORE_KEY, Client
 from weirline.quotes.gaps import Span
-from weirline.quotes.landing import LANES, Landing
+from weirline.quotes.lanes import LANES
 from weirline.quotes.repair import Outcome, Repair
-from weirline.quotes.table import utc_now
+from weirline.sources.landing import Landing
+from weirline.sources.schedule import utc_now
 from weirline.warehouse import data_api
 
 

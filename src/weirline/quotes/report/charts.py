@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 
-from weirline.report import figures
-from weirline.report.data import Candle, Point
+from weirline.quotes.report import figures
+from weirline.quotes.report.data import Candle, Point
 
 LEAST_CANDLES = 24  # a chart has room for this many, so that its first few are not drawn huge
 # A flat series is drawn in a band this wide, relative to its price.

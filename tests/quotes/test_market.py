@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from weirline.local.market import KEY, Market
 from weirline.quotes.client import Client, Refused
+from weirline.quotes.market import KEY, Market
 from weirline.quotes.parse import parse
 
 NOW = datetime(2026, 3, 1, 12)
