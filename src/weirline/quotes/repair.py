@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
+from weirline.aws.lease import Lease
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.progress import say
@@ -21,7 +22,6 @@ from weirline.quotes.client import STORE_KEY, Client, Refused
 from weirline.quotes.collect import checked
 from weirline.quotes.gaps import Call, Holes, Span
 from weirline.quotes.lanes import HISTORY, LANES, LIVE, SAVED
-from weirline.quotes.turn import turn
 from weirline.sources.landing import Landing, date_of, digest
 from weirline.sources.schedule import ceiling
 
@@ -152,13 +152,17 @@ class Repair:
         )
         if not calls or not self.confirm(outcome.predicted):
             return
-        with turn(self.landing.bucket) as check_turn:
+        # One buyer at a time, so that the second finds in the ledger what the first bought.
+        with Lease(self.landing.bucket, "locks/quotes.json", "a backfill or repair") as lease:
+            lease.take(
+                ["history"], on_wait=lambda *_: say("Waiting for another backfill or repair.")
+            )
             left = gaps.without(wanted, self._ledger(wanted)[1])
             if taken := gaps.points(wanted, self.quotes) - gaps.points(left, self.quotes):
                 say(f"Another backfill or repair has just bought {taken:,} of them.")
                 calls, _ = self._plan(left, outcome.predicted, outcome)
             if calls:
-                self._spend(calls, outcome, check_turn)
+                self._spend(calls, outcome, lease)
 
     def _plan(self, wanted: Holes, budget: int, outcome: Outcome) -> tuple[list[Call], int]:
         """The calls that `budget` can buy, and the price of all that are wanted."""
@@ -171,7 +175,7 @@ class Repair:
         outcome.unaffordable = gaps.points(gaps.without(wanted, _covered(calls)), self.quotes)
         return calls, full_price
 
-    def _spend(self, calls: list[Call], outcome: Outcome, check_turn: Callable[[], None]) -> None:
+    def _spend(self, calls: list[Call], outcome: Outcome, lease: Lease) -> None:
         say(f"Spending up to {outcome.predicted:,} credits in {len(calls):,} call(s).")
         most = look_again = 0
         for number, call in enumerate(calls, 1):
@@ -182,7 +186,7 @@ class Repair:
             if outcome.credits + call.price > most:
                 outcome.unaffordable += call.points
                 continue
-            check_turn()
+            lease.renew()
             try:
                 self._call(call, outcome)
             except Refused as refusal:
