@@ -12,7 +12,7 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
-from stacks.iam import Grant, role
+from weirline.cdk.iam import Grant, role
 from weirline import shipped
 
 HANDLERS = Path(__file__).resolve().parent.parent / "lambda"

@@ -6,11 +6,11 @@ from aws_cdk import RemovalPolicy, Token
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct, IDependable
 
-from stacks import redshift
-from stacks.functions import Functions, custom
-from stacks.iam import UNSCOPED, Grant, arn, objects, role, through, waive
-from stacks.network import Network
-from stacks.storage import Storage
+from weirline.cdk import redshift
+from weirline.cdk.functions import Functions, custom
+from weirline.cdk.iam import UNSCOPED, Grant, arn, objects, role, through, waive
+from weirline.cdk.network import Network
+from weirline.cdk.storage import Storage
 from weirline import config, deployment
 
 

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import boto3
-from cloudformation import Answer, Request
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 from weirline.releases import layout, publish
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import boto3
-from cloudformation import Answer, Request
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 
 def provide(request: Request) -> Answer:

@@ -8,9 +8,9 @@ from aws_cdk import Stack
 from aws_cdk import aws_mwaa as mwaa
 from constructs import Construct
 
-from stacks.functions import custom
-from stacks.network import Network
-from stacks.storage import IMAGE_PREFIX, Storage
+from weirline.cdk.functions import custom
+from weirline.cdk.network import Network
+from weirline.cdk.storage import IMAGE_PREFIX, Storage
 from weirline import config
 from weirline.deployment import Deployment
 from weirline.releases import mwaa_files

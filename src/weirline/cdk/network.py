@@ -3,7 +3,7 @@
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct, IDependable
 
-from stacks.functions import log_group
+from weirline.cdk.functions import log_group
 from weirline import config
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import boto3
-from cloudformation import Answer, Request
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 
 def provide(request: Request) -> Answer:

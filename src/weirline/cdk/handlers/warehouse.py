@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import boto3
-import snapshots
-from cloudformation import Answer, Request
+from weirline.cdk.handlers import snapshots
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 _STATEMENTS_PER_BATCH = 40
 

@@ -5,9 +5,9 @@ from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_ecs as ecs
 from constructs import Construct
 
-from stacks.functions import log_group
-from stacks.iam import UNSCOPED, Grant, arn, role, waive
-from stacks.network import Network
+from weirline.cdk.functions import log_group
+from weirline.cdk.iam import UNSCOPED, Grant, arn, role, waive
+from weirline.cdk.network import Network
 from weirline import deployment
 
 SERVICE = "ecs-tasks.amazonaws.com"

@@ -6,8 +6,8 @@ from aws_cdk import CustomResource
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from stacks.functions import custom
-from stacks.iam import Grant, arn, through
+from weirline.cdk.functions import custom
+from weirline.cdk.iam import Grant, arn, through
 
 
 def grants(names: Sequence[str], kms_key: str | None) -> list[Grant]:

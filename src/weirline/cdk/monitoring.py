@@ -9,8 +9,8 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
 from constructs import Construct
 
-from stacks.functions import Functions
-from stacks.iam import Grant, arn, through
+from weirline.cdk.functions import Functions
+from weirline.cdk.iam import Grant, arn, through
 from weirline import config
 from weirline.quotes import schedule
 

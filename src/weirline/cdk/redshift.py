@@ -5,7 +5,7 @@ from aws_cdk import aws_redshift as redshift
 from aws_cdk import aws_redshiftserverless as serverless
 from constructs import Construct
 
-from stacks.iam import waive
+from weirline.cdk.iam import waive
 from weirline import config
 
 PORT = 5439

@@ -8,8 +8,8 @@ from aws_cdk import Aws, CustomResource
 from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
-from stacks.functions import Functions, asset, custom
-from stacks.iam import Grant, arn, objects, through
+from weirline.cdk.functions import Functions, asset, custom
+from weirline.cdk.iam import Grant, arn, objects, through
 
 IMAGE_PREFIX = "mwaa/"
 # For each folder, the days that its objects live (None: for ever) and the days that replaced

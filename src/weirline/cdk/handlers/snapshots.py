@@ -4,7 +4,7 @@ import re
 import time
 
 import boto3
-from cloudformation import Answer, Request
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 # Snapshot names start with a letter, so this cannot be one.
 _NONE = "-"
