@@ -1,1 +1,1 @@
-"""The CDK constructs, and the one flat stack that wires them."""
+"""The stack that `cdk deploy` deploys."""

@@ -1,156 +1,93 @@
-"""One environment: its parts, and who waits for and may use whom.
+"""One environment: its parts, and who may use what. weirline.toml sizes them.
 
-It is one flat stack because a bare `cdk deploy` takes only one.
+It is one flat stack because a bare `cdk deploy` takes only one. Keep the ids in quotes as they
+are: under a new id, CloudFormation deletes a resource and makes an empty one.
 """
 
 from pathlib import Path
 
-import aws_cdk as cdk
 from constructs import Construct
 
-from stacks import airflow, fargate, iam, logs, redshift, warehouse
-from stacks.functions import Functions
-from stacks.monitoring import Alarms, Alerts
-from stacks.network import Network
-from stacks.storage import Storage
-from weirline.config import Config
-from weirline.deployment import STACK_OUTPUT, Deployment
-from weirline.releases import mwaa_files
+from weirline.cdk.airflow import Airflow, airflow_role
+from weirline.cdk.environment import EnvironmentStack, Settings
+from weirline.cdk.fargate import Fargate
+from weirline.cdk.functions import Functions
+from weirline.cdk.grants import secret_grants, source_grants, task_grants
+from weirline.cdk.iam import Grant
+from weirline.cdk.monitoring import Alarms, Alerts
+from weirline.cdk.network import Network
+from weirline.cdk.preview import PreviewRole
+from weirline.cdk.storage import Storage
+from weirline.cdk.warehouse import Warehouse
 
 
-class WeirlineStack(cdk.Stack):
-    def __init__(
-        self, scope: Construct, *, config: Config, env_name: str, bundle: Path | None
-    ) -> None:
-        name, settings = config.stack_name(env_name), config.environment(env_name)
-        self._zones = settings.network.zones
-        super().__init__(
-            scope,
-            name,
-            env=cdk.Environment(account=settings.account, region=settings.region),
-            description=f"dbt on MWAA and Redshift: {config.name}, {env_name}",
-        )
-        key, days, secrets = (
-            settings.kms_key,
-            settings.airflow.log_days,
-            config.secrets_prefix(env_name),
-        )
-        tags = {"weirline": name, **settings.tags}
-        for tag, value in tags.items():
-            cdk.Tags.of(self).add(tag, value)
-        # The warehouse knows Airflow by this name, which must not change when a snapshot returns.
-        role_name = f"{name}-{cdk.Aws.REGION}-airflow"
-        log_names = airflow.log_groups(name) + redshift.log_groups(name, settings.warehouse)
-        log_patterns = airflow.log_groups(name) + redshift.log_groups(
-            name, settings.warehouse, pattern=True
-        )
+class WeirlineStack(EnvironmentStack):
+    def __init__(self, scope: Construct, settings: Settings, bundle: Path | None) -> None:
+        super().__init__(scope, settings)
 
-        functions = Functions(self, "Functions", log_days=days)
-        network = Network(
-            self,
-            "Network",
-            settings=settings.network,
-            zones=settings.zone_count,
-            nat_gateways=settings.nat_gateways,
-            log_days=days,
-        )
-        storage = Storage(
-            self,
-            "Storage",
-            name=name,
-            functions=functions,
-            keep_data=settings.keep_data,
-            kms_key=key,
-            tags=tags,
-            image=mwaa_files.files(settings.airflow),
-            bundle=bundle,
-            more_grants=[
-                *logs.grants(log_patterns, key),
-                *warehouse.snapshot_grants(name, settings.warehouse),
-                iam.Grant("airflow: GetEnvironment", [iam.arn("airflow", f"environment/{name}")]),
-            ],
-        )
-        log_groups = logs.expire(self, storage.function, log_names, days, key)
-        database = warehouse.Warehouse(
+        # Your own resources go here, with what DAGs, and Redshift's COPY and UNLOAD, may do.
+        dag_grants: list[Grant] = []
+        copy_grants: list[Grant] = []
+        # from aws_cdk import aws_s3
+        # exports = aws_s3.Bucket(self, "Exports", enforce_ssl=True)
+        # dag_grants.append(Grant("s3: GetObject PutObject", [exports.arn_for_objects("*")]))
+        # copy_grants.append(Grant("s3: PutObject", [exports.arn_for_objects("unloads/*")]))
+
+        # VPC and S3
+        network = Network(self, "Network", settings)
+        functions = Functions(self, "Functions", settings)
+        storage = Storage(self, "Storage", settings, functions=functions)
+
+        # Redshift
+        warehouse = Warehouse(
             self,
             "Warehouse",
-            name=name,
-            settings=settings,
+            settings,
             network=network,
             storage=storage,
             functions=functions,
-            airflow_role_name=role_name,
-        )
-        alerts = Alerts(
-            self,
-            "Alerts",
-            settings=settings.alerts,
-            functions=functions,
-            secrets_prefix=secrets,
-            kms_key=key,
+            copy_grants=copy_grants,
         )
 
-        services = ["airflow.amazonaws.com", "airflow-env.amazonaws.com"]
-        grants = [
-            *iam.mwaa_grants(name=name, bucket_arn=storage.arn, kms_key=key),
-            *iam.task_grants(
-                bucket_arn=storage.arn, secrets_prefix=secrets, topic_arn=alerts.topic.topic_arn
-            ),
-            *iam.through(key, "Decrypt", "secretsmanager"),
-            database.login,
-        ]
-        containers = None
-        if settings.fargate:
-            # Containers take Airflow's role. Another would be another warehouse user, and could not
-            # replace the tables that Airflow's owns.
-            role_arn = f"arn:{cdk.Aws.PARTITION}:iam::{cdk.Aws.ACCOUNT_ID}:role/{role_name}"
-            containers = fargate.Fargate(
-                self, "Fargate", name=name, network=network, task_role_arn=role_arn, log_days=days
+        # Alerts, by email and through lambda/slack.py
+        alerts = Alerts(self, "Alerts", settings)
+        if settings.env.alerts.slack:
+            webhook = f"{settings.secrets_prefix}/variables/SLACK_WEBHOOK"
+            slack = functions.make(
+                "Slack",
+                secret_grants(settings, webhook),
+                scope=alerts,
+                folder=settings.root / "lambda",
+                handler="slack.handle",
+                environment={"WEBHOOK_SECRET": webhook},
             )
-            services.append(fargate.SERVICE)
-            grants += containers.grants
-            cdk.CfnOutput(self, "ContainerImage", value=containers.image)
-        role = iam.role(self, "AirflowRole", name=role_name, services=services, grants=grants)
+            alerts.subscribe(slack)
 
-        mwaa = airflow.Airflow(
+        # IAM: the one role that DAGs run as, on MWAA's workers and in containers
+        dag_grants += task_grants(settings, bucket_arn=storage.arn, topic_arn=alerts.arn)
+        dag_grants += source_grants(settings) + warehouse.login
+        fargate = None
+        if settings.env.fargate:
+            fargate = Fargate(self, "Fargate", settings, network=network)
+            dag_grants += fargate.grants
+        role = airflow_role(self, "AirflowRole", settings, storage=storage, grants=dag_grants)
+
+        # MWAA
+        airflow = Airflow(
             self,
             "Airflow",
-            settings=settings.airflow,
-            deployment=Deployment(
-                env=env_name,
-                region=self.region,
-                bucket=storage.name,
-                airflow_name=name,
-                secrets_prefix=secrets,
-                warehouse=database.description,
-                alert_topic_arn=alerts.topic.topic_arn,
-                fargate=containers.description if containers else None,
-            ),
-            role_arn=role.role_arn,
+            settings,
+            role=role,
             network=network,
             storage=storage,
-            kms_key=key,
+            warehouse=warehouse,
+            alerts=alerts,
+            fargate=fargate,
         )
-        alarms = Alarms(
-            self,
-            "Alarms",
-            name=name,
-            topic_arn=alerts.topic.topic_arn,
-            quotes=config.quotes,
-            warehouse=settings.warehouse,
-        )
+        Alarms(self, "Alarms", settings, alerts=alerts).node.add_dependency(airflow.environment)
 
-        database.node.add_dependency(log_groups)
-        mwaa.environment.node.add_dependency(database.route)
-        alarms.node.add_dependency(mwaa.environment)
-        # Last of all, so that a deploy that fails anywhere else has not moved the live release.
-        parts = [mwaa.confirmed, network, database, alerts, alarms, containers]
-        storage.release().node.add_dependency(*filter(None, parts))
+        if settings.env.github:
+            PreviewRole(self, "Preview", settings, storage=storage, warehouse=warehouse)
 
-        cdk.CfnOutput(self, STACK_OUTPUT, value=mwaa.deployment_json)
-        cdk.CfnOutput(self, "AirflowUi", value=f"https://{mwaa.environment.attr_webserver_url}")
-
-    @property
-    def availability_zones(self) -> list[str]:
-        """The CDK's own would ask AWS for them, or give only two when no account is set."""
-        return list(self._zones) or [cdk.Fn.select(index, cdk.Fn.get_azs()) for index in range(3)]
+        # Keep this last: the DAGs and the dbt project go live only when all above has worked.
+        storage.publish(bundle)

@@ -10,6 +10,8 @@ from weirline.errors import WeirlineError
 # MWAA turns the configuration option `weirline.deployment` into this variable.
 VARIABLE = "AIRFLOW__WEIRLINE__DEPLOYMENT"
 STACK_OUTPUT = "Deployment"
+# The Airflow connection that the stack makes to its warehouse.
+CONNECTION = "weirline"
 
 
 class Warehouse(BaseModel):
@@ -22,6 +24,8 @@ class Warehouse(BaseModel):
     database: str
     user: str  # who Airflow logs in as
     reader_secret_arn: str | None = None  # who `weirline sql` logs in as
+    preview_secret_arn: str | None = None  # who `weirline preview` logs in as
+    admin_secret_arn: str | None = None  # Airflow's role can read none of the three
     copy_role_arn: str | None = None
 
 
@@ -40,6 +44,7 @@ class Fargate(BaseModel):
 class Deployment(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    version: str = "0.1.0"  # of the library that deployed it; the first one did not say
     env: str
     region: str
     bucket: str

@@ -11,6 +11,7 @@ import pytest
 
 from weirline import config
 
+ROOT = Path(__file__).parents[2]
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/11111111-2222-3333-4444-555555555555"
 EXISTING = {
     "existing": "theirs",
@@ -27,7 +28,13 @@ NETWORKS = {
     "new": {},
     "old": {"vpc_id": "vpc-0a1b2c3d", "subnet_ids": [f"subnet-0a1b2c3{n}" for n in range(3)]},
 }
+SOURCES = {
+    "orders": {"files": "s3://acme-raw/orders/*.csv", "fresh_within": "2d"},
+    "people": {"files": "s3://acme-raw/people/", "kms_key": KEY},
+}
 EVERY_SETTING = {
+    "github": "acme@1/shop@2",
+    "history_days": 90,
     "account": "123456789012",
     "region": "eu-west-1",
     "keep_data": False,
@@ -41,6 +48,8 @@ EVERY_SETTING = {
         "usage_limit": 500,
         "over_limit": "stop",
         "readers": ["IAMR:Analyst"],
+        "read_schemas": ["crm"],
+        "reader_schemas": ["marts"],
         "reader_networks": ["10.9.0.0/16"],
     },
     "airflow": {
@@ -56,8 +65,14 @@ EVERY_SETTING = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "assembly" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 def environments():
-    starter = config.load(Path(__file__).parents[2]).env
+    starter = config.load(ROOT).env
     found = {"local": {}, "all": EVERY_SETTING}
     found["all-cluster"] = EVERY_SETTING | {"warehouse": {"kind": "cluster", "nodes": 3}}
     for env, kind, vpc in product(("dev", "prod"), WAREHOUSES, NETWORKS):
@@ -97,9 +112,12 @@ class Template:
             queue += new
         return found
 
+    def role(self, start):
+        (name,) = [name for name in self.ids("Role") if name.startswith(start)]
+        return self.resources[name]["Properties"]
+
     def statements(self, role):
-        (name,) = [name for name in self.ids("Role") if name.startswith(role)]
-        return self.resources[name]["Properties"]["Policies"][0]["PolicyDocument"]["Statement"]
+        return self.role(role)["Policies"][0]["PolicyDocument"]["Statement"]
 
 
 @dataclass
@@ -113,18 +131,24 @@ class Assembly:
 def assembly(tmp_path_factory):
     folder, bundle = tmp_path_factory.mktemp("cdk.out"), tmp_path_factory.mktemp("bundle")
     (bundle / "bundle.json").write_text("{}")
-    settings = config.Config.model_validate({"name": "w", "quotes": {}, "env": environments()})
+    shared = {"name": "w", "sources": SOURCES}
+    settings = config.Config.model_validate(shared | {"quotes": {}, "env": environments()})
+    plain = config.Config.model_validate({"name": "w", "env": {"plain": {}}})
     with mock.patch.dict(os.environ, JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION="20"):
         del os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
         import aws_cdk
 
         from stacks.stack import WeirlineStack
+        from weirline.cdk.environment import Settings
 
         app = aws_cdk.App(outdir=str(folder))
         for env in settings.env:
-            WeirlineStack(app, config=settings, env_name=env, bundle=bundle)
+            WeirlineStack(app, Settings(settings, env, ROOT), bundle)
+        WeirlineStack(app, Settings(plain, "plain", ROOT), bundle)
         app.synth()
-    read = {env: (folder / f"w-{env}.template.json").read_text() for env in settings.env}
+    read = {
+        env: (folder / f"w-{env}.template.json").read_text() for env in [*settings.env, "plain"]
+    }
     return Assembly(app, folder, {env: Template(json.loads(text)) for env, text in read.items()})
 
 

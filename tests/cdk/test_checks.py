@@ -22,7 +22,7 @@ def findings(scope):
 
 
 def test_no_stack_needs_to_ask_aws_anything(assembly):
-    assert len(assembly.templates) == 15
+    assert len(assembly.templates) == 16
     assert "missing" not in json.loads((assembly.folder / "manifest.json").read_text())
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import contextmanager
 from datetime import datetime
 from unittest import mock
@@ -20,6 +21,8 @@ from weirline.quotes.table import Quote
 from weirline.releases import bundle, pointer, publish
 from weirline.warehouse import data_api
 from weirline.warehouse.connect import connect
+
+pytestmark = pytest.mark.slow
 
 STACK = "shop-local"
 LANDED = "landing/kept.json"
@@ -151,21 +154,28 @@ def test_a_deploy_changes_only_what_it_should_and_an_opt_out_keeps_nothing(tmp_p
         shop.deploy()
         bucket, mwaa, first = shop.deployment.bucket, shop.mwaa, shop.live
 
-        handler = (shop.root / "lambda/warehouse.py").read_text()
-        shop.write("lambda/warehouse.py", handler.replace("from pg_user", "from nowhere"))
+        settings = (shop.root / "weirline.toml").read_text()
+        shop.write("weirline.toml", settings + 'warehouse.setup_sql = "warehouse.sql"')
+        shop.write("warehouse.sql", "select * from nowhere;")
         shop.write("dbt/models/one.sql", "select 2 as id")
         with pytest.raises(WeirlineError, match=r"The warehouse refused.*nowhere"):
             shop.deploy()
         assert (shop.live, shop.mwaa) == (first, mwaa)
 
-        shop.write("lambda/warehouse.py", handler)
+        shop.write("warehouse.sql", "create group analysts;")
         synced = publish.sync(bucket, bundle.build(shop.root, "local")).release
-        edit = "mwaa_files.files(settings.airflow)"
+        # The example that stacks/stack.py gives of a team's own resource, and a new option.
         stack = (shop.root / "stacks/stack.py").read_text()
-        shop.write("stacks/stack.py", stack.replace(edit, edit + ' | {"startup.sh": b"true"}'))
+        shop.write("stacks/stack.py", re.sub(r"# (?=from aws|exports =|\w+_grants\.)", "", stack))
+        with (shop.root / "weirline.toml").open("a") as file:
+            file.write('\nairflow.options = { "core.parallelism" = 7 }')
         shop.deploy()
         changed = {name for name, value in shop.mwaa.items() if value != mwaa[name]}
-        assert changed == {"StartupScriptS3ObjectVersion", "LastUpdate"}
+        assert changed == {"AirflowConfigurationOptions", "LastUpdate"}
+        assert data_api.query(shop.deployment.warehouse, "select groname from pg_group")
+        assert any(
+            "exports" in each["Name"] for each in boto3.client("s3").list_buckets()["Buckets"]
+        )
         assert shop.live == synced != first
 
         shop.write("dbt/dbt_project.yml", "a broken project: [does not stop a destroy")

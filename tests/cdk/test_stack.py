@@ -5,12 +5,9 @@ import re
 
 import pytest
 
-from stacks import monitoring
-from stacks.storage import IMAGE_PREFIX
+from tests.cdk.conftest import KEY, ROOT
 from tests.fixtures.engines import FARGATE_ACTIONS
-from tests.stacks.conftest import KEY
 from weirline.deployment import Deployment
-from weirline.quotes import job
 
 
 def flat(value):
@@ -48,7 +45,13 @@ def test_what_holds_data_keeps_its_logical_id(dev, templates):
     assert dev.ids("Namespace") == ["WarehouseNamespace78ED5B58"]
     assert dev.ids("Workgroup") == ["WarehouseWorkgroup507BB996"]
     assert dev.ids("Environment") == ["AirflowEnvironmentD4869977"]
+    # CloudFormation refuses to move a custom resource to another function.
+    assert dev.ids("Function") == ["FunctionsDeploy74C53ED5", "FunctionsWarehouse4C7F4EF0"]
     assert dev.ids("WarehouseSetup") == ["WarehouseWarehouseSetup4FC0E4E7"]
+    assert dev.ids("VPC") == ["NetworkVpc7FB7348F"]
+    named = {"AirflowRoleD5A3FE09", "FargateImagesB01CBC0D", "Alarmsnofreshquotes3887C38E"}
+    kept = {"AlertsTopicCF7C81C9", "WarehouseUsageLimit79C6B5C6", "StorageRelease6571E794"}
+    assert named | kept < templates["all"].resources.keys()
     cluster = templates["dev-cluster-new"]
     assert cluster.ids("Cluster") == ["WarehouseCluster0ED2F148"]
     assert cluster.ids("LastSnapshot") == ["WarehouseLastSnapshot6819D332"]
@@ -144,8 +147,11 @@ def test_tls_is_enforced_on_the_bucket_and_the_warehouse(dev, templates):
 
 def test_no_template_holds_a_password_or_owns_a_users_secret(templates):
     for template in templates.values():
-        assert not re.search('UserPassword|"SecretString"|resolve:', json.dumps(template.body))
-        assert "Name" not in template.one("Secret")
+        assert not re.search("UserPassword|resolve:", json.dumps(template.body))
+        (written,) = [each for each in template.all("Secret") if "GenerateSecretString" not in each]
+        assert [each for each in template.all("Secret") if "Name" in each] == [written]
+        assert written["Name"].endswith("/connections/weirline")
+        assert "password" not in json.loads(flat(written["SecretString"]))
 
 
 def test_a_customer_key_encrypts_all_that_holds_data(templates):
@@ -167,8 +173,16 @@ def test_old_versions_expire_but_never_one_that_mwaa_names(dev):
     prefixes = tuple(rule["Filter"]["Prefix"] for rule in rules)
     named = [path for key, path in dev.one("Environment").items() if re.match("[PRS].*S3Path", key)]
     assert len(named) == 3
-    assert all(path.startswith(IMAGE_PREFIX) and not path.startswith(prefixes) for path in named)
-    assert [rule["ID"] for rule in rules if "Days" in rule["Expiration"]] == ["runs/", "staging/"]
+    assert all(path.startswith("mwaa/") and not path.startswith(prefixes) for path in named)
+
+
+def test_only_scratch_files_and_history_expire(dev, templates):
+    def days(template):
+        rules = json.loads(template.one("Bucket")["LifecycleRules"])
+        return {r["ID"]: r["Expiration"]["Days"] for r in rules if "Days" in r["Expiration"]}
+
+    assert days(dev) == {"runs/": 30, "staging/": 2, "history/": 400, "history-shared/": 432}
+    assert days(templates["all"]) == days(dev) | {"history/": 90, "history-shared/": 122}
 
 
 def test_all_logs_expire(templates):
@@ -205,7 +219,8 @@ def test_airflow_cannot_change_its_code_or_delete_a_landed_response(dev):
     def folders(action):
         return {arn.partition("/")[2] for arn in granted(dev, "AirflowRole", action)}
 
-    assert folders("s3:PutObject") == {"runs/*", "locks/*", "landing/*", "staging/*", "docs/*"}
+    written = "runs locks landing staging docs history history-shared"
+    assert folders("s3:PutObject") == {f"{name}/*" for name in written.split()}
     assert not folders("s3:DeleteObject") & {"*", "landing/*", "dags/*", "releases/*"}
     (secrets,) = granted(dev, "AirflowRole", "secretsmanager:GetSecretValue")
     assert secrets.endswith(":secret:w-dev-serverless-new/*")
@@ -216,7 +231,7 @@ def test_airflow_and_the_command_line_are_told_the_same(templates):
         options = template.one("Environment")["AirflowConfigurationOptions"]
         assert options["weirline.deployment"] == template.body["Outputs"]["Deployment"]["Value"]
         deployment = Deployment.model_validate_json(flat(options["weirline.deployment"]))
-        (role,) = [each["RoleName"] for each in template.all("Role") if "RoleName" in each]
+        role = template.role("AirflowRole")["RoleName"]
         assert deployment.warehouse.user == f"IAMR:{flat(role)}"
         assert deployment.bucket == flat(template.one("Bucket")["BucketName"])
         assert (deployment.fargate is not None) == env.startswith("all")
@@ -261,7 +276,7 @@ def test_an_existing_vpc_and_warehouse_are_used_as_they_are(templates):
 def test_two_environments_share_no_name(templates):
     def names(template):
         keys = "Name BucketName RoleName AlarmName NamespaceName ClusterIdentifier ClusterName "
-        keys += "WorkgroupName RepositoryName Family FunctionName LogGroupName ReaderRole"
+        keys += "WorkgroupName RepositoryName Family FunctionName LogGroupName RolePrefix"
         found = [each.get("Properties", {}) for each in template.resources.values()]
         texts = {flat(each[key]) for each in found for key in keys.split() if key in each}
         return {text for text in texts if not text.startswith("<")}
@@ -275,31 +290,94 @@ def test_alarms_fire_on_silence_and_may_publish_to_the_topic(dev):
     assert alarms.keys() == {
         "no-scheduler-heartbeat",
         "no-fresh-quotes",
+        "no-fresh-source-orders",
+        "no-fresh-source-people",
         "failed-runs",
         "usage-limit",
     }
     on_silence = {name for name, each in alarms.items() if each["TreatMissingData"] == "breaching"}
-    assert on_silence == {"no-scheduler-heartbeat", "no-fresh-quotes"}
+    assert on_silence == alarms.keys() - {"failed-runs", "usage-limit"}
+    assert all(alarms[name]["WarmUpConfiguration"] for name in on_silence)
     fresh = alarms["no-fresh-quotes"]
-    assert (fresh["Namespace"], fresh["MetricName"]) == (job.METRIC_NAMESPACE, job.METRIC)
+    assert (fresh["Namespace"], fresh["MetricName"]) == ("Weirline", "QuoteAge")
+    assert (fresh["Period"], fresh["EvaluationPeriods"], fresh["Threshold"]) == (60, 15, 900)
+    orders = alarms["no-fresh-source-orders"]
+    assert (orders["Period"], orders["EvaluationPeriods"]) == (300, 36)
+    assert orders["Threshold"] == 2 * 24 * 3600
     assert all(each["AlarmActions"] == [{"Ref": dev.ids("Topic")[0]}] for each in alarms.values())
     statements = dev.one("TopicPolicy")["PolicyDocument"]["Statement"]
     allowed = [each["Principal"] for each in statements if each["Effect"] == "Allow"]
     assert allowed == [{"Service": "cloudwatch.amazonaws.com"}]
 
 
-@pytest.mark.parametrize(
-    ("cron", "minutes"),
-    [
-        ("* * * * *", 15),
-        ("*/5 * * * *", 15),
-        ("@hourly", 180),
-        ("*/5 9-17 * * 1-5", 65 * 60),
-        ("@monthly", None),
-    ],
-)
-def test_the_freshness_alarm_waits_longer_than_the_schedule_does(cron, minutes):
-    assert monitoring.quiet_seconds(cron) == (minutes and minutes * 60)
+def test_a_project_without_quotes_has_no_trace_of_them(templates):
+    assert not re.search("quote|coin", json.dumps(templates["plain"].body), re.IGNORECASE)
+
+
+def test_a_projects_own_code_is_short():
+    files = [*ROOT.glob("stacks/*.py"), *ROOT.glob("lambda/*.py")]
+    assert sum(len(file.read_text().splitlines()) for file in files) < 300
+
+
+def test_airflow_may_read_a_sources_files_and_no_others(dev):
+    assert granted(dev, "AirflowRole", "s3:GetObject") == [
+        "arn:<AWS::Partition>:s3:::acme-raw/orders/*.csv",
+        "arn:<AWS::Partition>:s3:::acme-raw/people/*",
+    ]
+    (listing,) = [s for s in dev.statements("AirflowRole") if s["Action"] == "s3:ListBucket"]
+    assert listing["Condition"] == {"StringLike": {"s3:prefix": ["orders/*", "people/*"]}}
+    (key,) = [s for s in dev.statements("AirflowRole") if s.get("Resource") == KEY]
+    assert key["Condition"] == {"StringEquals": {"kms:ViaService": ["s3.eu-west-1.amazonaws.com"]}}
+
+
+@pytest.mark.parametrize("env", ["all", "all-cluster"])
+def test_a_pull_request_may_preview_and_nothing_else(dev, templates, env):
+    template = templates[env]
+    assert "PreviewRoleArn" in template.body["Outputs"].keys() - dev.body["Outputs"].keys()
+    (trust,) = template.role("Preview")["AssumeRolePolicyDocument"]["Statement"]
+    assert trust["Action"] == "sts:AssumeRoleWithWebIdentity"
+    claims = trust["Condition"]["StringEquals"].values()
+    assert set(claims) == {"sts.amazonaws.com", "repo:acme@1/shop@2:pull_request"}
+    actions = {a for each in template.statements("Preview") for a in listed(each["Action"])}
+    assert {a for a in actions if not a.startswith(("redshift-data:", "kms:"))} == {
+        "cloudformation:DescribeStacks",
+        "s3:GetObject",
+        "secretsmanager:GetSecretValue",
+    }
+    files = {arn.partition("/")[2] for arn in granted(template, "Preview", "s3:GetObject")}
+    assert files == {"dags/weirline-release.json", "releases/*"}
+    (secret,) = granted(template, "Preview", "secretsmanager:GetSecretValue")
+    assert secret.startswith("<WarehousePreviewLogin")
+    (target,) = granted(template, "Preview", "redshift-data:ExecuteStatement")
+    assert "*" not in target
+
+
+def test_a_key_is_granted_as_a_restore_and_the_data_api_need_it(dev, templates):
+    assert granted(templates["all"], "FunctionsWarehouse", "kms:Encrypt") == [KEY]
+    for env in ("all", "all-cluster", "dev-their-group-old"):
+        by_data_api = [
+            each["Action"]
+            for each in templates[env].statements("FunctionsWarehouse")
+            if each.get("Condition")
+            == {"StringEquals": {"kms:ViaService": "redshift.amazonaws.com"}}
+        ]
+        assert by_data_api == [["kms:CreateGrant", "kms:DescribeKey"]]
+    assert granted(dev, "FunctionsWarehouse", "kms:CreateGrant") == []
+
+
+def test_updates_are_graceful_where_mwaa_offers_that(dev):
+    condition, *choices = dev.one("Environment")["WorkerReplacementStrategy"]["Fn::If"]
+    assert choices == ["FORCED", "GRACEFUL"]
+    regions = [each["Fn::Equals"][1] for each in dev.body["Conditions"][condition]["Fn::Or"]]
+    assert regions == ["ca-west-1", "ap-southeast-5"]
+
+
+def test_a_worker_takes_no_more_tasks_than_its_memory_holds(dev, templates):
+    def tasks(template):
+        options = template.one("Environment")["AirflowConfigurationOptions"]
+        return options.get("celery.worker_autoscale")
+
+    assert (tasks(dev), tasks(templates["prod-serverless-new"])) == (None, "3,3")
 
 
 def test_alerts_reach_email_and_slack(dev, templates):
@@ -320,7 +398,7 @@ def test_one_setting_adds_fargate_and_its_tasks_are_airflows_warehouse_user(dev,
     assert dev.ids("TaskDefinition") == granted(dev, "AirflowRole", "ecs:RunTask") == []
     everything = templates["all"]
     task = everything.one("TaskDefinition")
-    (role,) = [each for each in everything.all("Role") if "RoleName" in each]
+    role = everything.role("AirflowRole")
     assert flat(task["TaskRoleArn"]).endswith(f":role/{flat(role['RoleName'])}")
     assert "ecs-tasks.amazonaws.com" in json.dumps(role["AssumeRolePolicyDocument"])
     passed = granted(everything, "AirflowRole", "iam:PassRole")

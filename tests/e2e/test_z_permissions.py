@@ -15,7 +15,7 @@ from weirline.quotes.loader import COPY_ABOVE
 
 AIRFLOW, DEPLOY, WAREHOUSE = "*-airflow", "*DeployRole*", "*WarehouseRole*"
 MWAA = "MWAA's own need, from AWS's policy for an execution role"
-LATER = "Only an update or a destroy does this; tests/stacks/test_lifecycle.py judges those calls"
+LATER = "Only an update or a destroy does this; tests/cdk/test_lifecycle.py judges those calls"
 RESTORE = "Only a deploy after a destroy does this"
 BUCKET = "arn:aws:s3:::*[0-9]"
 # Why a grant may go unused here, by its role, actions and resource.

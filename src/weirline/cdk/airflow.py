@@ -2,17 +2,26 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from aws_cdk import Stack
+from aws_cdk import Aws, CfnCondition, CfnOutput, Fn, Stack, Token
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_mwaa as mwaa
 from constructs import Construct
 
+from weirline import __version__
+from weirline.cdk import logs
+from weirline.cdk.environment import Settings
+from weirline.cdk.fargate import SERVICE, Fargate
 from weirline.cdk.functions import custom
+from weirline.cdk.grants import mwaa_grants
+from weirline.cdk.iam import Grant, role
+from weirline.cdk.monitoring import Alerts
 from weirline.cdk.network import Network
 from weirline.cdk.storage import IMAGE_PREFIX, Storage
-from weirline import config
-from weirline.deployment import Deployment
+from weirline.cdk.warehouse import Warehouse
+from weirline.deployment import STACK_OUTPUT, Deployment
 from weirline.releases import mwaa_files
 
 # airflow.options in weirline.toml goes on top of these.
@@ -31,18 +40,24 @@ OPTIONS = {
     # Only what the alarms read. MWAA would otherwise keep a dozen metrics for every task.
     "metrics.metrics_allow_list": "scheduler_heartbeat,dagrun.duration.failed",
 }
-_LOGS = {
-    "dag_processing_logs": ("DAGProcessing", "WARNING"),
-    # These three hold the output of the startup script and of installing the requirements.
-    "scheduler_logs": ("Scheduler", "INFO"),
-    "webserver_logs": ("WebServer", "WARNING"),
-    "worker_logs": ("Worker", "INFO"),
-    "task_logs": ("Task", "INFO"),
-}
+# A dbt task takes about 0.6 GB. MWAA's defaults of 5, 10 and 20 leave each 0.4 GB on these.
+TASKS_PER_WORKER = {"mw1.small": 3, "mw1.medium": 6, "mw1.large": 13}
+_NO_GRACEFUL_UPDATES = ("ca-west-1", "ap-southeast-5")
 
 
-def log_groups(name: str) -> list[str]:
-    return [f"airflow-{name}-{suffix}" for suffix, _ in _LOGS.values()]
+def airflow_role(
+    scope: Construct, id: str, settings: Settings, *, storage: Storage, grants: Sequence[Grant]
+) -> iam.Role:
+    """A role with what MWAA itself needs, and `grants`."""
+    services = ["airflow.amazonaws.com", "airflow-env.amazonaws.com"]
+    own = mwaa_grants(name=settings.name, bucket_arn=storage.arn, kms_key=settings.env.kms_key)
+    return role(
+        scope,
+        id,
+        name=settings.airflow_role_name,
+        trusts=[*services, SERVICE] if settings.env.fargate else services,
+        grants=[*own, *grants],
+    )
 
 
 class Airflow(Construct):
@@ -50,39 +65,53 @@ class Airflow(Construct):
         self,
         scope: Construct,
         id: str,
+        settings: Settings,
         *,
-        settings: config.Airflow,
-        deployment: Deployment,
-        role_arn: str,
+        role: iam.Role,
         network: Network,
         storage: Storage,
-        kms_key: str | None,
+        warehouse: Warehouse,
+        alerts: Alerts,
+        fargate: Fargate | None = None,
     ) -> None:
         super().__init__(scope, id)
-        self.deployment_json = deployment.model_dump_json(exclude_none=True, warnings=False)
+        wanted = settings.env.airflow
+        deployment = Deployment(
+            version=__version__,
+            env=settings.env_name,
+            region=Stack.of(self).region,
+            bucket=storage.name,
+            airflow_name=settings.name,
+            secrets_prefix=settings.secrets_prefix,
+            warehouse=warehouse.description,
+            alert_topic_arn=alerts.arn,
+            fargate=fargate.description if fargate else None,
+        )
+        described = deployment.model_dump_json(exclude_none=True, warnings=False)
+        tasks = TASKS_PER_WORKER.get(wanted.size)
         # mw1.micro has one of each, and the other classes at least two.
-        copies = 1 if settings.size == "mw1.micro" else 2
+        copies = 1 if wanted.size == "mw1.micro" else 2
         properties: dict[str, Any] = {
             "name": deployment.airflow_name,
-            "airflow_version": settings.version,
-            "environment_class": settings.size,
-            "min_workers": settings.min_workers,
-            "max_workers": settings.worker_ceiling,
+            "airflow_version": wanted.version,
+            "environment_class": wanted.size,
+            "min_workers": wanted.min_workers,
+            "max_workers": wanted.worker_ceiling,
             "schedulers": copies,
             "min_webservers": copies,
             "max_webservers": copies,
-            "webserver_access_mode": f"{settings.ui.upper()}_ONLY",
-            # An update lets running tasks finish.
-            "worker_replacement_strategy": "GRACEFUL",
-            "execution_role_arn": role_arn,
-            "kms_key": kms_key,
+            "webserver_access_mode": f"{wanted.ui.upper()}_ONLY",
+            "worker_replacement_strategy": self._replacement_strategy(),
+            "execution_role_arn": role.role_arn,
+            "kms_key": settings.env.kms_key,
             "source_bucket_arn": storage.arn,
             "dag_s3_path": "dags",
             "airflow_configuration_options": {
                 **OPTIONS,
-                **settings.options,
+                **({"celery.worker_autoscale": f"{tasks},{tasks}"} if tasks else {}),
+                **wanted.options,
                 **_secrets_backend(deployment.secrets_prefix),
-                "weirline.deployment": self.deployment_json,
+                "weirline.deployment": described,
             },
         }
         files = {
@@ -104,17 +133,17 @@ class Airflow(Construct):
             logging_configuration=resource.LoggingConfigurationProperty(
                 **{
                     key: resource.ModuleLoggingConfigurationProperty(enabled=True, log_level=level)
-                    for key, (_, level) in _LOGS.items()
+                    for key, (_, level) in logs.AIRFLOW.items()
                 }
             ),
             **properties,
         )
-        self.environment.node.add_dependency(*network.ready)
-        for source in settings.ui_networks:
+        self.environment.node.add_dependency(*network.ready, *warehouse.ready)
+        for source in wanted.ui_networks:
             network.admit("ToUi", group=network.airflow_group, port=443, source=source)
 
         resolved = json.dumps(Stack.of(self).resolve(properties), sort_keys=True)
-        self.confirmed = custom(
+        custom(
             self,
             "AirflowUpdate",
             storage.function,
@@ -123,6 +152,14 @@ class Airflow(Construct):
             Settings=hashlib.sha256(resolved.encode()).hexdigest(),
             Files=[storage.image.get_att_string(file) for file in files.values()],
         )
+        CfnOutput(scope, STACK_OUTPUT, value=described)
+        CfnOutput(scope, "AirflowUi", value=f"https://{self.environment.attr_webserver_url}")
+
+    def _replacement_strategy(self) -> str:
+        """An update lets running tasks finish, in the regions where MWAA offers that."""
+        there = (Fn.condition_equals(Aws.REGION, region) for region in _NO_GRACEFUL_UPDATES)
+        forced = CfnCondition(self, "NoGracefulUpdates", expression=Fn.condition_or(*there))
+        return Token.as_string(Fn.condition_if(forced.logical_id, "FORCED", "GRACEFUL"))
 
 
 def _secrets_backend(prefix: str) -> dict[str, str]:

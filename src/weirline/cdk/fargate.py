@@ -1,14 +1,15 @@
 """What `runner=` needs to run dbt on ECS Fargate. It costs nothing while no task runs."""
 
-from aws_cdk import Aws
+from aws_cdk import Aws, CfnOutput
 from aws_cdk import aws_ecr as ecr
 from aws_cdk import aws_ecs as ecs
 from constructs import Construct
 
+from weirline import deployment
+from weirline.cdk.environment import Settings
 from weirline.cdk.functions import log_group
 from weirline.cdk.iam import UNSCOPED, Grant, arn, role, waive
 from weirline.cdk.network import Network
-from weirline import deployment
 
 SERVICE = "ecs-tasks.amazonaws.com"
 _CONTAINER = "dbt"
@@ -16,17 +17,14 @@ _STREAMS = "weirline"
 
 
 class Fargate(Construct):
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        name: str,
-        network: Network,
-        task_role_arn: str,
-        log_days: int,
-    ) -> None:
+    def __init__(self, scope: Construct, id: str, settings: Settings, *, network: Network) -> None:
         super().__init__(scope, id)
+        name = settings.name
+        # Containers take Airflow's role. Another would be another warehouse user, and could not
+        # replace the tables that Airflow's owns.
+        task_role_arn = (
+            f"arn:{Aws.PARTITION}:iam::{Aws.ACCOUNT_ID}:role/{settings.airflow_role_name}"
+        )
         cluster = ecs.CfnCluster(self, "Cluster", cluster_name=name)
         waive(
             cluster,
@@ -35,11 +33,12 @@ class Fargate(Construct):
         )
         repository = ecr.CfnRepository(self, "Images", repository_name=name, empty_on_delete=True)
         self.image = f"{Aws.ACCOUNT_ID}.dkr.ecr.{Aws.REGION}.{Aws.URL_SUFFIX}/{name}:latest"
-        logs = log_group(self, "Logs", log_days)
+        CfnOutput(scope, "ContainerImage", value=self.image)
+        logs = log_group(self, "Logs", settings.env.airflow.log_days)
         launcher = role(
             self,
             "LaunchRole",
-            services=[SERVICE],
+            trusts=[SERVICE],
             grants=[
                 Grant("ecr: GetAuthorizationToken", ["*"], UNSCOPED),
                 Grant(

@@ -1,4 +1,4 @@
-"""The Lambda functions of lambda/, and the custom resources that they serve."""
+"""Lambda functions, and the custom resources that they serve."""
 
 import shutil
 import tempfile
@@ -12,18 +12,28 @@ from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
-from weirline.cdk.iam import Grant, role
 from weirline import shipped
+from weirline.cdk.environment import Settings
+from weirline.cdk.iam import Grant, role
 
-HANDLERS = Path(__file__).resolve().parent.parent / "lambda"
-# The publishing code, which needs boto3 alone.
+_HANDLERS = shipped.PACKAGE / "cdk/handlers"
+# What the handlers import, which needs boto3 alone.
 _LIBRARY = (
     "__init__.py",
     "errors.py",
     *(f"releases/{name}.py" for name in ("__init__", "layout", "pointer", "publish")),
     "aws/__init__.py",
     "aws/s3.py",
+    "cdk/__init__.py",
+    "warehouse/__init__.py",
+    "warehouse/sql.py",
 )
+
+
+def library() -> dict[str, bytes]:
+    """The files of the handlers' package."""
+    paths = [*(shipped.PACKAGE / name for name in _LIBRARY), *_HANDLERS.glob("*.py")]
+    return {p.relative_to(shipped.PACKAGE.parent).as_posix(): p.read_bytes() for p in paths}
 
 
 def asset(scope: Construct, id: str, files: Mapping[str, bytes]) -> assets.Asset:
@@ -47,7 +57,7 @@ def log_group(scope: Construct, id: str, days: int) -> logs.LogGroup:
 def custom(
     scope: Construct, kind: str, function: lambda_.Function, **properties: object
 ) -> CustomResource:
-    """A resource that lambda/cloudformation.py serves as `Custom::<kind>`."""
+    """A resource that handlers/cloudformation.py serves as `Custom::<kind>`."""
     return CustomResource(
         scope,
         kind,
@@ -60,19 +70,12 @@ def custom(
 
 
 class Functions(Construct):
-    """One package of code, from which each function is made with a role of its own."""
+    """Makes each function with a role of its own. They share a log group."""
 
-    def __init__(self, scope: Construct, id: str, *, log_days: int) -> None:
+    def __init__(self, scope: Construct, id: str, settings: Settings) -> None:
         super().__init__(scope, id)
-        files = {path.name: path.read_bytes() for path in HANDLERS.glob("*.py")}
-        for name in _LIBRARY:
-            files[f"weirline/{name}"] = (shipped.PACKAGE / name).read_bytes()
-        self.code = asset(self, "Code", files)
-        Annotations.of(self.code).acknowledge_warning(
-            "@aws-cdk/aws-lambda:codeFromBucketObjectVersionNotSpecified",
-            "An asset's key changes with its content.",
-        )
-        self._logs = log_group(self, "Logs", log_days)
+        self.code = asset(self, "Code", library())
+        self._logs = log_group(self, "Logs", settings.env.airflow.log_days)
 
     def make(
         self,
@@ -80,19 +83,28 @@ class Functions(Construct):
         grants: Sequence[Grant],
         *,
         scope: Construct | None = None,
-        handler: str = "cloudformation.handle",
+        folder: Path | None = None,
+        handler: str = "weirline.cdk.handlers.cloudformation.handle",
         environment: Mapping[str, str] | None = None,
     ) -> lambda_.Function:
-        scope = scope or self
+        """A function from the Python files under `folder`, or else the library's handlers."""
+        scope, code = scope or self, self.code
+        if folder:
+            files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.py")}
+            code = asset(scope, f"{id}Code", files)
+        Annotations.of(code).acknowledge_warning(
+            "@aws-cdk/aws-lambda:codeFromBucketObjectVersionNotSpecified",
+            "An asset's key changes with its content.",
+        )
         logging = Grant("logs: CreateLogStream PutLogEvents", [self._logs.log_group_arn])
         function = lambda_.Function(
             scope,
             id,
             runtime=lambda_.Runtime.PYTHON_3_14,
-            code=lambda_.Code.from_bucket_v2(self.code.bucket, self.code.s3_object_key),
+            code=lambda_.Code.from_bucket_v2(code.bucket, code.s3_object_key),
             handler=handler,
             role=role(
-                scope, f"{id}Role", services=["lambda.amazonaws.com"], grants=[logging, *grants]
+                scope, f"{id}Role", trusts=["lambda.amazonaws.com"], grants=[logging, *grants]
             ),
             environment=environment,
             log_group=self._logs,

@@ -1,4 +1,4 @@
-"""Roles, and what Airflow may do. Every wildcard carries its reason, which cdk-nag reads."""
+"""Roles and their grants. Every wildcard carries its reason, which cdk-nag reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from aws_cdk import aws_iam as iam
 from constructs import Construct
 
 UNSCOPED = "These actions take no resource."
-_AIRFLOW_WRITES = ("runs", "locks", "landing", "staging", "docs")
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,17 @@ def role(
     scope: Construct,
     id: str,
     *,
-    services: Sequence[str],
+    trusts: Sequence[str | iam.IPrincipal],
     grants: Sequence[Grant],
     name: str | None = None,
 ) -> iam.Role:
     """The policy is inline, so whatever waits for the role has waited for its permissions."""
+    principals = [iam.ServicePrincipal(each) if isinstance(each, str) else each for each in trusts]
     made = iam.Role(
         scope,
         id,
         role_name=name,
-        assumed_by=iam.CompositePrincipal(*(iam.ServicePrincipal(each) for each in services)),
+        assumed_by=iam.CompositePrincipal(*principals),
         inline_policies={"Grants": iam.PolicyDocument(statements=[g.statement() for g in grants])},
     )
     for grant in grants:
@@ -73,6 +73,8 @@ def _as_nag_names(value: object) -> str:
             return "".join(map(_as_nag_names, parts))
         case {"Fn::Sub": str(text)}:
             return text.replace("${", "<").replace("}", ">")
+        case {"Fn::GetAtt": names}:
+            return f"<{'.'.join(names)}>"
         case {"Ref": name}:
             return f"<{name}>"
     return str(value)
@@ -90,51 +92,6 @@ def objects(bucket_arn: str, actions: str, *folders: str) -> Grant:
     return Grant(f"s3: {actions}", resources, "Objects are named as they are written.")
 
 
-def task_grants(*, bucket_arn: str, secrets_prefix: str, topic_arn: str) -> list[Grant]:
-    """What DAGs do. They cannot change their own code, a release or a landed response."""
-    return [
-        objects(bucket_arn, "PutObject", *_AIRFLOW_WRITES),
-        objects(bucket_arn, "DeleteObject", "landing/pending"),
-        Grant(
-            "secretsmanager: GetSecretValue",
-            [arn("secretsmanager", f"secret:{secrets_prefix}/*")],
-            "Users name their own Variables and connections.",
-        ),
-        Grant("sns: Publish", [topic_arn]),
-    ]
-
-
-def mwaa_grants(*, name: str, bucket_arn: str, kms_key: str | None) -> list[Grant]:
-    """What MWAA itself needs of its execution role. DAGs read the bucket by these too."""
-    key_actions = "Decrypt DescribeKey GenerateDataKey GenerateDataKeyWithoutPlaintext Encrypt"
-    queue_key = Grant(
-        f"kms: {key_actions}",
-        [f"arn:{Aws.PARTITION}:kms:*:{Aws.ACCOUNT_ID}:key/*"],
-        "Without a customer key, MWAA's queue is encrypted by a key in an account of AWS's.",
-        {"StringEquals": {"kms:ViaService": f"sqs.{Aws.REGION}.amazonaws.com"}},
-        outside=True,
-    )
-    return [
-        Grant("airflow: PublishMetrics", [arn("airflow", f"environment/{name}")]),
-        Grant(
-            "s3: GetObject* GetBucket* List*",
-            [bucket_arn, f"{bucket_arn}/*"],
-            "AWS gives these for MWAA, without saying which calls it makes. They only read.",
-        ),
-        Grant("s3: GetAccountPublicAccessBlock", ["*"], UNSCOPED),
-        Grant("logs: DescribeLogGroups", ["*"], UNSCOPED),
-        Grant("cloudwatch: PutMetricData", ["*"], UNSCOPED),
-        Grant(
-            "logs: CreateLogGroup CreateLogStream PutLogEvents GetLogEvents GetLogRecord "
-            "GetLogGroupFields GetQueryResults DescribeLogStreams",
-            [arn("logs", f"log-group:airflow-{name}-*")],
-            "MWAA writes a group for each component and a stream for each task.",
-        ),
-        Grant(
-            "sqs: SendMessage ReceiveMessage DeleteMessage ChangeMessageVisibility GetQueueUrl "
-            "GetQueueAttributes",
-            [arn("sqs", "airflow-celery-*", account="*")],
-            "MWAA names its queue, in an account of AWS's.",
-        ),
-        *(through(kms_key, key_actions, "sqs", "s3", "logs") or [queue_key]),
-    ]
+def stack_description(name: str) -> Grant:
+    stack = arn("cloudformation", f"stack/{name}/*")
+    return Grant("cloudformation: DescribeStacks", [stack], "A stack's ARN ends in a given id.")

@@ -1,25 +1,32 @@
-"""Expiry for the log groups that MWAA and Redshift name for themselves."""
+"""The log groups that MWAA and Redshift name for themselves, which are given an expiry."""
 
-from collections.abc import Sequence
-
-from aws_cdk import CustomResource
-from aws_cdk import aws_lambda as lambda_
-from constructs import Construct
-
-from weirline.cdk.functions import custom
+from weirline.cdk import redshift
+from weirline.cdk.environment import Settings
 from weirline.cdk.iam import Grant, arn, through
 
+# MWAA's property for each of its logs, with the end of the group's name and its level.
+AIRFLOW = {
+    "dag_processing_logs": ("DAGProcessing", "WARNING"),
+    # These three hold the output of the startup script and of installing the requirements.
+    "scheduler_logs": ("Scheduler", "INFO"),
+    "webserver_logs": ("WebServer", "WARNING"),
+    "worker_logs": ("Worker", "INFO"),
+    "task_logs": ("Task", "INFO"),
+}
 
-def grants(names: Sequence[str], kms_key: str | None) -> list[Grant]:
-    actions = "logs: CreateLogGroup PutRetentionPolicy" + (" AssociateKmsKey" if kms_key else "")
-    groups = [arn("logs", f"log-group:{name}:*") for name in names]
+
+def names(settings: Settings, *, pattern: bool = False) -> list[str]:
     return [
-        Grant(actions, groups, "A log group's ARN ends in :*, for its streams."),
-        *through(kms_key, "DescribeKey", "logs"),
+        *(f"airflow-{settings.name}-{suffix}" for suffix, _ in AIRFLOW.values()),
+        *redshift.log_groups(settings.name, settings.env.warehouse, pattern=pattern),
     ]
 
 
-def expire(
-    scope: Construct, function: lambda_.Function, names: Sequence[str], days: int, key: str | None
-) -> CustomResource:
-    return custom(scope, "LogGroups", function, Names=list(names), Days=days, KmsKey=key)
+def grants(settings: Settings) -> list[Grant]:
+    key = settings.env.kms_key
+    actions = "logs: CreateLogGroup PutRetentionPolicy" + (" AssociateKmsKey" if key else "")
+    groups = [arn("logs", f"log-group:{name}:*") for name in names(settings, pattern=True)]
+    return [
+        Grant(actions, groups, "A log group's ARN ends in :*, for its streams."),
+        *through(key, "DescribeKey", "logs"),
+    ]

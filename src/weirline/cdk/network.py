@@ -3,28 +3,22 @@
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct, IDependable
 
+from weirline.cdk.environment import Settings
 from weirline.cdk.functions import log_group
-from weirline import config
 
 
 class Network(Construct):
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        settings: config.Network,
-        zones: int,
-        nat_gateways: int,
-        log_days: int,
-    ) -> None:
+    def __init__(self, scope: Construct, id: str, settings: Settings) -> None:
         super().__init__(scope, id)
         # MWAA fails to start, after half an hour, if its routes or its rule come later than it.
         self.ready: list[IDependable] = []
-        if settings.vpc_id:
-            self.vpc_id, self.subnet_ids = settings.vpc_id, list(settings.subnet_ids)
+        env = settings.env
+        if env.network.vpc_id:
+            self.vpc_id, self.subnet_ids = env.network.vpc_id, list(env.network.subnet_ids)
         else:
-            vpc = self._vpc(settings.cidr, zones, nat_gateways, log_days)
+            vpc = self._vpc(
+                env.network.cidr, env.zone_count, env.nat_gateways, env.airflow.log_days
+            )
             self.vpc_id = vpc.vpc_id
             self.subnet_ids = [subnet.subnet_id for subnet in vpc.private_subnets]
             self.ready += [

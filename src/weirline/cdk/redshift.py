@@ -5,8 +5,8 @@ from aws_cdk import aws_redshift as redshift
 from aws_cdk import aws_redshiftserverless as serverless
 from constructs import Construct
 
-from weirline.cdk.iam import waive
 from weirline import config
+from weirline.cdk.iam import waive
 
 PORT = 5439
 ADMIN = "admin"
@@ -54,6 +54,7 @@ def workgroup(
         manage_admin_password=True,
         kms_key_id=settings.kms_key,
         iam_roles=[copy_role_arn],
+        default_iam_role_arn=copy_role_arn,
         log_exports=_LOGS,
         final_snapshot_name=final_snapshot if settings.keep_data else None,
     )

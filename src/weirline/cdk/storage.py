@@ -1,15 +1,17 @@
-"""The bucket, and the function that makes it and fills it."""
+"""The bucket, and the function that makes it, fills it and does a deploy's other chores."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from aws_cdk import Aws, CustomResource
+from aws_cdk import Aws, CustomResource, Stack
 from aws_cdk import aws_s3_assets as assets
 from constructs import Construct
 
+from weirline.cdk import logs
+from weirline.cdk.environment import Settings
 from weirline.cdk.functions import Functions, asset, custom
-from weirline.cdk.iam import Grant, arn, objects, through
+from weirline.cdk.iam import Grant, arn, objects, stack_description, through
+from weirline.releases import mwaa_files
 
 IMAGE_PREFIX = "mwaa/"
 # For each folder, the days that its objects live (None: for ever) and the days that replaced
@@ -29,44 +31,44 @@ EXPIRY = {
 
 class Storage(Construct):
     def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        name: str,
-        functions: Functions,
-        keep_data: bool,
-        kms_key: str | None,
-        tags: Mapping[str, str],
-        image: Mapping[str, bytes],
-        bundle: Path | None,
-        more_grants: Sequence[Grant],
+        self, scope: Construct, id: str, settings: Settings, *, functions: Functions
     ) -> None:
         super().__init__(scope, id)
-        self.name = f"{name}-{Aws.ACCOUNT_ID}-{Aws.REGION}"
+        env, self._functions = settings.env, functions
+        self.name = f"{settings.name}-{Aws.ACCOUNT_ID}-{Aws.REGION}"
         self.arn = f"arn:{Aws.PARTITION}:s3:::{self.name}"
-        self._bundle = (
-            assets.Asset(self, "Bundle", path=str(bundle)) if bundle else asset(self, "Bundle", {})
-        )
-        image_files = asset(self, "Image", image)
-        grants = self._grants(name, keep_data, kms_key, image_files.bucket.bucket_arn)
-        self.function = functions.make("Deploy", [*grants, *more_grants])
+        image_files = asset(self, "Image", mwaa_files.files(env.airflow))
+        grants = self._grants(settings, image_files.bucket.bucket_arn)
+        self.function = functions.make("Deploy", grants)
         self.bucket = custom(
             self,
             "Bucket",
             self.function,
             BucketName=self.name,
-            KeepData=keep_data,
-            KmsKey=kms_key,
+            KeepData=env.keep_data,
+            KmsKey=env.kms_key,
             Policy=self._tls_only(),
-            LifecycleRules=json.dumps(_lifecycle()),
-            Tags=dict(tags),
+            LifecycleRules=json.dumps(_lifecycle(env.history_days)),
+            Tags=settings.tags,
         )
         self.image = self._publish("ImageFiles", image_files, Prefix=IMAGE_PREFIX)
+        self.log_groups = custom(
+            scope,
+            "LogGroups",
+            self.function,
+            Names=logs.names(settings),
+            Days=env.airflow.log_days,
+            KmsKey=env.kms_key,
+        )
 
-    def release(self) -> CustomResource:
-        """The DAG files and the dbt project. No other resource reads this one's properties."""
-        return self._publish("Release", self._bundle)
+    def publish(self, bundle: Path | None) -> None:
+        """Make the DAG files and the dbt project live, after all that the stack holds so far."""
+        files = (
+            assets.Asset(self, "Bundle", path=str(bundle)) if bundle else asset(self, "Bundle", {})
+        )
+        # It waits for these two by naming them, and cfn-lint objects to that being said twice.
+        others = [c for c in Stack.of(self).node.children if c not in (self, self._functions)]
+        self._publish("Release", files).node.add_dependency(*others)
 
     def _publish(self, kind: str, source: assets.Asset, **more: str) -> CustomResource:
         return custom(
@@ -79,11 +81,13 @@ class Storage(Construct):
             **more,
         )
 
-    def _grants(self, stack: str, keep_data: bool, key: str | None, assets_arn: str) -> list[Grant]:
+    def _grants(self, settings: Settings, assets_arn: str) -> list[Grant]:
+        warehouse = settings.env.warehouse
         grants = [
             Grant(
                 "s3: CreateBucket PutBucketPublicAccessBlock PutBucketVersioning PutBucketPolicy "
                 "PutEncryptionConfiguration PutLifecycleConfiguration PutBucketTagging "
+                "GetBucketPolicy GetLifecycleConfiguration GetBucketTagging "
                 "ListBucket ListBucketVersions",
                 [self.arn],
             ),
@@ -94,14 +98,15 @@ class Storage(Construct):
                 [f"{assets_arn}/*"],
                 "Assets are named by content, and a rollback reads those of the deploy before.",
             ),
-            Grant(
-                "cloudformation: DescribeStacks",
-                [arn("cloudformation", f"stack/{stack}/*")],
-                "A stack's ARN ends in an id that it is given.",
-            ),
-            *through(key, "Decrypt GenerateDataKey", "s3"),
+            stack_description(settings.name),
+            *through(settings.env.kms_key, "Decrypt GenerateDataKey", "s3"),
+            *logs.grants(settings),
+            Grant("airflow: GetEnvironment", [arn("airflow", f"environment/{settings.name}")]),
         ]
-        if not keep_data:
+        if warehouse.kind == "cluster" and not warehouse.existing:
+            why = "It searches by a deleted cluster."
+            grants.append(Grant("redshift: DescribeClusterSnapshots", ["*"], why))
+        if not settings.env.keep_data:
             grants += [
                 Grant("s3: DeleteBucket", [self.arn]),
                 objects(self.arn, "DeleteObject DeleteObjectVersion"),
@@ -119,7 +124,9 @@ class Storage(Construct):
         return {"Version": "2012-10-17", "Statement": [refusal]}
 
 
-def _lifecycle() -> list[dict[str, object]]:
+def _lifecycle(history_days: int) -> list[dict[str, object]]:
+    # What runs share is written again each month that one uses it, so it outlives them all.
+    history = {"history/": (history_days, 1), "history-shared/": (history_days + 32, 1)}
     return [
         {
             "ID": prefix,
@@ -129,5 +136,5 @@ def _lifecycle() -> list[dict[str, object]]:
             "NoncurrentVersionExpiration": {"NoncurrentDays": replaced},
             "AbortIncompleteMultipartUpload": {"DaysAfterInitiation": 1},
         }
-        for prefix, (days, replaced) in EXPIRY.items()
+        for prefix, (days, replaced) in (EXPIRY | history).items()
     ]

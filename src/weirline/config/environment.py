@@ -13,9 +13,11 @@ from weirline.config.fields import (
     AddressRanges,
     Count,
     KeyArn,
+    Schema,
     Table,
     Variables,
     distinct,
+    inside,
     listed,
     lower,
     one_of,
@@ -116,6 +118,7 @@ SecretArn = Annotated[
 Reader = Annotated[
     str, shaped(r"(IAMR?:)?[\w+.@-]{1,120}", 'a database user, such as "IAMR:Analyst" or "looker"')
 ]
+Schemas = Annotated[tuple[Schema, ...], listed, distinct, Field(max_length=50)]
 
 
 class Warehouse(Table):
@@ -134,6 +137,11 @@ class Warehouse(Table):
     security_group_id: Annotated[str, lower, _id("sg")] | None = None
     readers: Annotated[tuple[Reader, ...], listed, distinct, Field(max_length=100)] = ()
     reader_networks: AddressRanges = ()
+    read_schemas: Schemas = ()
+    reader_schemas: Schemas | None = None
+    setup_sql: (
+        Annotated[str, inside('a file inside the project, such as "warehouse.sql"')] | None
+    ) = None
 
     @property
     def rpu_ceiling(self) -> int:
@@ -182,6 +190,13 @@ Account = Annotated[
     BeforeValidator(lambda value: str(value).replace("-", "")),
     shaped(r"\d{12}", 'the twelve digits in quotes, such as "012345678901"'),
 ]
+Repository = Annotated[
+    str,
+    shaped(
+        r"[A-Za-z0-9_-]{1,39}/[\w.-]{1,100}|[A-Za-z0-9_-]{1,39}@\d+/[\w.-]{1,100}@\d+",
+        'the repository as its OIDC subject has it: "OWNER@ID/NAME@ID", or "OWNER/NAME"',
+    ),
+]
 
 
 class DbtOverrides(Table):
@@ -194,6 +209,8 @@ class Environment(Table):
     multi_az: bool = False
     keep_data: bool = True
     fargate: bool = False
+    history_days: Annotated[Count, Field(le=36_500)] = 400
+    github: Repository | None = None
     kms_key: KeyArn | None = None
     tags: Annotated[dict[str, str], Field(max_length=40), AfterValidator(_tags)] = Field(
         default_factory=dict

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Network
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -50,6 +51,16 @@ def shaped(pattern: str, wanted: str) -> AfterValidator:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise ValueError(f"Write {wanted}.")
         return value
+
+    return AfterValidator(check)
+
+
+def inside(wanted: str) -> AfterValidator:
+    def check(value: str) -> str:
+        path = PurePosixPath(value.replace("\\", "/"))
+        if not value or PureWindowsPath(value).anchor or ".." in path.parts:
+            raise ValueError(f"Write {wanted}.")
+        return str(path)
 
     return AfterValidator(check)
 
@@ -121,6 +132,14 @@ KeyArn = Annotated[
     shaped(
         rf"arn:aws[a-z-]*:kms:{REGION}:\d{{12}}:key/[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}",
         "the ARN of a single-region key, not an alias: arn:aws:kms:REGION:ACCOUNT:key/ID",
+    ),
+]
+Schema = Annotated[
+    str,
+    lower,
+    shaped(
+        r"(?!pg_|information_schema$)[a-z_][a-z0-9_$]{0,62}",
+        "a schema's name, of up to 63 letters, digits and _, that is not Redshift's own",
     ),
 ]
 Count = Annotated[int, Field(strict=True, ge=1)]

@@ -2,19 +2,21 @@
 
 import re
 from datetime import timedelta
-from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from weirline.config.environment import Environment
 from weirline.config.fields import (
+    Count,
     Cron,
+    Schema,
     Table,
     Variables,
     cron,
     distinct,
     duration,
+    inside,
     listed,
     lower,
     nearest,
@@ -49,13 +51,6 @@ def _coin_id(value: object) -> int:
 
 def _cron_or_loads(value: str) -> str:
     return _ON_LOADS if value.lower() == _ON_LOADS else cron(value)
-
-
-def _inner_folder(value: str) -> str:
-    path = PurePosixPath(value.replace("\\", "/"))
-    if not value or PureWindowsPath(value).anchor or ".." in path.parts:
-        raise ValueError('Write a folder inside the project, such as "dbt".')
-    return str(path)
 
 
 Coin = Annotated[int, BeforeValidator(_coin_id)]
@@ -95,7 +90,9 @@ class Quotes(Table):
 
 
 class Dbt(Table):
-    project: Annotated[str, AfterValidator(_inner_folder)] = "dbt"
+    project: Annotated[str, inside('a folder inside the project, such as "dbt"')] = "dbt"
+    schema_name: Annotated[Schema, Field(alias="schema")] = "dbt"
+    threads: Annotated[Count, Field(le=64)] = 4
     env: Variables = Field(default_factory=dict)
 
 

@@ -48,7 +48,7 @@ def find_root(start: Path | None = None) -> Path:
 def load(folder: Path) -> Config:
     """Read the file in a project's root, or the copy that is published beside the DAG files."""
     try:
-        return Config.model_validate(_parse(_text(folder / FILE)))
+        return Config.model_validate(_parse(read_text(folder / FILE)))
     except ValidationError as error:
         problems = [_explain(problem) for problem in error.errors()]
         lines = problems[:_MOST_PROBLEMS]
@@ -57,21 +57,22 @@ def load(folder: Path) -> Config:
         raise BadInput("\n".join(lines)) from None
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """A small file, in whichever encoding and line ends an editor saved it."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
-        raise BadInput(f"{FILE} is over its limit of {MAX_BYTES // 1024} KB.")
+        raise BadInput(f"{path.name} is over its limit of {MAX_BYTES // 1024} KB.")
     encoding = next((name for marks, name in _MARKS.items() if data.startswith(marks)), "utf-8")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:
-        raise BadInput(f"{FILE} is in an encoding that cannot be read. Save it as UTF-8.")
+        raise BadInput(f"{path.name} is in an encoding that cannot be read. Save it as UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
 
 

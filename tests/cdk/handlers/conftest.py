@@ -1,6 +1,5 @@
 """Call the handlers as CloudFormation does, and take their answer at a loopback address."""
 
-import importlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -8,14 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from weirline import shipped
-
-
-@pytest.fixture
-def handler(monkeypatch):
-    """Import a module of lambda/."""
-    monkeypatch.syspath_prepend(shipped.path("lambda"))
-    return importlib.import_module
+from weirline.cdk.handlers import cloudformation
 
 
 @pytest.fixture
@@ -44,9 +36,8 @@ def inbox():
 
 
 @pytest.fixture
-def send(handler, inbox, monkeypatch):
+def send(inbox, monkeypatch):
     def send(action, kind, properties, *, stack="UPDATE_IN_PROGRESS", seconds=900, **event):
-        cloudformation = handler("cloudformation")
         # moto cannot hold a stack in the middle of an operation.
         monkeypatch.setattr(cloudformation.Request, "stack_status", lambda self: stack)
         event |= {

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from weirline import shipped
+from weirline.cdk.handlers import bucket
 
 
 @pytest.mark.parametrize("action", ["Create", "Update"])
@@ -19,24 +19,24 @@ def test_a_failure_is_answered_with_its_cause_and_keeps_the_id(aws, send, action
 
 
 def test_a_handler_that_cannot_be_imported_is_a_failure_too(send, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bucket", None)
+    monkeypatch.setitem(sys.modules, bucket.__name__, None)
     assert "ModuleNotFoundError" in send("Create", "Bucket", {})["Reason"]
 
 
-def test_a_handler_that_hangs_is_answered_for_before_lambda_ends_it(send, handler, monkeypatch):
+def test_a_handler_that_hangs_is_answered_for_before_lambda_ends_it(send, monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(handler("bucket"), "provide", lambda request: released.wait())
+    monkeypatch.setattr(bucket, "provide", lambda request: released.wait())
     answer = send("Create", "Bucket", {}, seconds=20.1)
     released.set()
     assert answer["Status"] == "FAILED"
     assert "Not finished" in answer["Reason"]
 
 
-def test_a_long_reason_is_cut_to_what_cloudformation_takes(send, inbox, handler, monkeypatch):
+def test_a_long_reason_is_cut_to_what_cloudformation_takes(send, inbox, monkeypatch):
     def fail(request):
         raise ValueError("\x01\U0001f4a5" * 5_000)
 
-    monkeypatch.setattr(handler("bucket"), "provide", fail)
+    monkeypatch.setattr(bucket, "provide", fail)
     assert send("Create", "Bucket", {})["Status"] == "FAILED"
     assert inbox.sizes[0] < 3_000
 
@@ -57,16 +57,21 @@ def test_deleting_a_resource_touches_nothing(succeed, kind):
     assert answer["PhysicalResourceId"] == "id"
 
 
-def test_the_handlers_need_boto3_alone():
+@pytest.mark.slow
+def test_the_handlers_need_boto3_and_their_own_package_alone(tmp_path):
+    from weirline.cdk.functions import library
+
+    for name, content in library().items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
     script = """
 import boto3, importlib, pathlib, sys
 before = set(sys.modules)
-for path in pathlib.Path().glob("*.py"):
-    before.add(path.stem)
-    importlib.import_module(path.stem)
+for path in pathlib.Path("weirline/cdk/handlers").glob("*.py"):
+    module = importlib.import_module(f"weirline.cdk.handlers.{path.stem}")
+    assert path.samefile(module.__file__)
 added = {name.partition(".")[0] for name in sys.modules.keys() - before}
 print(*sorted(added - sys.stdlib_module_names - {"boto3", "botocore"}))
 """
-    folder = shipped.path("lambda")
-    printed = subprocess.check_output([sys.executable, "-Bc", script], cwd=folder, text=True)
+    printed = subprocess.check_output([sys.executable, "-Bc", script], cwd=tmp_path, text=True)
     assert printed.split() == ["weirline"]

@@ -1,23 +1,26 @@
 import json
 import os
+import runpy
 import traceback
 import uuid
 
 import boto3
 import pytest
 
+from weirline import shipped
+
+slack = runpy.run_path(str(shipped.path("lambda/slack.py")))
+
 
 @pytest.fixture
-def notify(aws, handler, monkeypatch):
+def notify(aws, monkeypatch):
     name = f"{uuid.uuid4().hex}/variables/SLACK_WEBHOOK"
     monkeypatch.setenv("WEBHOOK_SECRET", name)
 
     def notify(webhook, message, subject=None):
         if webhook:
             boto3.client("secretsmanager").create_secret(Name=name, SecretString=webhook)
-        handler("slack").handle(
-            {"Records": [{"Sns": {"Subject": subject, "Message": message}}]}, None
-        )
+        slack["handle"]({"Records": [{"Sns": {"Subject": subject, "Message": message}}]}, None)
 
     return notify
 

@@ -10,6 +10,8 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
+from weirline.cdk.handlers import publish
+
 KEY = "arn:aws:kms:us-east-1:123456789012:key/11111111-2222-3333-4444-555555555555"
 RULE = {
     "ID": "runs/",
@@ -110,8 +112,8 @@ def test_a_files_version_follows_its_content_even_back_through_a_rollback(succee
     assert "dags/.keep" in keys(bucket)
 
 
-def test_a_file_is_written_again_until_versioning_has_started(aws, handler, monkeypatch):
-    publish, s3, name = handler("publish"), boto3.client("s3"), f"shop-{uuid.uuid4().hex}"
+def test_a_file_is_written_again_until_versioning_has_started(aws, monkeypatch):
+    s3, name = boto3.client("s3"), f"shop-{uuid.uuid4().hex}"
     s3.create_bucket(Bucket=name)
     monkeypatch.setattr(publish, "time", SimpleNamespace(sleep=lambda seconds: None))
     with pytest.raises(RuntimeError, match="Switch versioning on"):

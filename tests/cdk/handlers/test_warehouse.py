@@ -7,23 +7,15 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
+from tests.fixtures.warehouse import PREVIEW, READER, setup_properties
+from weirline.cdk.handlers import access
 from weirline.errors import WeirlineError
 from weirline.warehouse import data_api
 
 
 @pytest.fixture
 def wanted(warehouse):
-    place = warehouse.deployment.warehouse
-    return {
-        "Kind": place.kind,
-        "Identifier": place.identifier,
-        "Database": place.database,
-        "AirflowUser": place.user,
-        "ReaderRole": "readers",
-        "ReaderSecret": place.reader_secret_arn,
-        "Readers": [],
-        "Bucket": warehouse.bucket,
-    }
+    return setup_properties(warehouse.deployment.warehouse) | {"Bucket": warehouse.bucket}
 
 
 def test_the_reader_sees_future_models_in_future_schemas_and_can_write_nothing(
@@ -74,11 +66,120 @@ def test_an_existing_warehouse_keeps_its_own_rules_and_tables_to_itself(warehous
         data_api.query(place, "select * from public.payroll")
 
 
-def test_the_readers_password_is_in_no_statement(handler, wanted):
-    secret = boto3.client("secretsmanager").get_secret_value(SecretId=wanted["ReaderSecret"])
-    statements = " ".join(handler("warehouse")._readers(wanted, {}, set(), set()))
-    assert "password 'md5" in statements
-    assert json.loads(secret["SecretString"])["password"] not in statements
+def test_no_password_is_in_a_statement(wanted):
+    statements = []
+    access.apply(lambda sql: statements.append(sql) or set(), wanted, {})
+    text = " ".join(statements)
+    assert text.count("password 'md5") == 2
+    assert READER["password"] not in text
+    assert PREVIEW["password"] not in text
+
+
+def run_as(place, secret, sql):
+    return data_api.query(place.model_copy(update={"reader_secret_arn": secret}), sql)
+
+
+def refused(place, secret, *statements):
+    for sql in statements:
+        with pytest.raises(WeirlineError, match=r"permission denied|must be owner"):
+            run_as(place, secret, sql)
+    return True
+
+
+def test_a_preview_reads_what_dbt_reads_and_builds_and_writes_only_its_own(
+    warehouse, succeed, wanted
+):
+    place = warehouse.deployment.warehouse
+    preview = place.preview_secret_arn
+    succeed("Update", "WarehouseSetup", wanted | {"ReadSchemas": ["crm"]})
+    warehouse.admin("create table crm.t as select 1 as n")
+    warehouse.query("create schema dbt_later")
+    for schema in ("public", "dbt", "dbt_later"):
+        warehouse.query(f"create table {schema}.t as select 1 as n")
+
+    run_as(place, preview, "create schema mine")
+    for schema in ("public", "dbt", "dbt_later", "crm"):
+        run_as(place, preview, f"create table mine.from_{schema} as select n from {schema}.t")
+        assert data_api.query(place, f"select n from mine.from_{schema}") == [{"n": 1}]
+        writes = ("create table {}.new (n int)", "insert into {}.t values (2)", "drop table {}.t")
+        assert refused(place, preview, *(sql.format(schema) for sql in writes))
+    assert refused(place, preview, "drop schema dbt cascade")
+    run_as(place, preview, "drop schema mine cascade")
+
+
+def test_schemas_are_read_and_shown_by_settings_alone(warehouse, succeed, wanted):
+    place, tag = warehouse.deployment.warehouse, uuid.uuid4().hex[:8]
+    filler, analyst = f"filler{tag}", f"analyst{tag}"
+    setup = [f"create user {filler} password disable", f"create schema crm authorization {filler}"]
+
+    def fill(table):
+        warehouse.admin(f"set role {filler}; create table crm.{table} as select 1 as n")
+
+    def analyst_reads():
+        tables = ("crm.early", "public.raw", "analytics.mart", "marts.later")
+        ask = (
+            "select has_table_privilege(%s, %s, 'select') and has_schema_privilege(%s, %s, 'usage')"
+        )
+        return [
+            t for t in tables if warehouse.admin(ask, analyst, t, analyst, t.split(".")[0])[0][0]
+        ]
+
+    first = wanted | {"SetupSql": json.dumps(setup), "Schema": "analytics", "Readers": [analyst]}
+    succeed("Update", "WarehouseSetup", first, OldResourceProperties=wanted)
+    fill("early")
+    warehouse.query("create table public.raw (n int)")
+    warehouse.query("create table analytics.mart (n int)")
+    with pytest.raises(Exception, match="permission denied"):
+        warehouse.query("select n from crm.early")
+
+    second = first | {"ReadSchemas": ["crm"], "ReaderSchemas": ["analytics", "marts"]}
+    succeed("Update", "WarehouseSetup", second, OldResourceProperties=first)
+    fill("late")
+    warehouse.query("create table marts.later as select * from crm.early join crm.late using (n)")
+    assert analyst_reads() == ["analytics.mart", "marts.later"]
+    assert data_api.query(place, "select n from crm.late") == [{"n": 1}]
+
+    third = second | {"ReadSchemas": [], "ReaderSchemas": ["marts"]}
+    succeed("Update", "WarehouseSetup", third, OldResourceProperties=second)
+    assert analyst_reads() == ["marts.later"]
+    with pytest.raises(Exception, match="permission denied"):
+        warehouse.query("select n from crm.late")
+
+    succeed("Update", "WarehouseSetup", first, OldResourceProperties=third)
+    assert analyst_reads() == ["public.raw", "analytics.mart", "marts.later"]
+
+
+def test_setup_sql_runs_when_it_changes_and_names_a_statement_that_fails(warehouse, send, wanted):
+    def deploy(before, *statements, **more):
+        now = wanted | {"SetupSql": json.dumps(statements), **more}
+        return now, send("Update", "WarehouseSetup", now, OldResourceProperties=before)
+
+    counted = ["create table runs (n int)", "insert into runs values (1)"]
+    first, _ = deploy(wanted, *counted)
+    second, _ = deploy(first, *counted, Code="newer")
+    assert warehouse.admin("select count(*) from runs") == [(1,)]
+    _, answer = deploy(second, *counted, "grant select on nowhere to public")
+    assert warehouse.admin("select count(*) from runs") == [(2,)]
+    assert "Statement 3 of warehouse.setup_sql" in answer["Reason"]
+    assert "nowhere" in answer["Reason"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stack", "status"),
+    [
+        ({}, {"Kind": "cluster"}, "UPDATE_IN_PROGRESS", "FAILED"),
+        ({}, {"Existing": "theirs"}, "UPDATE_IN_PROGRESS", "FAILED"),
+        ({}, {"Kind": "cluster", "Replace": "yes"}, "UPDATE_IN_PROGRESS", "SUCCESS"),
+        ({}, {"Kind": "cluster"}, "UPDATE_ROLLBACK_IN_PROGRESS", "SUCCESS"),
+        ({"Replace": "yes"}, {}, "UPDATE_IN_PROGRESS", "SUCCESS"),
+        ({"Existing": "theirs"}, {}, "UPDATE_IN_PROGRESS", "SUCCESS"),
+    ],
+)
+def test_a_setting_deletes_the_warehouse_only_when_asked_to(send, old, new, stack, status):
+    old, new = {"Kind": "serverless"} | old, {"Kind": "serverless"} | new
+    answer = send("Update", "WarehouseChoice", new, stack=stack, OldResourceProperties=old)
+    assert answer["Status"] == status
+    assert ("replace_warehouse=yes" in answer.get("Reason", "")) == (status == "FAILED")
 
 
 def test_a_refusal_reaches_cloudformation_in_the_warehouses_words(send, wanted):

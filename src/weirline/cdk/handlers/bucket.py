@@ -4,10 +4,13 @@ CloudFormation's own bucket cannot do the second: once kept, its name blocks the
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import boto3
+from botocore.exceptions import ClientError
+
 from weirline.cdk.handlers.cloudformation import Answer, Request
 
 
@@ -15,7 +18,7 @@ def provide(request: Request) -> Answer:
     name = request.properties["BucketName"]
     if request.action != "Delete":
         _create(name)
-        _configure(name, request.properties)
+        _configure(name, request.properties, request.old_properties)
     # A failed deploy deletes this resource too, and the bucket may then hold earlier data.
     elif request.properties["KeepData"] == "false" and (
         request.stack_status() == "DELETE_IN_PROGRESS" and request.id == name
@@ -37,7 +40,8 @@ def _create(name: str) -> None:
         s3.create_bucket(Bucket=name, **place)
 
 
-def _configure(name: str, properties: dict[str, Any]) -> None:
+def _configure(name: str, properties: dict[str, Any], before: dict[str, Any]) -> None:
+    """Statements, rules and tags that others have added stay."""
     s3 = boto3.client("s3")
     s3.put_public_access_block(
         Bucket=name,
@@ -61,14 +65,42 @@ def _configure(name: str, properties: dict[str, Any]) -> None:
             ]
         },
     )
-    s3.put_bucket_policy(Bucket=name, Policy=json.dumps(properties["Policy"]))
+
+    policy = json.loads(_current(s3.get_bucket_policy, name).get("Policy", "{}"))
+    (ours,) = properties["Policy"]["Statement"]
+    # S3 gives a policy back in a form of its own, so ours is known by what it refuses.
+    others = [
+        each
+        for each in policy.get("Statement", [])
+        if any(each.get(part) != ours.get(part) for part in ("Effect", "Condition"))
+    ]
+    policy = properties["Policy"] | {"Statement": [ours, *others]}
+    s3.put_bucket_policy(Bucket=name, Policy=json.dumps(policy))
+
+    found = _current(s3.get_bucket_lifecycle_configuration, name).get("Rules", [])
+    rules = {rule["ID"]: rule for rule in found}
+    for rule in json.loads(before.get("LifecycleRules", "[]")):
+        rules.pop(rule["ID"], None)
+    rules |= {rule["ID"]: rule for rule in json.loads(properties["LifecycleRules"])}
     s3.put_bucket_lifecycle_configuration(
-        Bucket=name, LifecycleConfiguration={"Rules": json.loads(properties["LifecycleRules"])}
+        Bucket=name, LifecycleConfiguration={"Rules": list(rules.values())}
     )
+
+    found = _current(s3.get_bucket_tagging, name).get("TagSet", [])
+    tags = {tag["Key"]: tag["Value"] for tag in found if tag["Key"] not in before.get("Tags", {})}
+    tags |= properties["Tags"]
     s3.put_bucket_tagging(
-        Bucket=name,
-        Tagging={"TagSet": [{"Key": k, "Value": v} for k, v in properties["Tags"].items()]},
+        Bucket=name, Tagging={"TagSet": [{"Key": k, "Value": v} for k, v in tags.items()]}
     )
+
+
+def _current(get: Callable[..., Any], name: str) -> dict[str, Any]:
+    try:
+        return dict(get(Bucket=name))
+    except ClientError as error:
+        if error.response["Error"]["Code"].startswith("NoSuch"):
+            return {}
+        raise
 
 
 def _remove(name: str) -> None:

@@ -24,6 +24,7 @@ HANDLERS = {
     "Custom::Release": "publish.release",
     "Custom::AirflowUpdate": "publish.confirm_update",
     "Custom::LastSnapshot": "snapshots.last_of_cluster",
+    "Custom::WarehouseChoice": "warehouse.confirm_choice",
     "Custom::WarehouseSetup": "warehouse.prepare",
     "Custom::UsageLimit": "usage_limit.provide",
 }
@@ -79,7 +80,9 @@ def handle(event: dict[str, Any], context: Context) -> None:
 
 def _dispatch(event: dict[str, Any]) -> Answer:
     module, name = HANDLERS[event["ResourceType"]].split(".")
-    handler: Callable[[Request], Answer] = getattr(importlib.import_module(module), name)
+    handler: Callable[[Request], Answer] = getattr(
+        importlib.import_module(f".{module}", __package__), name
+    )
     return handler(
         Request(
             event["RequestType"],

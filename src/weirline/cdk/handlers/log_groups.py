@@ -6,6 +6,7 @@ They outlive the stack until their events expire, so the logs of a failed deploy
 from contextlib import suppress
 
 import boto3
+
 from weirline.cdk.handlers.cloudformation import Answer, Request
 
 

@@ -8,8 +8,8 @@ import zipfile
 from pathlib import Path
 
 import boto3
-from weirline.cdk.handlers.cloudformation import Answer, Request
 
+from weirline.cdk.handlers.cloudformation import Answer, Request
 from weirline.releases import layout, publish
 
 # S3's version of an object that was written while versioning was not on.

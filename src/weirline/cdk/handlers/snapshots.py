@@ -4,6 +4,7 @@ import re
 import time
 
 import boto3
+
 from weirline.cdk.handlers.cloudformation import Answer, Request
 
 # Snapshot names start with a letter, so this cannot be one.

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import boto3
+
 from weirline.cdk.handlers.cloudformation import Answer, Request
 
 

@@ -1,20 +1,17 @@
-"""Make the warehouse's users, schema and grants, as its admin, through the Data API.
+"""Find the warehouse and set it up, as its admin, through the Data API.
 
-Every step is safe to repeat, and deleting the resource drops nothing.
+Deleting these resources drops nothing.
 """
 
-import hashlib
-import json
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import boto3
-from weirline.cdk.handlers import snapshots
-from weirline.cdk.handlers.cloudformation import Answer, Request
 
-_STATEMENTS_PER_BATCH = 40
+from weirline.cdk.handlers import access, snapshots
+from weirline.cdk.handlers.cloudformation import Answer, Request
 
 
 @dataclass(frozen=True)
@@ -24,6 +21,18 @@ class Found:
     admin_secret: str
     target: dict[str, str]  # how the Data API is told of it
     arn: str = ""
+
+
+def confirm_choice(request: Request) -> Answer:
+    """Stop a change of settings that would delete the stack's warehouse, unless it is asked for."""
+    old, new = request.old_properties, request.properties
+    leaving = old and "Existing" not in old and ("Existing" in new or new["Kind"] != old["Kind"])
+    if leaving and new.get("Replace") != "yes" and not request.rolling_back():
+        raise RuntimeError(
+            "This change of warehouse.kind or warehouse.existing deletes the stack's warehouse, "
+            "and copies none of its tables. To go on, add `-c replace_warehouse=yes`."
+        )
+    return Answer()
 
 
 def prepare(request: Request) -> Answer:
@@ -36,19 +45,13 @@ def prepare(request: Request) -> Answer:
     find = _workgroup if wanted["Kind"] == "serverless" else _cluster
     found = find(name, wanted.get("AdminSecret"))
     login = {**found.target, "SecretArn": found.admin_secret, "Database": wanted["Database"]}
-    users = _column(login, "select usename from pg_user")
-    roles = _column(login, "select role_name from svv_roles")
-    statements = [
-        *_airflow(wanted, users),
-        *_readers(wanted, request.old_properties, users, roles),
-    ]
-    data = boto3.client("redshift-data")
-    for start in range(0, len(statements), _STATEMENTS_PER_BATCH):
-        batch = statements[start : start + _STATEMENTS_PER_BATCH]
-        _wait(data.batch_execute_statement(Sqls=batch, **login)["Id"])
+    access.apply(
+        partial(_run, boto3.client("redshift-data"), login), wanted, request.old_properties
+    )
     if final:
         snapshots.note_final(wanted["Bucket"], final)
-    return Answer({"Host": found.host, "Port": str(found.port), "Arn": found.arn})
+    place = {"Host": found.host, "Port": str(found.port), "Arn": found.arn}
+    return Answer(place | {"AdminSecret": found.admin_secret})
 
 
 def _workgroup(name: str, secret: str | None) -> Found:
@@ -69,62 +72,15 @@ def _cluster(name: str, secret: str | None) -> Found:
     return Found(at["Address"], at["Port"], secret, {"ClusterIdentifier": name})
 
 
-def _airflow(wanted: dict[str, Any], users: set[str]) -> Iterator[str]:
-    user = _quoted(wanted["AirflowUser"])
-    if wanted["AirflowUser"] not in users:
-        yield f"create user {user} password disable"
-    # CREATE on the database lets dbt make a project's custom schemas.
-    yield f"grant create, temp on database {_quoted(wanted['Database'])} to {user}"
-    yield f"create schema if not exists dbt authorization {user}"
-    yield f"grant usage, create on schema public to {user}"
-    yield f"grant usage, create on schema dbt to {user}"
-    if "AdminSecret" not in wanted:
-        # By default any user can create tables there. An existing warehouse keeps its own rules.
-        yield "revoke create on schema public from public"
-
-
-def _readers(
-    wanted: dict[str, Any], before: dict[str, Any], users: set[str], roles: set[str]
-) -> Iterator[str]:
-    role, airflow = _quoted(wanted["ReaderRole"]), _quoted(wanted["AirflowUser"])
-    if wanted["ReaderRole"] not in roles:
-        yield f"create role {role}"
-    # Between them these cover whatever Airflow will build, in any schema, and nobody else's tables.
-    yield f"grant usage for schemas in database {_quoted(wanted['Database'])} to role {role}"
-    yield f"alter default privileges for user {airflow} grant select on tables to role {role}"
-
-    secret = boto3.client("secretsmanager").get_secret_value(SecretId=wanted["ReaderSecret"])
-    login = json.loads(secret["SecretString"])
-    name = login["username"]
-    # Redshift takes the password as this hash, which keeps it out of the Data API's history.
-    hashed = hashlib.md5((login["password"] + name).encode(), usedforsecurity=False).hexdigest()
-    yield f"{'alter' if name in users else 'create'} user {_quoted(name)} password 'md5{hashed}'"
-
-    for reader in (name, *wanted["Readers"]):
-        if reader not in {*users, name, wanted["AirflowUser"]}:
-            yield f"create user {_quoted(reader)} password disable"
-        yield f"grant role {role} to {_quoted(reader)}"
-    for reader in before.get("Readers", ()):
-        if reader in users and reader not in wanted["Readers"]:
-            yield f"revoke role {role} from {_quoted(reader)}"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _column(login: dict[str, Any], query: str) -> set[str]:
-    data = boto3.client("redshift-data")
-    statement = data.execute_statement(Sql=query, **login)["Id"]
-    _wait(statement)
-    pages = data.get_paginator("get_statement_result").paginate(Id=statement)
-    return {row[0]["stringValue"] for page in pages for row in page["Records"]}
-
-
-def _wait(statement: str) -> None:
-    data, pause = boto3.client("redshift-data"), 0.02
+def _run(data: Any, login: dict[str, str], sql: str) -> set[str]:
+    """Each statement goes alone, since no source says that a scoped grant works in a batch."""
+    statement, pause = data.execute_statement(Sql=sql, **login)["Id"], 0.01
     while (state := data.describe_statement(Id=statement))["Status"] != "FINISHED":
         if state["Status"] in ("FAILED", "ABORTED"):
-            raise RuntimeError(f"The warehouse refused: {state.get('Error', state['Status'])}")
+            raise access.Refused(f"The warehouse refused: {state.get('Error', state['Status'])}")
         time.sleep(pause)
-        pause = min(pause * 2, 2)
+        pause = min(pause * 1.5, 2)
+    if not state.get("HasResultSet"):
+        return set()
+    pages = data.get_paginator("get_statement_result").paginate(Id=statement)
+    return {row[0].get("stringValue") for page in pages for row in page["Records"]}

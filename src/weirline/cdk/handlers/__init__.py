@@ -1,0 +1,1 @@
+"""What CloudFormation cannot do itself. Lambda runs these with boto3 alone."""
