@@ -67,6 +67,30 @@ def test_the_bucket_is_private_versioned_and_encrypted_and_is_taken_up_again(
     assert s3.get_bucket_tagging(Bucket=name)["TagSet"] == [{"Key": "team", "Value": "data"}]
 
 
+def test_a_deploy_keeps_what_others_added_to_the_bucket_and_drops_what_it_no_longer_sets(
+    succeed, wanted
+):
+    s3, name = boto3.client("s3"), succeed("Create", "Bucket", wanted)["PhysicalResourceId"]
+    (ours,) = wanted["Policy"]["Statement"]
+    policy = wanted["Policy"] | {"Statement": [ours, ours | {"Effect": "Allow"}]}
+    rule, tag = RULE | {"ID": "theirs", "Filter": {"Prefix": "own/"}}, {"Key": "a", "Value": "b"}
+    s3.put_bucket_policy(Bucket=name, Policy=json.dumps(policy))
+    s3.put_bucket_lifecycle_configuration(
+        Bucket=name, LifecycleConfiguration={"Rules": [RULE, rule]}
+    )
+    s3.put_bucket_tagging(Bucket=name, Tagging={"TagSet": [tag, {"Key": "team", "Value": "data"}]})
+
+    succeed(
+        "Update",
+        "Bucket",
+        wanted | {"Tags": {}, "LifecycleRules": "[]"},
+        OldResourceProperties=wanted,
+    )
+    assert json.loads(s3.get_bucket_policy(Bucket=name)["Policy"]) == policy
+    assert s3.get_bucket_lifecycle_configuration(Bucket=name)["Rules"] == [rule]
+    assert s3.get_bucket_tagging(Bucket=name)["TagSet"] == [tag]
+
+
 def test_an_opt_out_deletes_the_bucket_on_a_destroy_and_not_on_a_failed_deploy(succeed, wanted):
     s3, wanted = boto3.client("s3"), wanted | {"KeepData": "false"}
     name = succeed("Create", "Bucket", wanted)["PhysicalResourceId"]
