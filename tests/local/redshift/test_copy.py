@@ -1,12 +1,15 @@
-"""COPY from S3, and awswrangler's ways of loading."""
+"""COPY from S3, UNLOAD to it, and awswrangler's ways of loading."""
 
 import csv
 import gzip
 import io
 import json
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
 import boto3
+import duckdb
+import psycopg
 import pytest
 import redshift_connector
 
@@ -58,7 +61,10 @@ def test_an_empty_field_is_null_except_in_text(db, options, names):
         ("missing", "csv", "prefix 'missing' does not exist"),
         ("bad", "csv", "invalid input syntax"),
         ("bad", "csv gzip", "Not a gzipped file"),
-        ("bad", "json 'auto'", "COPY option JSON"),
+        ("bad", "json 'auto'", "begins no object or array"),
+        ("bad", "avro 'auto'", "COPY option AVRO, but the laptop"),
+        ("bad", "parquet truncatecolumns", "TRUNCATECOLUMNS is not supported with PARQUET"),
+        ("bad", "delimiter ';'", "Delimiter not found: row 1"),
     ],
 )
 def test_a_failed_load_names_its_cause_and_adds_nothing(db, key, options, cause):
@@ -91,6 +97,7 @@ def test_a_load_needs_a_role(db):
         db.query(f"copy t from 's3://{db.bucket}/x' csv")
 
 
+@pytest.mark.slow
 def test_awswrangler_upserts_copies_parquet_and_adds_columns(db):
     import awswrangler as wr
     import pandas as pd
@@ -107,3 +114,107 @@ def test_awswrangler_upserts_copies_parquet_and_adds_columns(db):
     assert db.query("select name, price, rank from wrangled order by id") == list(
         zip(NAMES, prices, ranks, strict=True)
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "options", "expected"),
+    [
+        ("varchar(4)", "aééé", "truncatecolumns", ["aé"]),
+        ("varchar(4)", "a  \n\nb", "trimblanks ignoreblanklines", ["a", "b"]),
+        ("varchar(9)", b"a\xff\xfeb", "acceptinvchars as '^'", ["a^^b"]),
+        ("varchar(9)", "é比".encode("utf-16"), "encoding utf16", ["é比"]),
+        ("varchar(9)", "a\\|b\\\nc\n\\N", "escape", ["a|b\nc", None]),
+        ("varchar(9)", "\"a|b\"\r\n'c'", "removequotes", ["a|b", "c"]),
+        ("varchar(9)", "a\n\\.\n\nb", "csv null as ''", ["a", "\\.", None, "b"]),
+        ("decimal(8, 2)", "20.259", "csv null as ''", [Decimal("20.25")]),
+        ("decimal(8, 2)", "20.259", "csv null as '' roundec", [Decimal("20.26")]),
+        ("date", "03/02/2026", "dateformat 'DD/MM/YYYY'", [date(2026, 2, 3)]),
+        ("date", "00/00/00", "dateformat 'DD/MM/YYYY' acceptanydate", [None]),
+        ("timestamp", "2000", "timeformat 'epochmillisecs'", [datetime(1970, 1, 1, 0, 0, 2)]),
+        ("decimal(19, 0)", '{"v": 9007199254740993.0}', "json 'auto'", [2**53 + 1]),
+        ("int", '{"V": 1} {"v":\n 2}{"v": ""}', "json 'auto'", [None, 2, None]),
+        ("int", '{"V": 1}', "format as json 'auto ignorecase'", [1]),
+        ("varchar(30)", '{"v": {"b": [1.10, "é"]}}', "json 'auto'", ['{"b":[1.10,"é"]}']),
+        ("super", '{"v": "a"} {"v": [1]}', "json 'auto'", ['"a"', "[1]"]),
+        ("super", "[7]", "json 'noshred'", ["[7]"]),
+    ],
+)
+def test_each_option_reads_a_field_as_the_guide_says(db, kind, body, options, expected):
+    put(db, "one", body)
+    db.query("drop table t")
+    db.query(f"create table t (v {kind})")
+    db.query(f"copy t (v) from 's3://{db.bucket}/one' iam_role default {options}")
+    assert [value for (value,) in db.query("select v from t")] == expected
+
+
+def test_jsonpaths_reach_into_documents_that_span_two_reads(db, monkeypatch):
+    monkeypatch.setattr("weirline.local.redshift.s3.records.MAX_ROW", 64)
+    put(db, "docs", "".join(json.dumps({"a": {"b c": n}, "p": [0, 2]}) for n in NAMES * 9))
+    put(db, "paths", json.dumps({"jsonpaths": ["$['a']['b c']", "$.p[1]", "$.missing"]}))
+    copy(db, "docs", f"json 's3://{db.bucket}/paths'")
+    assert db.query("select * from t") == [(name, 2, None) for name in NAMES * 9]
+
+
+def test_parquet_is_matched_by_place_and_type(db, tmp_path):
+    def load(select):
+        duckdb.sql(select).to_parquet(str(tmp_path / "f"))
+        put(db, "columnar", (tmp_path / "f").read_bytes())
+        copy(db, "columnar", "format as parquet")
+
+    load("select * from values ('', 0.1::double, timestamp '2026-01-02'), (null, null, null)")
+    assert db.query("select * from t") == [("", 0.1, datetime(2026, 1, 2)), (None, None, None)]
+    with pytest.raises(redshift_connector.Error, match="Unmatched number of columns"):
+        load("select 'a'")
+    with pytest.raises(redshift_connector.Error, match="incompatible Parquet schema"):
+        load("select 'a', '1', null")
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("csv header gzip", "csv ignoreheader 1 gzip"),
+        ("escape addquotes bzip2 parallel off", "escape removequotes bzip2"),
+        ("format as json", "json 'auto'"),
+        ("parquet", "parquet"),
+        ("parquet partition by (name) include", "parquet"),
+    ],
+)
+def test_what_is_unloaded_loads_again(db, written, read):
+    rows = [(name, 1.5e26, datetime(2026, 1, 2, 3, 4, 5, 6)) for name in NAMES] + [("", None, None)]
+    for row in rows:
+        db.query("insert into t values (%s, %s, %s)", *row)
+    to = f"to 's3://{db.bucket}/out/' iam_role default manifest cleanpath"
+    db.query(f"unload ('select * from t where nvl(name, ''x'') <> ''y''') {to} {written}")
+    db.query("delete t")
+    copy(db, "out/manifest", f"manifest {read}")
+    assert db.query("select * from t") == rows
+
+
+def test_an_unload_names_its_files_and_spares_what_is_there(db):
+    to = f"to 's3://{db.bucket}/days' iam_role default"
+    unload = f"unload ($$select 1 as d, 'a' as x, true as x$$) {to} partition by (d) header"
+    db.query(unload)
+    body = boto3.client("s3").get_object(Bucket=db.bucket, Key="days/d=1/0000_part_00")["Body"]
+    assert body.read() == b"x|x\na|t\n"
+    for sql, cause in {
+        unload: "is not empty",
+        f"unload ('select * from t limit 1') {to}": "Limit clause",
+        f"unload ('select missing from t') {to}": '"missing" does not exist',
+    }.items():
+        with pytest.raises(redshift_connector.Error, match=cause):
+            db.query(sql)
+    db.query(f"{unload} allowoverwrite")
+
+
+def test_one_query_string_can_make_a_table_and_load_it(db):
+    put(db, "script", '{"b": "", "a": 1}')
+    password, _ = db.instance.logins.issue("script", "script", 900, create=True)
+    place = db.deployment.warehouse
+    with psycopg.connect(
+        host=place.host, port=place.port, dbname=place.database, user="script", password=password
+    ) as connection:
+        source = f"'s3://{db.bucket}/script' iam_role default json 'auto'"
+        script = f"create table #s (a int, b text); copy #s from {source}; select * from #s"
+        results = [each.statusmessage for each in connection.execute(script).results()]
+        assert results == ["CREATE TABLE", "COPY 1", "SELECT 1"]
+        assert connection.execute("select * from #s").fetchall() == [(1, "")]

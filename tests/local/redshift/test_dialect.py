@@ -155,7 +155,6 @@ REFUSED = {
     "alter table t add column if not exists a int": "IF NOT EXISTS",
     "alter table t alter column n type bigint": "size of a VARCHAR",
     "savepoint s": "SAVEPOINT",
-    "unload ('select 1') to 's3://b/k' iam_role default": "the laptop's warehouse does not",
     "select (1": "never closed",
     "select " + "(" * 151 + "1" + ")" * 151: "nested 150 deep",
 }

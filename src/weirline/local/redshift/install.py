@@ -40,7 +40,8 @@ begin
             union all select tableoid, oid, null from pg_cast
             union all select tableoid, oid, null from pg_event_trigger
         ) as objects (class, id, schema)
-        where id >= 16384 and (schema is null or schema = 'pg_catalog'::regnamespace)
+        where id >= 16384
+            and (schema is null or schema::regnamespace::text in ('pg_catalog', 'pg_redshift'))
         order by class <> 'pg_event_trigger'::regclass, id desc
     loop
         select * into made from pg_identify_object(made.class, made.id, 0);
@@ -54,6 +55,12 @@ begin
         end;
     end loop;
 end $$
+"""
+# The grants that users have made on the views, such as the one that dbt needs on svv_table_info.
+_GRANTS = """
+select format('grant select on %s to %s', oid::regclass, grantee::regrole)
+from pg_class, aclexplode(relacl)
+where oid >= 16384 and relnamespace = 'pg_catalog'::regnamespace and grantee not in (0, relowner)
 """
 _RENAMED = "select oid from pg_proc where oid < 16384 and proname like 'weirline%'"
 
@@ -70,8 +77,9 @@ def install(postgres: Postgres) -> None:
         for (database,) in untouched.execute(others).fetchall():
             with postgres.connect(database) as connection, connection.transaction():
                 connection.execute("set search_path = pg_catalog; set allow_system_table_mods = on")
+                grants = "".join(f"{grant};" for (grant,) in connection.execute(_GRANTS))
                 _clear(connection, untouched)
-                for name, script in scripts.items():
+                for name, script in (scripts | {"The grants": grants}).items():
                     try:
                         _run(connection, script)
                     except psycopg.Error as error:

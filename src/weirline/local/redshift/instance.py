@@ -2,9 +2,7 @@
 
 import shutil
 import ssl
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from psycopg import sql
 
@@ -12,21 +10,18 @@ from weirline.local.redshift.install import install
 from weirline.local.redshift.logins import Logins
 from weirline.local.redshift.postgres import Postgres
 from weirline.local.redshift.proxy import Proxy
-
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
+from weirline.local.redshift.session import S3
 
 SETTINGS = {
     "default_transaction_isolation": "repeatable read",
+    "track_commit_timestamp": "on",  # for sys_query_detail
     "password_encryption": "md5",
     "log_min_error_statement": "panic",  # a failed CREATE USER would put its password in the log
 }
 
 
 class Instance:
-    def __init__(
-        self, folder: Path, context: ssl.SSLContext, s3: Callable[[], "S3Client"], *, durable: bool
-    ) -> None:
+    def __init__(self, folder: Path, context: ssl.SSLContext, s3: S3, *, durable: bool) -> None:
         """Listen at once, on the last port if it is free. PostgreSQL starts when it is needed."""
         self.postgres = Postgres(folder, durable=durable, settings=SETTINGS, on_start=install)
         self.logins = Logins(self.postgres)

@@ -5,21 +5,18 @@ import socketserver
 import ssl
 import struct
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psycopg
 
 from weirline.errors import WeirlineError
 from weirline.local.redshift import wire
 from weirline.local.redshift.logins import Logins
+from weirline.local.redshift.long_names import LongNames
 from weirline.local.redshift.postgres import Postgres
-from weirline.local.redshift.session import Session
+from weirline.local.redshift.session import S3, Session
 from weirline.local.redshift.tls import HOST
-
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
 
 CANCEL, TLS, GSS = (struct.pack("!I", code) for code in (80877102, 80877103, 80877104))
 ASK_PASSWORD = wire.message(b"R", struct.pack("!I", 3))
@@ -39,10 +36,11 @@ class Proxy(socketserver.ThreadingTCPServer):
         postgres: Postgres,
         logins: Logins,
         context: ssl.SSLContext,
-        s3: Callable[[], "S3Client"],
+        s3: S3,
     ) -> None:
         super().__init__((HOST, port), socketserver.BaseRequestHandler)
         self._postgres, self._logins, self._context, self._s3 = postgres, logins, context, s3
+        self._names = LongNames(postgres.folder / "long-names.json")
         threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
 
     def finish_request(self, request: Any, client_address: Any) -> None:
@@ -66,11 +64,14 @@ class Proxy(socketserver.ThreadingTCPServer):
                     client.unwrap()  # libpq takes a bare hang-up for a failed cancel
             elif client is request:
                 client.sendall(wire.error("28000", "This warehouse requires SSL", "FATAL"))
-            elif self._log_in(client, server, hello):
+            elif startup := self._log_in(client, server, hello):
                 client.settimeout(None)
-                Session(client, server, self._s3).run()
+                Session(client, server, startup, self._s3, self._names).run()
 
-    def _log_in(self, client: socket.socket, server: socket.socket, hello: bytes) -> bool:
+    def _log_in(
+        self, client: socket.socket, server: socket.socket, hello: bytes
+    ) -> dict[bytes, bytes]:
+        """What the server was told of the client, or nothing if the login failed."""
         words = hello[4:].split(b"\0")
         given = dict(zip(words[::2], words[1::2], strict=False))
         name = given.get(b"user", b"").decode(errors="replace")
@@ -82,10 +83,10 @@ class Proxy(socketserver.ThreadingTCPServer):
             server.connect(str(self._postgres.socket_file))
         except PermissionError as refusal:
             client.sendall(wire.error("28000", str(refusal), "FATAL"))
-            return False
+            return {}
         except (OSError, WeirlineError, psycopg.OperationalError) as error:
             client.sendall(wire.error("57P03", f"The warehouse is unavailable: {error}", "FATAL"))
-            return False
+            return {}
         passed = {key: given[key] for key in PASSED_ON if key in given} | {b"user": user.encode()}
         pairs = b"".join(key + b"\0" + value + b"\0" for key, value in passed.items())
         server.sendall(wire.message(b"", hello[:4] + pairs + b"\0"))
@@ -96,4 +97,4 @@ class Proxy(socketserver.ThreadingTCPServer):
                 body = body[:-1].split(b" ")[0] + b"\0"  # the driver parses it as a version
             greeting += wire.message(letter, body)
         client.sendall(greeting)
-        return letter == b"Z"
+        return passed if letter == b"Z" else {}

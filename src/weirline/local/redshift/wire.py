@@ -32,16 +32,16 @@ def read_exactly(connection: socket.socket, count: int) -> bytes:
     return data
 
 
-def read_body(connection: socket.socket) -> bytes:
+def read_body(connection: socket.socket, most: int = 2**16) -> bytes:
     """One short message's body, its letter having been read. For logging in, not for results."""
     (length,) = _LENGTH.unpack(read_exactly(connection, 4))
-    if not 4 <= length <= 2**16:
+    if not 4 <= length <= most:
         raise ConnectionAbortedError
     return read_exactly(connection, length - 4)
 
 
-def read(connection: socket.socket) -> tuple[bytes, bytes]:
-    return read_exactly(connection, 1), read_body(connection)
+def read(connection: socket.socket, most: int = 2**16) -> tuple[bytes, bytes]:
+    return read_exactly(connection, 1), read_body(connection, most)
 
 
 class Filter:

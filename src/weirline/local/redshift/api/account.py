@@ -122,7 +122,7 @@ class Account:
             self.instances[kind, name] = Instance(
                 self._folder / f"{kind}-{name}",
                 self._context,
-                lambda: self.client("s3"),
+                lambda _role: self.client("s3"),
                 durable=self._durable,
             )
         return self.instances[kind, name]

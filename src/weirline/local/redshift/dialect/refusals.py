@@ -4,7 +4,7 @@ from weirline.local.redshift.dialect.tokens import Refused, Tokens, find, key_at
 
 _STATEMENTS = {"do", "savepoint", "release", "listen", "notify", "reindex", "cluster", "values"}
 _OBJECTS = {"index", "sequence", "trigger", "type", "domain", "extension", "rule", "unlogged"}
-_NOT_SERVED = {("unload", "("), ("create", "external"), ("create", "model")}
+_NOT_SERVED = {("create", "model"), ("create", "datashare"), ("create", "library")}
 
 _PHRASES = {
     ("on", "conflict"): "ON CONFLICT. Use MERGE, or delete and then insert",
@@ -56,7 +56,7 @@ def check(statement: Tokens) -> None:
     if head[0] in _STATEMENTS:
         raise unsupported(f"{head[0].upper()} statements")
     if head in _NOT_SERVED:
-        raise not_served(" ".join(head).upper().rstrip(" ("))
+        raise not_served(" ".join(head).upper())
     if head[0] in ("create", "alter", "drop"):
         kind = key_at(statement, 2 if key_at(statement, 1) == "unique" else 1)
         if kind in _OBJECTS:

@@ -1,10 +1,12 @@
 """CREATE TABLE and ALTER TABLE: keys are dropped, since Redshift enforces none."""
 
 import json
+import re
+from typing import Any
 
 from weirline.local.redshift.dialect import types
 from weirline.local.redshift.dialect.expressions import write
-from weirline.local.redshift.dialect.refusals import unsupported
+from weirline.local.redshift.dialect.refusals import not_served, unsupported
 from weirline.local.redshift.dialect.tokens import (
     Token,
     Tokens,
@@ -22,10 +24,11 @@ _CONSTRAINTS = ("constraint", "primary", "unique", "foreign", "check", "exclude"
 _LAYOUT = ("diststyle", "distkey", "sortkey", "compound", "interleaved", "encode")
 # How many tokens each clause takes, among those that PostgreSQL has no use for.
 _TABLE_CLAUSES = {"backup": 2, "diststyle": 2, "distkey": 2, "encode": 2, "auto": 3}
-_COLUMN_CLAUSES = {"encode": 2, "collate": 2, "constraint": 2, "distkey": 1, "unique": 1}
+_TABLE_CLAUSES |= {"sortkey": 2, "compound": 1, "interleaved": 1}
+_COLUMN_CLAUSES = {"encode": 2, "collate": 2, "constraint": 2, "unique": 1}
 
 
-def create(statement: Tokens) -> str:
+def create(statement: Tokens, written: str) -> str:
     """CREATE TABLE, with columns or AS a query, and CREATE MATERIALIZED VIEW."""
     start = find(statement, "table", "view") + 1
     if_new = keys(statement, start, 3) == ("if", "not", "exists")
@@ -36,23 +39,38 @@ def create(statement: Tokens) -> str:
         raise unsupported("IF NOT EXISTS in CREATE TABLE AS")
     if name(table).startswith("#") and statement[1].key == "table":
         head.insert(1, finished("temporary"))
-    sort_key: list[str] = []
+    layout: dict[str, Any] = {}
+    if statement[1].key == "materialized":
+        rest = re.sub(r"(?is).*?materialized\s+view", "", written, count=1)
+        layout = {"definition": f"create materialized view{rest};"}
     if key_at(statement, index) == "(":
-        head.append(group(_columns(statement[index].inner, sort_key)))
+        head.append(group(_columns(statement[index].inner, layout)))
         index += 1
     while index < query:
-        key = statement[index].key
-        if key == "sortkey":
-            sort_key += (name(t) for t in statement[index + 1].inner if t.key != ",")
-        elif key not in _TABLE_CLAUSES and key not in ("compound", "interleaved"):
+        key, used = statement[index].key, _TABLE_CLAUSES.get(statement[index].key)
+        if used is None:
             raise unsupported(f"{statement[index].text.upper()} in CREATE TABLE")
-        index += 2 if key == "sortkey" else _TABLE_CLAUSES.get(key, 1)
+        last = statement[index + used - 1]
+        if key in ("sortkey", "distkey"):
+            layout[key] = [name(token) for token in last.inner if token.key != ","]
+        elif key != "compound":
+            layout[key] = last.key
+        index += used
     sql = write([*head, *statement[query:]])
-    if sort_key:
-        # One Parse message holds one statement, so catalog.sql's trigger makes the index.
-        note = json.dumps({"table": name(table), "columns": sort_key}).encode().hex()
-        sql += f" /*sortkey {note}*/"
+    if layout:
+        # One Parse message holds one statement, so the trigger of sql/71_tables.sql stores this.
+        sql += f" /*layout {json.dumps(layout | {'table': name(table)}).encode().hex()}*/"
     return sql
+
+
+def into_temporary(statement: Tokens) -> Tokens:
+    """SELECT INTO a name that begins with #."""
+    at = find(statement, "into") + 1
+    start = at + (key_at(statement, at) == "table")
+    selects = find(statement, "select") < at and find(statement, "insert", "merge") > at
+    if selects and start < len(statement) and name(statement[start]).startswith("#"):
+        return [*statement[:at], finished("temporary"), *statement[at:]]
+    return statement
 
 
 def alter(statement: Tokens) -> str:
@@ -60,6 +78,8 @@ def alter(statement: Tokens) -> str:
     head, action = statement[:index], statement[index:]
     verb, subject = key_at(action, 0), key_at(action, 1)
     rest = action[2:] if subject == "column" else action[1:]
+    if verb == "append":
+        raise not_served("ALTER TABLE APPEND")
     if verb == "add" and subject in _CONSTRAINTS:
         _refuse_check(action)
     if subject in (*_CONSTRAINTS, *_LAYOUT) or (verb, key_at(rest, 1)) == ("alter", "encode"):
@@ -69,7 +89,7 @@ def alter(statement: Tokens) -> str:
     if key_at(rest, 0) == "if":
         raise unsupported("IF EXISTS or IF NOT EXISTS for a column")
     if verb == "add":
-        return write([*head, finished("add column"), *_column(rest, [], set())])
+        return write([*head, finished("add column"), *_column(rest, {}, set())])
     if verb == "alter":
         changed = types.read(rest, 2, column=True) if key_at(rest, 1) == "type" else None
         if changed is None or not changed[0].startswith("varchar"):
@@ -78,8 +98,8 @@ def alter(statement: Tokens) -> str:
     return write(statement)
 
 
-def _columns(inner: Tokens, sort_key: list[str]) -> list[Token]:
-    """The list of columns without its constraints. Adds SORTKEY columns to `sort_key`."""
+def _columns(inner: Tokens, layout: dict[str, Any]) -> list[Token]:
+    """The list of columns without its constraints. Adds their keys to `layout`."""
     columns, primary = [], set()
     for item in split(inner):
         _refuse_check(item)
@@ -89,7 +109,7 @@ def _columns(inner: Tokens, sort_key: list[str]) -> list[Token]:
             primary = {name(token) for token in item[at + 2].inner}
     result: list[Token] = []
     for item in columns:
-        result += item if key_at(item, 0) == "like" else _column(item, sort_key, primary)
+        result += item if key_at(item, 0) == "like" else _column(item, layout, primary)
         result.append(finished(","))
     return result[:-1]
 
@@ -99,7 +119,7 @@ def _refuse_check(tokens: Tokens) -> None:
         raise unsupported("CHECK or EXCLUDE constraints")
 
 
-def _column(item: Tokens, sort_key: list[str], primary: set[str]) -> list[Token]:
+def _column(item: Tokens, layout: dict[str, Any], primary: set[str]) -> list[Token]:
     kind, index = types.read(item, 1, column=True) or ("", 1)
     result = [item[0], finished(kind)]
     required = name(item[0]) in primary
@@ -107,8 +127,8 @@ def _column(item: Tokens, sort_key: list[str], primary: set[str]) -> list[Token]
         key, used = item[index].key, 1
         if key == "primary":
             required, used = True, 2
-        elif key == "sortkey":
-            sort_key.append(name(item[0]))
+        elif key in ("sortkey", "distkey"):
+            layout.setdefault(key, []).append(name(item[0]))
         elif key == "references":
             end = name_end(item, index + 1)
             used = end - index + (key_at(item, end) == "(")

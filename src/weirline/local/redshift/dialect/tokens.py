@@ -149,6 +149,12 @@ def value(token: Token) -> str:
     return re.sub(r"(?s)''|\\([0-7]{1,3}|.)", _unescape, token.text.lstrip("eE")[1:-1])
 
 
+def contents(token: Token) -> str:
+    """As `value`, where the string may also be in dollar quotes."""
+    tag = token.text.find("$", 1) + 1
+    return token.text[tag:-tag] if token.kind == "string" and token.text[0] == "$" else value(token)
+
+
 def _unescape(found: re.Match[str]) -> str:
     escaped = found.group(1) or "'"
     return chr(int(escaped, 8)) if escaped[0] in "01234567" else _ESCAPES.get(escaped, escaped)
@@ -160,3 +166,10 @@ def identifier(text: str) -> str:
 
 def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def embed(query: str) -> str:
+    """A translated query as a procedure's argument, in a form that the session can find again."""
+    if "$weirline$" in query:
+        raise Refused("The laptop's warehouse keeps the tag $weirline$ for itself")
+    return f"$weirline${query} $weirline$"

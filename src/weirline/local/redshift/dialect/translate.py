@@ -1,18 +1,22 @@
 """The way in: the text of a query, to what PostgreSQL should run in its place."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from weirline.local.redshift.dialect import access, copy, refusals, tables
+from weirline.local.redshift.dialect import access, copy, names, refusals, show, tables, views
 from weirline.local.redshift.dialect.expressions import write
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Tokens,
+    contents,
+    find,
     finished,
     key_at,
     keys,
+    literal,
     parse,
+    source,
     split,
 )
 
@@ -20,6 +24,7 @@ MAX_BYTES = 16 * 2**20  # Redshift's own limit
 MAX_REMEMBERED = 2**16
 
 _SETTINGS = {"query_group", "enable_result_cache_for_session", "wlm_query_slot_count"}
+_ENDINGS = {"commit", "end", "rollback", "abort"}
 _SECOND_ROW = re.compile(r"\),\s*\(\$\d")
 _ONLY_PARAMETERS = re.compile(r"[\s\d$,()]*")
 
@@ -27,10 +32,13 @@ _ONLY_PARAMETERS = re.compile(r"[\s\d$,()]*")
 @dataclass(frozen=True)
 class Translation:
     sql: str
-    copies: tuple[copy.Copy, ...] = ()
+    first: str = ""  # a statement for the proxy to run before it, where the protocol takes only one
+    transfers: tuple[copy.Transfer, ...] = ()
+    long_names: frozenset[str] = frozenset()
+    reads_catalog: bool = False
 
 
-def translate(sql: str) -> Translation:
+def translate(sql: str, database: str = "dev") -> Translation:
     """Raises `Refused` for what Redshift would not run."""
     if len(sql) > MAX_BYTES:
         raise Refused(f"Statement is too large. Maximum Allowed: {MAX_BYTES} bytes")
@@ -39,42 +47,88 @@ def translate(sql: str) -> Translation:
     if rows and sql[:6].lower() == "insert" and _ONLY_PARAMETERS.fullmatch(sql, rows.start()):
         head = sql[: rows.start() + 1]
         if "--" not in head and head.count("(") == head.count(")"):
-            return Translation(_remembered(head).sql + sql[len(head) :])
-    return _remembered(sql) if len(sql) <= MAX_REMEMBERED else _translate(sql)
+            start = _remembered(head, database)
+            return replace(start, sql=start.sql + sql[len(head) :])
+    return (_remembered if len(sql) <= MAX_REMEMBERED else _translate)(sql, database)
 
 
-def _translate(sql: str) -> Translation:
-    statements, copies = [], []
-    for statement in filter(None, split(parse(sql), ";")):
+def from_psql(sql: str, database: str) -> Translation:
+    """psql writes its backslash commands for the server's version, which here is PostgreSQL's."""
+    if not re.match(r"(?s)SELECT\s.*\bFROM\s+pg_catalog\.", sql):
+        return translate(sql, database)
+    names.catalog(statement := parse(sql))
+    return Translation(source(statement), reads_catalog=True)
+
+
+def _translate(sql: str, database: str) -> Translation:
+    statements = list(filter(None, split(parse(sql), ";")))
+    verbs = [statement[0].key for statement in statements]
+    reads_catalog, has_long = bool(names.CATALOG.search(sql)), bool(names.LONG.search(sql))
+    texts, transfers, long_names = [], [], set[str]()
+
+    def rename(tokens: Tokens) -> Tokens:
+        if reads_catalog and tokens[0].key not in ("grant", "revoke"):
+            names.catalog(tokens)
+        if tokens[0].key != "show":
+            names.other_databases(tokens, database)
+        if has_long:
+            long_names.update(names.long(tokens, in_strings=reads_catalog))
+        return tokens
+
+    for place, statement in enumerate(statements):
+        verb, later = verbs[place], verbs[place + 1 :]
         try:
-            if statement[0].key == "copy":
-                text, load = copy.read(statement)
-                copies.append(load)
-            else:
+            written = source(statement[1:]) if verb == "create" else ""
+            rename(statement)
+            if verb not in ("copy", "unload"):
                 refusals.check(statement)
-                text = _statement(access.keep_owner_case(statement))
+                texts.append(_statement(access.keep_owner_case(statement), written, database))
+            elif verb == "unload" and not _ENDINGS.issuperset(later):
+                raise refusals.not_served("statements after an UNLOAD in the same query string")
+            else:
+                if verb == "copy":
+                    text, transfer = copy.copy(statement)
+                else:
+                    text, transfer = copy.unload(statement, rename(copy.unloaded_query(statement)))
+                transfers.append(transfer)
+                texts += [transfer.announce, text]
         except (IndexError, StopIteration, ValueError):
             # Rules read ahead on trust. What breaks that trust is cut short or malformed.
             raise Refused(f"syntax error in this {statement[0].text.upper()} statement") from None
-        statements.append(text)
-    return Translation(";".join(statements), tuple(copies))
+        if verb == "truncate" and later:  # it commits. The session sees to a last statement
+            in_block = _ENDINGS.intersection(later) or {"begin", "start"} & {*verbs[:place]}
+            texts.append("commit; begin" if in_block else "commit")
+    first = texts.pop(0) if transfers and len(statements) == 1 else ""
+    sql = ";".join(texts)
+    return Translation(sql, first, tuple(transfers), frozenset(long_names), reads_catalog)
 
 
 _remembered = lru_cache(maxsize=512)(_translate)
 
 
-def _statement(statement: Tokens) -> str:
+def _statement(statement: Tokens, written: str, database: str) -> str:
+    """`written` is the user's own text of a CREATE statement, after that word."""
     verb, subject = key_at(statement, 0), key_at(statement, 1)
     if verb in ("create", "alter", "drop") and subject in ("user", "role", "group"):
         return access.principal(statement)
     if verb in ("grant", "revoke") or (verb, subject) == ("alter", "default"):
         return access.grant(statement)
     if verb == "create" and subject in ("table", "temp", "temporary", "local", "materialized"):
-        return tables.create(statement)
+        return tables.create(statement, written)
+    if subject == "external" and verb in ("create", "alter", "drop"):
+        raise Refused(f"{refusals.not_served('external tables')}. A sample can stand in for one")
+    if (verb, subject) == ("alter", "materialized"):
+        return views.alter_materialized(statement)
+    if keys(statement, 0, 3) == ("comment", "on", "view"):
+        return views.comment(statement)
+    if verb == "show" and subject in show.SUBJECTS:
+        return show.query(statement, database)
+    if verb == "create" and "function" in (subject, key_at(statement, 3)):
+        return _function(statement, database)
     if (verb, subject) == ("alter", "table"):
         return tables.alter(statement)
-    if keys(statement, len(statement) - 4, 4) == ("with", "no", "schema", "binding"):
-        return write(statement[:-4])
+    if verb == "create" and keys(statement, len(statement) - 4, 4) == views.NO_BINDING:
+        return views.create_late_binding(statement, f"create{written};")
     if verb == "delete" and subject != "from":
         return write([statement[0], finished("from"), *statement[1:]])
     if verb == "vacuum":
@@ -85,4 +139,16 @@ def _statement(statement: Tokens) -> str:
         if verb == "set" and statement[-1].text.strip("'").lower() not in ("off", "false"):
             raise refusals.not_served("case-sensitive identifiers")
         return f"select 'off' as {subject}"
-    return write(statement)
+    return write(tables.into_temporary(statement))
+
+
+def _function(statement: Tokens, database: str) -> str:
+    """The body of a SQL function is Redshift's SQL too."""
+    language = statement[find(statement, "language") + 1].text.strip("'").lower()
+    if language == "plpythonu":
+        raise refusals.not_served("Python functions")
+    if language != "sql":
+        raise refusals.unsupported(f"functions in {language}")
+    at = find(statement, "as") + 1
+    body = finished(literal(_translate(contents(statement[at]), database).sql))
+    return write([*statement[:at], body, *statement[at + 1 :]])

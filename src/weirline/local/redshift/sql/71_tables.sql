@@ -1,38 +1,4 @@
--- Redshift's system views that clients read, and the rules that it applies to new tables.
-
-create function pg_get_late_binding_view_cols() returns setof record
-language plpgsql rows 1 as 'begin end';
-
-create view svv_external_columns as
-select ''::text as schemaname, ''::text as tablename, ''::text as columnname,
-    ''::text as external_type, 0 as columnnum
-where false;
-
-create view svv_columns as select *, null::text as remarks from information_schema.columns;
-create view svv_tables as select *, null::text as remarks from information_schema.tables;
-
-create view svv_roles as
-select oid::int as role_id, substr(rolname, 6) as role_name
-from pg_roles where rolname like 'role:%';
-
-create view svv_user_grants as
-select usesysid::int as user_id, usename::text as user_name, role_id, role_name, admin_option
-from pg_auth_members
-join pg_user on usesysid = member
-join svv_roles on role_id = roleid::int;
-
-grant select on svv_external_columns, svv_columns, svv_tables, svv_roles, svv_user_grants to public;
-
--- As on Redshift, only superusers may read this. dbt asks before it tries.
-create view svv_table_info as
-select current_database()::text as database, nspname::text as schema, pg_class.oid as table_id,
-    relname::text as "table", 'N'::text as encoded, 'EVEN'::text as diststyle,
-    null::text as sortkey1, null::int as max_varchar, null::text as sortkey1_enc,
-    0 as sortkey_num, pg_table_size(pg_class.oid) / 1048576 as size, null::numeric as pct_used,
-    null::numeric as unsorted, null::numeric as stats_off, greatest(reltuples, 0)::numeric as tbl_rows,
-    null::numeric as skew_sortkey1, null::numeric as skew_rows
-from pg_class join pg_namespace on pg_namespace.oid = relnamespace
-where relkind = 'r' and nspname not in ('pg_catalog', 'information_schema');
+-- The rules that Redshift applies to new and changed relations.
 
 -- Grants FOR TABLES and FOR SCHEMAS, which also cover what is made later.
 
@@ -58,7 +24,7 @@ begin
     end loop;
 end $$;
 
--- New and changed tables
+-- Columns and keys
 
 create function weirline_too_long(size int) returns boolean language plpgsql as $$
 begin
@@ -101,17 +67,27 @@ begin
     end if;
 end $$;
 
--- The proxy leaves a table's sort key in a comment of the statement that creates it. Each of its
--- columns gets an index, since Redshift can skip blocks by any one of them.
-create function weirline_index_sort_key(relation regclass) returns void language plpgsql as $$
-declare sorted record;
+-- The proxy leaves a table's keys in a comment of the statement that creates it. Each column of
+-- the sort key gets an index, since Redshift can skip blocks by any one of them.
+create function weirline_keep_layout(relation regclass) returns void language plpgsql as $$
+declare
+    layout jsonb;
+    sorted record;
 begin
+    select note into layout
+    from regexp_matches(current_query(), '/\*layout ([0-9a-f]+)\*/', 'g') as found_note,
+        cast(convert_from(decode(found_note[1], 'hex'), 'UTF8') as jsonb) as note
+    where (note ->> 'table')::name = (select relname from pg_class where oid = relation);
+    if not found then
+        return;
+    end if;
+    if layout -> 'distkey' ->> 0 !~ '^\d+$' then
+        execute format('select %I from %s limit 0', layout -> 'distkey' ->> 0, relation);
+    end if;
+    perform weirline_set_note(relation, 'layout', layout::text);
     for sorted in
         select item, place
-        from regexp_matches(current_query(), '/\*sortkey ([0-9a-f]+)\*/', 'g') as found_note,
-            cast(convert_from(decode(found_note[1], 'hex'), 'UTF8') as json) as note,
-            json_array_elements_text(note -> 'columns') with ordinality as items (item, place)
-        where (note ->> 'table')::name = (select relname from pg_class where oid = relation)
+        from jsonb_array_elements_text(layout -> 'sortkey') with ordinality as items (item, place)
     loop
         execute format('create index sortkey_%s_%s on %s (%I)',
             relation::oid, sorted.place, relation, sorted.item);
@@ -125,16 +101,27 @@ declare
     scope record;
 begin
     for made in
-        select objid, object_type, schema_name, object_identity, command_tag <> 'ALTER TABLE' as new
+        select objid, object_type, schema_name, object_identity, command_tag !~ '^ALTER' as new
         from pg_event_trigger_ddl_commands()
-        where object_type in ('table', 'view', 'materialized view', 'schema')
+        where object_type in ('table', 'view', 'materialized view', 'schema', 'table column')
     loop
         if made.object_type = 'table' then
             perform weirline_check_columns(made.objid);
         end if;
-        continue when not made.new or made.schema_name = 'pg_temp';
-        if made.object_type = 'table' and strpos(current_query(), '/*sortkey ') > 0 then
-            perform weirline_index_sort_key(made.objid);
+        if made.schema_name = 'pg_temp' then
+            -- A table's row type has its name, and a temporary one would hide the type `date`.
+            update pg_type set typname = 'row_' || typrelid::text
+            where oid = (select reltype from pg_class where oid = made.objid)
+                and typname in (select typname from pg_type where typnamespace = 11);
+            continue;
+        end if;
+        if made.object_type <> 'schema' and exists (select from pg_seclabel where provider = 'late')
+        then
+            perform weirline_follow_change(made.objid);
+        end if;
+        continue when not made.new;
+        if made.object_type <> 'schema' and strpos(current_query(), '/*layout ') > 0 then
+            perform weirline_keep_layout(made.objid);
         end if;
         for scope in
             select * from weirline_scopes
@@ -149,5 +136,5 @@ end $$;
 
 create event trigger weirline_after_ddl on ddl_command_end
 when tag in ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'ALTER TABLE', 'CREATE VIEW',
-    'CREATE MATERIALIZED VIEW', 'CREATE SCHEMA')
+    'ALTER VIEW', 'CREATE MATERIALIZED VIEW', 'CREATE SCHEMA')
 execute function weirline_after_ddl();
