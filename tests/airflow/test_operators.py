@@ -340,3 +340,13 @@ print(*{name.split(".")[0] for name in set(sys.modules) - before})
     added = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert set(added.stdout.split()) - sys.stdlib_module_names <= {"weirline", "airflow"}
     assert base_operator.DEPLOYED == VARIABLE
+
+
+def test_jinja_that_comes_in_through_a_template_stays_text(project, warehouse):
+    said = "{{ 6 * 7 }} {% if x %} {# {{{ ds"
+    project.models(a="""select '{{ var("said") }}' as said, {{ var("meant") }} as meant""")
+    written = {"said": "{{ upstream }}", "meant": "{% raw %}{{ 6 * 7 + 1 }}{% endraw %}"}
+    task = Task(w.DbtRunOperator, project, vars=written)
+    task.operator.vars["said"] = said
+    task.execute()
+    assert warehouse.admin("select said, meant from dbt.a") == [(said, 43)]

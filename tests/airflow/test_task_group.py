@@ -7,7 +7,9 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.serialization.serialized_objects import OperatorSerialization
 
 from weirline.airflow import DbtTaskGroup, published
+from weirline.airflow.group_tasks import DbtNodesOperator
 from weirline.dbt.graph import Plan, Selection, Task
+from weirline.dbt.results import Node, Result
 from weirline.errors import BadInput
 from weirline.releases import layout
 
@@ -99,3 +101,26 @@ def test_a_copied_task_is_stored_as_a_constructed_one_and_shares_nothing_with_it
     copied.on_failure_callback.append(print)
     copied.params["added"] = 1
     assert (made.on_failure_callback, dict(made.params)) == ([], {})
+
+
+def test_a_models_asset_is_left_to_the_task_that_tests_it():
+    odd, theirs = Task("build-0123abcd", ["model.p.build"], []), Task("q.m", ["model.q.m"], [])
+    after = {"build.test": odd.id, "q.m.test": theirs.id, "both.test": "c"}
+    tests = [Task(id, [f"test.p.{id}"], [model]) for id, model in after.items()]
+    plan = Plan.of([odd, theirs, PLAN.tasks[4], *tests], {})
+
+    def emits(task):
+        built = {id: Node(id, "success", relation="m" if "model" in id else None) for id in task[1]}
+        operator = DbtNodesOperator(task_id="t", plan=plan, own=task)
+        return [(node.id, node.package) for node in operator.tested(Result("build", built))]
+
+    assert list(map(emits, plan.tasks)) == [
+        *([], [], [("model.p.c", None)]),
+        *([("model.p.build", None)], [("model.q.m", "q")], []),
+    ]
+
+
+def test_a_dag_that_fails_fast_is_told_which_mode_it_needs(dag):
+    dag.fail_fast, dag.default_args = True, {}
+    with pytest.raises(BadInput, match="per_task=True"):
+        DbtTaskGroup()

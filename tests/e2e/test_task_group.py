@@ -1,13 +1,11 @@
 """A task per model, and releases, on real Airflow with two Celery workers."""
 
-import time
-import uuid
-
 import boto3
 import pytest
 
+from tests.fixtures.dag_runs import assets, clear, end, start, wait_for
 from weirline.local import processes
-from weirline.operate import dags, rest, runs
+from weirline.operate import dags
 
 DAGS = """
 import time
@@ -122,38 +120,6 @@ def shop(laptop):
         yield laptop
 
 
-def start(dag_id, **conf):
-    dags.current(dag_id)
-    run_id = f"test-{uuid.uuid4().hex[:8]}"
-    body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
-    rest.call("POST", rest.route("dags", dag_id, "dagRuns"), body=body)
-    return dag_id, run_id
-
-
-def end(run):
-    return runs.follow(*run, timeout=300)
-
-
-def wait_for(run, task_id):
-    path = rest.route("dags", run[0], "dagRuns", run[1], "taskInstances", task_id)
-    deadline = time.monotonic() + 300
-    while (state := rest.call("GET", path)["state"]) != "success":
-        assert state != "failed" and time.monotonic() < deadline
-        time.sleep(0.5)
-
-
-def clear(run, task_id, downstream):
-    body = {"dag_run_id": run.run_id, "task_ids": [task_id], "include_downstream": downstream}
-    body |= {"dry_run": False, "only_failed": False}
-    rest.call("POST", rest.route("dags", run.dag_id, "clearTaskInstances"), body=body)
-    return end((run.dag_id, run.run_id))
-
-
-def assets(run):
-    found = rest.pages("/assets/events", "asset_events", source_run_id=run.run_id)
-    return sorted(event["name"].removeprefix("dbt/") for event in found)
-
-
 def one(shop, table):
     (row,) = shop.sql(f"select * from dbt.{table}")
     return row
@@ -166,7 +132,7 @@ def test_a_failing_test_stops_exactly_what_is_downstream_until_it_is_fixed(shop)
         "before": "success",
         "dbt.build": "failed",
         "dbt.shop_base.test": "failed",
-        "dbt.shop_total": "skipped",
+        "dbt.shop_total": "upstream_failed",
         "dbt.assets": "success",
         "dbt.verdict": "failed",
         "after": "upstream_failed",
@@ -179,13 +145,14 @@ def test_a_failing_test_stops_exactly_what_is_downstream_until_it_is_fixed(shop)
     assert "configured to warn" in together.log("dbt.shop_other.test")
     own = together.log("dbt.shop_other")
     assert "OK created" in own and "shop_base" not in own
-    assert assets(together) == assets(apart) == ["shop_after_other", "shop_base", "shop_other"]
+    assert assets(together) == assets(apart) == ["shop_after_other", "shop_other"]
 
     shop.write({BASE: base(1)})
     shop.sync()
     untouched = one(shop, "shop_other")
-    mended = clear(together, "dbt.shop_base", downstream=True).check()
-    assert {task for task, state in mended.tasks.items() if state != "success"} == {"dbt.build"}
+    mended = end(clear(together, "dbt.shop_base", downstream=True)).check()
+    assert set(mended.tasks.values()) == {"success"}
+    assert {"shop_base", "shop_total"} < set(assets(mended))
     assert one(shop, "shop_total").items() >= {("amount", 1), ("dag", "shop")}
     assert one(shop, "shop_other") == untouched
 
@@ -193,7 +160,7 @@ def test_a_failing_test_stops_exactly_what_is_downstream_until_it_is_fixed(shop)
     assert set(again.tasks.values()) == {"success"}
     assert len(assets(again)) == 4
     total, other = one(shop, "shop_total"), one(shop, "shop_other")
-    clear(again, "dbt.shop_other", downstream=False).check()
+    end(clear(again, "dbt.shop_other")).check()
     assert one(shop, "shop_other") != other
     assert one(shop, "shop_total") == total
 
@@ -214,7 +181,7 @@ def test_freshness_and_unit_tests_have_tasks_of_their_own(shop):
     assert run.state == "failed"
     assert run.tasks.items() >= {
         ("dbt.source.checked.tables.freshness", "failed"),
-        ("dbt.checked_stale", "skipped"),
+        ("dbt.checked_stale", "upstream_failed"),
         ("dbt.checked_one.unit_test", "success"),
         ("dbt.checked_one", "success"),
         ("dbt.checked_unselected.unit_test", "failed"),
@@ -239,9 +206,10 @@ def test_when_dbt_dies_finished_models_keep_their_state_and_the_rest_fail(shop):
     assert [ended.tasks[f"dbt.killed_{name}"] for name in ("first", "second", "last")] == [
         "success",
         "failed",
-        "failed",
+        "upstream_failed",
     ]
-    assert "died" in ended.log("dbt.killed_last")
+    assert "dbt stopped" in ended.log("dbt.killed_second")
+    assert "died" in ended.log("dbt.verdict")
 
 
 def test_a_run_keeps_its_release_and_a_changed_graph_is_never_green(shop):

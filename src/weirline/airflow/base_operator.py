@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,8 +15,9 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from weirline.airflow import assets, interval
 from weirline.dbt.command import BUILDS, Command
+from weirline.dbt.graph_report import details
 from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
-from weirline.dbt.results import Line, Node, Result
+from weirline.dbt.results import NAMED, Line, Node, Result, tested
 from weirline.errors import BadInput, WeirlineError
 
 if TYPE_CHECKING:
@@ -76,6 +79,7 @@ class DbtBaseOperator(BaseOperator):
         self.exclude = exclude
         self.selector = selector
         self.vars = vars
+        self._vars_as_written = vars
         self.env = env
         self.full_refresh = full_refresh
         self.warn_error = warn_error
@@ -105,7 +109,7 @@ class DbtBaseOperator(BaseOperator):
             select=selected,
             exclude=tuple(filter(str.strip, _listed(self.exclude))),
             selector=self.selector,
-            vars=mapping("vars", self.vars),
+            vars=_inert(mapping("vars", self.vars), self._vars_as_written),
             full_refresh=_truth("full_refresh", self.full_refresh),
             warn_error=self.warn_error,
             flags=_words(self.flags),
@@ -121,6 +125,7 @@ class DbtBaseOperator(BaseOperator):
             -1 if task.map_index is None else task.map_index,
             task.try_number,
             task.max_tries,
+            self.retries or 0,
         )
         return Job(self.command(context), self._project(), self._profile(), attempt)
 
@@ -152,6 +157,8 @@ class DbtBaseOperator(BaseOperator):
         """Publish the summary and the assets, and raise unless all of the work was done."""
         from airflow.sdk.log import redact  # type: ignore[attr-defined]
 
+        for line in self.details(result):
+            self.on_line(line)
         summary = redact(result.summary())
         if not result.ok:
             context["ti"].xcom_push(XCOM, summary)
@@ -159,12 +166,19 @@ class DbtBaseOperator(BaseOperator):
             if any(NO_INTERVAL in (node.sql or "") for node in result.nodes.values()):
                 why += f"\nA model reads {START}, but {NO_INTERVAL}. Give it one, or set `env`."
             raise (BadInput if result.permanent else WeirlineError)(redact(why))
-        for node in result.nodes.values():
-            if self.emit_assets and node.relation:
-                extra: dict[str, Any] = {"relation": node.relation, "rows": node.rows}
-                asset = assets.node_asset(node.id, node.package)
-                context["outlet_events"][assets.BUILT].add(asset, extra)
+        for node in self.tested(result) if self.emit_assets else ():
+            extra: dict[str, Any] = {"relation": node.relation, "rows": node.rows}
+            asset = assets.node_asset(node.id, node.package)
+            context["outlet_events"][assets.BUILT].add(asset, extra if node.relation else {})
         return summary
+
+    def details(self, result: Result) -> Iterator[Line]:
+        """What the log gains at its end."""
+        return details([node for node in result.nodes.values() if node.failed][:NAMED])
+
+    def tested(self, result: Result) -> list[Node]:
+        """The relations whose assets a green task emits."""
+        return tested(result.nodes)
 
     def on_line(self, line: Line) -> None:
         self.log.log(_LEVELS.get(line.level, logging.INFO), "%s", line.text)
@@ -196,7 +210,9 @@ class DbtBaseOperator(BaseOperator):
 
 
 def mapping(name: str, value: object) -> dict[str, Any]:
-    """An argument that is a dictionary, or one written as YAML or JSON."""
+    """An argument that is a dictionary, or one written as YAML or JSON. Only YAML has dates."""
+    if isinstance(value, Mapping):
+        return {key: _dates_as_text(item) for key, item in value.items()}
     if isinstance(value, str):
         import yaml
 
@@ -207,6 +223,28 @@ def mapping(name: str, value: object) -> dict[str, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise BadInput(f"{name} must be a dictionary, not {type(value).__name__}.")
     return dict(value or {})
+
+
+def _dates_as_text(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_dates_as_text(item) for item in value]
+    if isinstance(value, Mapping):
+        return mapping("", value)
+    return str(value) if isinstance(value, date) else value
+
+
+def _inert(variables: dict[str, Any], written: object) -> dict[str, Any]:
+    """dbt renders a var that is text. Jinja that came in through a template must stay text."""
+    parts = written.values() if isinstance(written, Mapping) else [written]
+    source = " ".join(str(getattr(part, "value", part)) for part in parts)  # a `literal` has one
+
+    def inert(text: str) -> str:
+        tags = re.findall(r"(?s)\{[{%#].*?(?:[}%#]\}|$)", text)
+        if all(tag in source and tag.endswith("}") for tag in tags):
+            return text
+        return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
+
+    return {key: inert(v) if isinstance(v, str) else v for key, v in variables.items()}
 
 
 def _listed(value: Words) -> tuple[str, ...]:

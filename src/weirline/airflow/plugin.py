@@ -1,4 +1,4 @@
-"""What weirline adds to Airflow itself: alerts, and the dbt docs in the UI.
+"""What weirline adds to Airflow itself: alerts, the states of groups, and the dbt docs in the UI.
 
 Every Airflow process loads this, each task's too, so the work is imported only when it is due.
 """
@@ -11,6 +11,8 @@ from airflow.listeners import hookimpl
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 DOCS_PATH = "/dbt-docs"
+# On an Airflow that weirline did not deploy there is no bucket, and no topic for alerts.
+DEPLOYED = "AIRFLOW__WEIRLINE__DEPLOYMENT" in os.environ
 
 
 class _TaskListener:
@@ -26,10 +28,27 @@ class _SchedulerListener:
     def on_dag_run_failed(self, dag_run: Any, msg: str) -> None:
         from weirline.airflow.alerts import announce
 
-        announce(dag_run, msg)
+        if DEPLOYED:
+            announce(dag_run, msg)
+        self.on_dag_run_success(dag_run)
+
+    @hookimpl
+    def on_dag_run_success(self, dag_run: Any) -> None:
+        from weirline.airflow.group_states import settle
+
+        settle(dag_run)
 
 
-_TASKS, _SCHEDULER = _TaskListener(), _SchedulerListener()
+class _WebServerListener:
+    @hookimpl
+    def on_task_instance_failed(self, task_instance: Any) -> None:
+        if task_instance.operator == "DbtGroupOperator":
+            from weirline.airflow.group_states import forget
+
+            forget(task_instance)
+
+
+_TASKS, _SCHEDULER, _WEB_SERVER = _TaskListener(), _SchedulerListener(), _WebServerListener()
 
 
 async def _docs_site(scope: Any, receive: Any, send: Any) -> None:
@@ -50,11 +69,12 @@ class WeirlinePlugin(AirflowPlugin):
         """Airflow's core and its task SDK each load the plugin, and each keep listeners.
 
         While the core has any, it refuses every DAG that uses `end_from_trigger`. So it gets
-        one in the scheduler alone, which parses no DAG file.
+        one in the scheduler and the web server alone, which parse no DAG file.
         """
         if type(self.source).__module__.startswith("airflow.sdk."):
             return [_TASKS]
-        return [_SCHEDULER] if "scheduler" in sys.argv else []
+        listeners = {"scheduler": _SCHEDULER, "api-server": _WEB_SERVER}
+        return [listener for command, listener in listeners.items() if command in sys.argv]
 
 
 def _leave_scheduler() -> None:

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Mapping
+from datetime import date, timedelta
 from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, TaskGroup
@@ -24,6 +25,8 @@ _FOLLOWING = {
     "execution_timeout": None,
     "depends_on_past": False,
     "wait_for_downstream": False,
+    "max_active_tis_per_dag": None,
+    "max_active_tis_per_dagrun": None,
 }
 
 log = logging.getLogger(__name__)
@@ -85,7 +88,7 @@ class DbtTaskGroup(TaskGroup):
         if per_task:
             _draw_apart(plan, arguments)
         else:
-            _draw_together(plan, arguments, place | _worker(arguments) | _FOLLOWING)
+            _draw_together(self, plan, arguments)
 
     def __enter__(self) -> NoReturn:
         raise BadInput("A DbtTaskGroup holds dbt's tasks alone. Put yours before or after it.")
@@ -102,7 +105,16 @@ def _draw_apart(plan: Plan, arguments: dict[str, Any]) -> None:
         drawn[task.id].set_upstream([drawn[id] for id in task.upstream])
 
 
-def _draw_together(plan: Plan, arguments: dict[str, Any], place: dict[str, Any]) -> None:
+def _draw_together(group: DbtTaskGroup, plan: Plan, arguments: dict[str, Any]) -> None:
+    if group.dag.fail_fast:
+        raise BadInput(f"{group.dag.dag_id}: in a DAG with fail_fast, a group needs per_task=True.")
+    # These say where a task goes when it is cleared and runs dbt by itself.
+    shared = ("dag", "task_group", "queue", "pool", "executor", "executor_config")
+    place = {name: arguments[name] for name in shared if name in arguments} | _FOLLOWING
+    # After this long a task looks from a worker, which costs about a second of CPU for each.
+    place["patience"] = timedelta(seconds=120 + 6 * len(plan.tasks))
+    if next(group.iter_mapped_task_groups(), None):
+        place["trigger_rule"] = "all_done"  # Airflow would start it before it can be expanded
     driver = group_tasks.DbtGroupOperator(task_id=DRIVER, plan=plan, **arguments)
     drawn: dict[str, BaseOperator] = {}
     node = None
@@ -115,12 +127,6 @@ def _draw_together(plan: Plan, arguments: dict[str, Any], place: dict[str, Any])
         emitter.follow([driver])
     last = [task for task in drawn.values() if not task.downstream_task_ids]
     group_tasks.DbtVerdict(task_id=VERDICT, **place).follow(last)
-
-
-def _worker(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Where a task goes when it is cleared and runs dbt by itself."""
-    names = ("queue", "pool", "executor", "executor_config")
-    return {name: arguments[name] for name in names if name in arguments}
 
 
 def _words(value: Words) -> tuple[str, ...]:
@@ -139,4 +145,4 @@ def _is_literal(value: object) -> bool:
         return "{{" not in value and "{%" not in value
     if isinstance(value, Mapping | list | tuple):
         return all(map(_is_literal, value.values() if isinstance(value, Mapping) else value))
-    return value is None or isinstance(value, int | float)
+    return value is None or isinstance(value, int | float | date)

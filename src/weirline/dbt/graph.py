@@ -5,7 +5,8 @@ It is made when a release is built, so that parsing a DAG needs no SQL, credenti
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,15 @@ from typing import Any, NamedTuple, Self
 DRIVER, ASSETS, VERDICT = "build", "assets", "verdict"
 # The driver's XCom, from which the others learn how their nodes ended.
 REPORT = "nodes"
+# The XCom of a task that was cleared, and ran its nodes by itself.
+ALONE = "alone"
+# Airflow allows a task id 250 characters, and the ids of the groups around it count.
+LONGEST_NAME = 150
+
+
+def created_at(task_instance_id: Any) -> float:
+    """Airflow gives a task a new UUIDv7 when it is cleared, and that begins with the time."""
+    return float(task_instance_id.int >> 80) / 1000
 
 
 @dataclass(frozen=True)
@@ -66,12 +76,29 @@ class Plan:
         before = (other for other in self.tasks if other.id in task.upstream)
         return all(id.startswith("source.") for other in before for id in other.nodes)
 
-    def commands(self) -> dict[str, set[str]]:
+    def before(self, task: Task) -> list[str]:
+        """The nodes of every task upstream."""
+        waited, nodes = set(task.upstream), list[str]()
+        for other in reversed(self.tasks):
+            if other.id in waited:
+                waited.update(other.upstream)
+                nodes += other.nodes
+        return nodes
+
+    def tested_by(self, task: Task) -> Task | None:
+        """The task of the model, seed or snapshot whose own tests `task` runs, and nothing else."""
+        names = [re.sub(r"-[0-9a-f]{8}$", "", id) for id in (task.id, *task.upstream)]
+        if len(names) != 2 or names[0] != f"{names[1]}.test"[:LONGEST_NAME]:
+            return None
+        model = next(other for other in self.tasks if other.id in task.upstream)
+        return model if model.nodes[0].startswith(("model.", "seed.", "snapshot.")) else None
+
+    def commands(self, without: Collection[str] = ()) -> dict[str, set[str]]:
         """The dbt commands that run these tasks, in order, with the nodes of each.
 
         `dbt build` checks no freshness, and runs a unit test only along with its model.
         """
-        nodes = {id for task in self.tasks for id in task.nodes}
+        nodes = {id for task in self.tasks for id in task.nodes if id not in without}
         sources = {id for id in nodes if id.startswith("source.")}
         alone = {id for id in nodes if self.unit_tests.get(id, id) not in nodes}
         return {"source freshness": sources, "build": nodes - sources - alone, "test": alone}

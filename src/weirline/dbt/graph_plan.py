@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
-from weirline.dbt.graph import ASSETS, DRIVER, VERDICT, Plan, Selection, Task
+from weirline.dbt.graph import ASSETS, DRIVER, LONGEST_NAME, VERDICT, Plan, Selection, Task
 
 BUILT = ("model", "seed", "snapshot", "function")
-# Airflow allows a task id 250 characters, and the ids of the groups around it count.
-LONGEST_NAME = 150
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,55 @@
 """What one dbt invocation has done so far, task by task."""
 
+import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from weirline.dbt.graph import Task
-from weirline.dbt.results import Line, Node
+from weirline.dbt.results import NAMED, Line, Node
 
 LOG_LINES = 60
 LINE_LENGTH = 1000
+# The report is sent and read whole, several times a second. Logs beyond this go into pages.
+PAGE_LENGTH = 100_000
 
-State = Literal["success", "failed", "skipped"]
+Log = list[list[str]]  # each line's level and text
 
 
 class Outcome(TypedDict):
-    state: State
-    log: list[list[str]]  # each line's level and text
+    state: Literal["success", "failed", "upstream_failed"]
+    at: float  # when this was known. Like the next, in seconds since the epoch.
+    ran: list[float] | None  # when dbt began and ended its nodes
+    error: str
+    log: Log | int  # or the number of the page that has it
 
 
 class Report(TypedDict):
     started: float
+    run_started: str  # the DAG run's start, which changes when the finished run is cleared
     last_try: bool  # if not, a task that failed may yet pass
     tasks: dict[str, Outcome]  # those that have ended
-    built: dict[str, str | None]  # the models, seeds and snapshots that have been, with packages
+    tested: dict[str, str | None]  # the relations that were built and tested, with their packages
     ok: bool | None  # None until dbt ends
+    error: str | None  # a failure that is no task's, such as a hook's
+
+
+def held_by(failed: Sequence[str]) -> str:
+    return f"Not run, since {', '.join(failed[:NAMED])} did not pass."
+
+
+def details(nodes: Sequence[Node]) -> Iterator[Line]:
+    """What dbt's own lines leave out. Among several nodes, only a failure's SQL is of interest."""
+    for node in nodes:
+        failed = node.failed or node.status == "warn"
+        if node.relation and node.passed:
+            counts = {"written": node.rows, "in all": node.table_rows}
+            rows = "".join(f", {n:,} rows {what}" for what, n in counts.items() if n is not None)
+            yield Line(f"Built {node.relation} in {node.seconds:.2f} s{rows}.")
+        if node.sql and failed and node.id.startswith("test."):
+            yield Line(f"`weirline sql` shows the rows that fail {node.id}:\n{node.sql.strip()}")
+        elif node.sql and (failed or (len(nodes) <= NAMED and node.relation)):
+            yield Line(f"The SQL of {node.id}:\n{node.sql.strip()}")
 
 
 class Tally:
@@ -34,10 +60,11 @@ class Tally:
         self._owner = {id: task for task in tasks for id in task.nodes}
         self._left = {task.id: set(task.nodes) for task in tasks}
         self._logs: dict[str, deque[Line]] = defaultdict(lambda: deque(maxlen=LOG_LINES))
+        self._pages = 0
 
     def line(self, line: Line) -> None:
         if line.node in self._owner and line.level != "debug":
-            self._logs[self._owner[line.node].id].append(line)
+            self._logs[self._owner[line.node].id].append(Line(line.text[:LINE_LENGTH], line.level))
 
     def node(self, node: Node) -> None:
         if not node.done or node.id not in self._owner:
@@ -45,36 +72,47 @@ class Tally:
         task = self._owner[node.id]
         self.nodes[node.id] = node
         self._left[task.id].discard(node.id)
-        if self._left[task.id]:
-            return
-        ended = [self.nodes[id] for id in task.nodes]
-        if all(node.passed for node in ended):
-            self._end(task, "success")
-        elif any(map(_failed, ended)):
-            self._end(task, "failed")
+        if not self._left[task.id]:
+            ended = [self.nodes[id] for id in task.nodes]
+            if all(node.passed for node in ended) or any(node.failed for node in ended):
+                self._end(task)
 
     def close(self, error: str | None) -> None:
-        """End the rest. A task is skipped only behind a failure, and otherwise it fails."""
+        """End the rest. Each names the tasks that failed by themselves, not those in between."""
+        causes: dict[str, set[str]] = {}
         for task in self._tasks:
-            if task.id in self.outcomes:
-                continue
-            stopped = [id for id in task.upstream if self.outcomes[id]["state"] != "success"]
-            if stopped and not error:
-                why = f"Not run, since {', '.join(stopped)} did not pass."
-                self._end(task, "skipped", Line(why, "warn"))
-            else:
-                self._end(task, "failed", Line(error or "dbt did not run all of this.", "error"))
+            before = {cause for id in task.upstream for cause in causes[id]}
+            if task.id not in self.outcomes:
+                why = error or "dbt did not run all of this."
+                self._end(task, held_by(sorted(before)) if before else why, held=bool(before))
+            state = self.outcomes[task.id]["state"]
+            causes[task.id] = {"success": set(), "failed": {task.id}}.get(state, before)
 
-    def _end(self, task: Task, state: State, *why: Line) -> None:
-        log = self._logs[task.id]
-        for node in filter(None, map(self.nodes.get, task.nodes)):
-            if node.earlier or node.status == "warn" or _failed(node):
-                level = "info" if node.earlier else "warn" if node.passed else "error"
-                log.append(Line(f"{node.id}: {node.message or node.status}", level))
-        log.extend(why)
-        lines = [[line.level, self._redact(line.text)[:LINE_LENGTH]] for line in log]
-        self.outcomes[task.id] = {"state": state, "log": lines}
+    def turn_page(self, store: Callable[[int, dict[str, Log]], None]) -> None:
+        """Move the outcomes' logs out of the report, if they have grown long."""
+        outcomes = self.outcomes.copy()
+        logs = {id: log for id, each in outcomes.items() if isinstance(log := each["log"], list)}
+        if sum(len(text) for log in logs.values() for _, text in log) > PAGE_LENGTH:
+            self._pages += 1
+            store(self._pages, logs)
+            for id in logs:
+                self.outcomes[id] = {**outcomes[id], "log": self._pages}
 
-
-def _failed(node: Node) -> bool:
-    return not node.passed and node.status != "skipped"
+    def _end(self, task: Task, why: str = "", held: bool = False) -> None:
+        nodes = [self.nodes[id] for id in task.nodes if id in self.nodes]
+        noted = [node for node in nodes if node.earlier or node.status == "warn"]
+        log = [
+            *self._logs[task.id],
+            *(Line(f"{n.id}: {n.message}", "info" if n.earlier else "warn") for n in noted),
+            *details(nodes),
+        ]
+        errors = [f"{n.id}: {n.message or n.status}" for n in nodes if n.failed][:NAMED]
+        error = self._redact("\n".join(errors) or why)[: 2 * LINE_LENGTH]
+        times = [at for node in nodes if node.started for at in (node.started, node.ended) if at]
+        self.outcomes[task.id] = {
+            "state": "upstream_failed" if held and not errors else "failed" if error else "success",
+            "at": time.time(),
+            "ran": [min(times), max(times)] if times else None,
+            "error": error,
+            "log": [[line.level, self._redact(line.text)] for line in log],
+        }

@@ -43,6 +43,10 @@ class Node:
     def passed(self) -> bool:
         return self.status in PASSED
 
+    @property
+    def failed(self) -> bool:
+        return self.status not in PASSED and self.status != "skipped"
+
 
 def tested(nodes: Mapping[str, Node], planned: Collection[str] | None = None) -> list[Node]:
     """The relations that were built, and whose `planned` tests (default: `nodes`) all passed."""
@@ -112,4 +116,4 @@ class Result:
         }
 
     def _failed(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.status not in {*PASSED, "skipped"}]
+        return [node for node in self.nodes.values() if node.failed]

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
+from weirline.dbt.graph import DRIVER
 from weirline.dbt.job import STARTS_AT_DATE
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import dags, periods, rest, task_logs
@@ -33,7 +34,7 @@ class Run:
     state: str
     seconds: float
     tasks: dict[str, str | None]
-    errors: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)  # empty where the log was not read
 
     def check(self) -> Self:
         """This run, if it succeeded."""
@@ -42,9 +43,8 @@ class Run:
         return self
 
     def explain(self) -> str:
-        failed = [task for task, state in self.tasks.items() if state == "failed"]
-        reasons = [f"{task}: {why}" for task, why in self.errors.items()]
-        if unread := [task for task in failed if task not in self.errors]:
+        reasons = [f"{task}: {why}" for task, why in self.errors.items() if why]
+        if unread := [task for task, why in self.errors.items() if not why]:
             reasons.append(f"Also failed: {', '.join(unread)}")
         return "\n".join([f"{self.dag_id} failed ({self.run_id}).", *reasons])
 
@@ -125,9 +125,9 @@ def follow(dag_id: str, run_id: str, timeout: float | None = None) -> Run:
             say(f"  still {found['state']} after {now - began:.0f} s{_hindrance(found)}")
         time.sleep(min(3, max(0.4, (now - began) / 20)))
     seconds = round(time.monotonic() - began, 2)
-    failed = [name for name, state in states.items() if state == "failed"]
-    failed.sort(key=lambda name: tasks[name]["end_date"] or "")
+    failed = _causes(tasks, found)
     errors = {name: task_logs.why_failed(tasks[name]) for name in failed[:LOGS_READ]}
+    errors |= dict.fromkeys(failed[LOGS_READ:], "")
     return Run(dag_id, run_id, found["state"], seconds, states, errors)
 
 
@@ -198,6 +198,30 @@ def _tasks(dag_id: str, run_id: str) -> dict[str, Json]:
         task["task_id"] + (f"[{task['map_index']}]" if task["map_index"] >= 0 else ""): task
         for task in found
     }
+
+
+def _causes(tasks: dict[str, Json], run: Json) -> list[str]:
+    """The failed tasks, first to last, but for those that repeat another of their group."""
+    ranks = {"DbtGroupOperator": 0, "DbtNode": 1, "DbtVerdict": 2}
+    failed = {name: task for name, task in tasks.items() if task["state"] == "failed"}
+    groups = {
+        name: task["task_id"].removesuffix(DRIVER)
+        for name, task in tasks.items()
+        if task.get("operator") == "DbtGroupOperator"
+    }
+    for driver, prefix in groups.items():
+        own = {
+            name: ranks[task["operator"]]
+            for name, task in failed.items()
+            if name.startswith(prefix) and task["operator"] in ranks
+            if task["map_index"] == tasks[driver]["map_index"]
+        }
+        # A driver that was not cleared with the rest has only an old error to tell.
+        if len(own) > 1 and (tasks[driver]["end_date"] or "") < (run["start_date"] or ""):
+            own[driver] = len(ranks)
+        first = min(own.values(), default=0)
+        failed = {name: task for name, task in failed.items() if own.get(name, first) == first}
+    return sorted(failed, key=lambda name: failed[name]["end_date"] or "")
 
 
 def _report(tasks: dict[str, Json], before: dict[str, str | None]) -> None:

@@ -12,6 +12,7 @@ from weirline.operate import rest
 from weirline.operate.rest import Json
 
 LINES_SHOWN = 30
+FOLLOWERS = ("DbtNode", "DbtVerdict")
 # MWAA sends the end of a log to CloudWatch after the task's state has changed.
 ARRIVAL_SECONDS = 15
 POLL_SECONDS = 3
@@ -37,6 +38,8 @@ def why_failed(task: Json) -> str:
     errors = [record for record in records if record.get("level") in ("error", "critical")]
     lines = [line for record in errors or records for line in _lines(record)]
     ending = [line for line in lines if not line.startswith("::")][-LINES_SHOWN // 3 :]
+    if errors and task.get("operator") in FOLLOWERS:  # they end in the triggerer
+        return "\n".join(_lines(errors[-1]))
     return "\n".join(["It ended with no exception, as when its process is killed.", *ending])
 
 

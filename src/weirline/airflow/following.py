@@ -1,0 +1,183 @@
+"""How a group's tasks end, by the report that the task which runs dbt, the driver, keeps in XCom.
+
+States can be marked by hand, so work counts as done only where the report says so, or where a
+task that ran dbt by itself has said so since.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+from airflow.sdk.execution_time.xcom import XCom
+
+from weirline.dbt.graph import ALONE, ASSETS, DRIVER, REPORT, VERDICT, created_at
+from weirline.dbt.graph_report import Outcome, Report, held_by
+
+ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
+FAILED = ("failed", "upstream_failed")
+UNSTARTED = (None, "scheduled", "queued")
+AGAIN = f"Clear the task {DRIVER} with its downstream tasks."
+
+States = Mapping[str, str | None]
+
+
+class Ending(NamedTuple):
+    state: Literal["success", "failed", "upstream_failed", "skipped", "work"]  # work: on a worker
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Group:
+    """One group in one run. Task ids here lack the group's prefix."""
+
+    dag_id: str
+    run_id: str
+    id: str
+    map_index: int
+
+    @classmethod
+    def of(cls, ti: Any) -> "Group":
+        index = -1 if ti.map_index is None else ti.map_index
+        return cls(ti.dag_id, ti.run_id, ti.task.task_group.group_id, index)
+
+    def poll(self) -> tuple[States, Report | None]:
+        # The driver's state comes first, so that one seen to have ended has written all it will.
+        states = self.states(task_ids=[f"{self.id}.{DRIVER}"])
+        driver = states.setdefault(DRIVER, "removed")
+        report = None if driver in UNSTARTED else self.xcom(DRIVER, REPORT)
+        # The others' states cost far more to read, and decide nothing while dbt runs.
+        if driver in ENDED or (report and report["ok"]):
+            states = self.states(task_group_id=self.id) | states
+        return states, report
+
+    def states(self, **which: Any) -> dict[str, str | None]:
+        ask = RuntimeTaskInstance.get_task_states
+        found = ask(self.dag_id, self.map_index, run_ids=[self.run_id], **which)
+        suffix = f"_{self.map_index}" if self.map_index >= 0 else ""
+        return {
+            id.removeprefix(f"{self.id}.").removesuffix(suffix): state
+            for id, state in found.get(self.run_id, {}).items()
+        }
+
+    def xcom(self, task: str, key: str) -> Any:
+        place = {"dag_id": self.dag_id, "run_id": self.run_id, "task_id": f"{self.id}.{task}"}
+        return XCom.get_one(key=key, map_index=self.map_index, **place)
+
+
+class Follower:
+    """One try of one task. It is the same in the triggerer and on a worker."""
+
+    def __init__(self, ti: Any, log: Any) -> None:
+        self.ti, self.log, self.group = ti, log, Group.of(ti)
+        self.name = ti.task_id.removeprefix(f"{self.group.id}.")
+        # Work from before a task was cleared is not that task's.
+        self.since = created_at(ti.id) if ti.try_number > 1 else 0.0
+        self.awaited = False  # the driver had yet to start, so this was not cleared without it
+        self.shown = 0.0  # the last outcome that was logged
+
+    def decide(self, states: States, report: Report | None) -> Ending | None:
+        """How the task ends, or None to look again."""
+        driver = states[DRIVER]
+        self.awaited |= driver in UNSTARTED
+        if driver == "upstream_failed":
+            return Ending(driver, "dbt did not run, since a task before the group failed.")
+        # Airflow also skips what is unfinished when a run times out, or is marked.
+        if driver == "skipped" and (self.awaited or not report or report["ok"]):
+            return Ending(driver, "dbt did not run, since the group was skipped.")
+        decide = {ASSETS: self._assets, VERDICT: self._verdict}.get(self.name, self._node)
+        return decide(states, report)
+
+    def _node(self, states: States, report: Report | None) -> Ending | None:
+        driver = states[DRIVER]
+        outcome = report["tasks"].get(self.name) if report else None
+        if report and outcome and outcome["at"] > self.since:
+            final = outcome["state"] == "success" or report["last_try"] or driver in ENDED
+            if outcome["at"] != self.shown:
+                self._show(outcome, final)
+            return Ending(outcome["state"], outcome["error"]) if final else None
+        if driver not in ENDED:
+            return None
+        if report and not self.since and report["ok"] is not None:
+            run = self.ti.get_template_context()["dag_run"]
+            if report["run_started"] == str(run.start_date.timestamp()):
+                return Ending("skipped", "A sync added this after the run's dbt had started.")
+        elif not report or report["started"] > self.since or self.awaited:
+            return Ending("failed", f"The task {DRIVER} ended ({driver}) with no result. {AGAIN}")
+        before = self._before(self.ti.task, states)
+        if any(state not in ENDED for state in before.values()):
+            return None
+        if any(state != "success" for state in before.values()):
+            return Ending("upstream_failed", held_by(self._causes(before, states)))
+        return Ending("work", f"The task {DRIVER} has ended, so this one runs dbt by itself.")
+
+    def _assets(self, states: States, report: Report | None) -> Ending | None:
+        """Airflow takes asset events only from a worker, and only from a task that succeeds."""
+        report = report if report and report["started"] > self.since else None
+        if report and report["ok"]:
+            return Ending("success", f"The task {DRIVER} emits the assets.")
+        if states[DRIVER] not in ENDED:
+            return None
+        return Ending("work" if report and report["tested"] else "success")
+
+    def _verdict(self, states: States, report: Report | None) -> Ending | None:
+        """Airflow judges a run by its last tasks alone, so this answers for all of the group."""
+        driver = states[DRIVER]
+        passed = bool(report and report["ok"] and report["started"] > self.since)
+        if not passed and driver not in ENDED:
+            return None
+        if not report or report["ok"] is None or (report["ok"] and driver in FAILED):
+            return Ending("failed", f"The task {DRIVER} did not see dbt to its end. {AGAIN}")
+        if report["error"]:
+            return Ending("failed", f"{report['error']}\n{AGAIN}")
+        nodes = {
+            id: state
+            for id, state in states.items()
+            if id not in (DRIVER, ASSETS, VERDICT) and state != "removed"
+            if id in report["tasks"] or state != "skipped"  # or a sync added it too late
+        }
+        # When dbt has just passed, its tasks need not be waited for.
+        unknown = [id for id in nodes if not (passed and id in report["tasks"])]
+        if any(nodes[id] not in ENDED for id in unknown):
+            return None
+        if failed := {id: state for id, state in nodes.items() if state in FAILED}:
+            errors = (self._last(id, report)["error"] for id in self._causes(failed, states)[:3])
+            names = ", ".join(self._causes(failed, states))
+            return Ending("failed", "\n".join([f"These did not pass: {names}.", *errors]).strip())
+        if undone := sorted(id for id in unknown if self._last(id, report)["state"] != "success"):
+            why = "Whatever their states say, dbt has not passed"
+            return Ending("failed", f"{why} {', '.join(undone)}. Clear them, with what follows.")
+        return Ending("success", "Every node ran and passed.")
+
+    def _last(self, task: str, report: Report) -> Any:
+        """The last that is known of a task's nodes."""
+        known = filter(None, [report["tasks"].get(task), self.group.xcom(task, ALONE)])
+        return max(known, key=lambda each: each["at"], default={"state": None, "error": ""})
+
+    def _before(self, task: Any, states: States) -> States:
+        inside = task.upstream_task_ids & task.task_group.children.keys()
+        names = {id.removeprefix(f"{self.group.id}.") for id in inside} - {DRIVER}
+        return {id: states[id] for id in names if states.get(id, "removed") != "removed"}
+
+    def _causes(self, among: States, states: States) -> list[str]:
+        """The first tasks not to pass, on the ways to those `among` which did not."""
+        tasks, first = self.ti.task.task_group.children, []
+        stopped = [id for id, state in among.items() if state != "success"]
+        seen = set(stopped)
+        while stopped:
+            task = tasks.get(f"{self.group.id}.{(id := stopped.pop())}")
+            before = self._before(task, states) if task else {}
+            behind = {other for other, state in before.items() if state in (*FAILED, "skipped")}
+            first += [] if behind else [id]
+            stopped += behind - seen
+            seen |= behind
+        return sorted(first)
+
+    def _show(self, outcome: Outcome, final: bool) -> None:
+        self.shown, log = outcome["at"], outcome["log"]
+        if isinstance(log, int):
+            log = (self.group.xcom(DRIVER, f"{REPORT}.{log}") or {}).get(self.name, [])
+        for level, text in log:
+            getattr(self.log, "warning" if level == "warn" else level)("%s", text)
+        if not final:
+            self.log.warning("%s\nThe task %s will retry it.", outcome["error"], DRIVER)

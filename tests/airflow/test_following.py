@@ -1,0 +1,239 @@
+"""How each task of a group ends, given what the driver has reported and the others' states."""
+
+import asyncio
+import time
+import uuid
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import AirflowFailException, TaskDeferred
+
+from weirline.airflow import DbtTaskGroup, following, published, triggers
+from weirline.airflow.following import Follower, Group
+from weirline.dbt.graph import Plan, Task
+from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally
+from weirline.dbt.results import Line, Node
+
+TASKS = [
+    Task("a", ["a"], []),
+    Task("a.test", ["t", "u"], ["a"]),
+    Task("b", ["b"], ["a.test"]),
+    Task("c", ["c"], ["b"]),
+]
+NAMES = [*(task.id for task in TASKS), "assets", "verdict"]
+ALL_PASS = {"a": "success", "t": "pass", "u": "warn", "b": "success", "c": "success"}
+TEST_FAILS = {"a": "success", "t": "fail", "u": "pass", "b": "skipped", "c": "skipped"}
+GREEN = {task.id: "success" for task in TASKS}
+BEGAN = datetime(2026, 1, 1, tzinfo=UTC)
+HELD = "upstream_failed"
+
+
+def report(statuses, ended=True, error=None, last_try=True):
+    tally = Tally(TASKS, str)
+    for id, status in statuses.items():
+        tally.node(Node(id, status))
+    if ended:
+        tally.close(error)
+    ok = (statuses == ALL_PASS and not error) if ended else None
+    found = {"started": time.time() - 5, "run_started": str(BEGAN.timestamp()), "ok": ok}
+    tested = {"x": None} if ended else {}
+    return found | {"last_try": last_try, "tasks": tally.outcomes, "tested": tested, "error": error}
+
+
+class Run:
+    """The real tasks of a group, with XCom in a dictionary."""
+
+    def __init__(self, **defaults):
+        self.xcom, self.log, self.started = {}, mock.Mock(), BEGAN
+        with DAG("d", default_args=defaults):
+            self.group = DbtTaskGroup()
+
+    def instance(self, name, cleared=False):
+        ids = {"dag_id": "d", "run_id": "r", "task_id": f"dbt.{name}", "map_index": -1}
+        return SimpleNamespace(
+            **ids,
+            id=uuid.UUID(int=int(time.time() * 1000 + 5) << 80),
+            try_number=1 + cleared,
+            task=self.group[name],
+            get_template_context=lambda: {"dag_run": SimpleNamespace(start_date=self.started)},
+        )
+
+    def ending(self, name, driver, found, cleared=False, **states):
+        states = {"build": driver} | dict.fromkeys(NAMES, "deferred") | states
+        return Follower(self.instance(name, cleared), self.log).decide(states, found)
+
+    def ends(self, *arguments, **states):
+        """By task: how it ends, or None while it waits."""
+        return [(e := self.ending(name, *arguments, **states)) and e.state for name in NAMES]
+
+
+@pytest.fixture
+def run(monkeypatch):
+    monkeypatch.setattr(published, "plan", lambda selection: Plan.of(TASKS, {}))
+    made = Run()
+    monkeypatch.setattr(Group, "xcom", lambda _, task, key: made.xcom.get((task, key)))
+    return made
+
+
+def test_a_task_ends_as_soon_as_all_of_its_nodes_have(run):
+    half = report({"a": "success", "t": "pass", "u": "running"}, ended=False)
+    assert run.ends("running", half) == ["success", *[None] * 5]
+    assert run.ends("running", report(ALL_PASS)) == ["success"] * 6
+
+
+def test_a_failure_stands_only_once_the_driver_has_no_retry_left(run):
+    early = report(TEST_FAILS, last_try=False)
+    assert run.ends("up_for_retry", early) == ["success", *[None] * 5]
+    assert mock.call(mock.ANY, "t: fail", "build") in run.log.warning.call_args_list
+    assert run.ends("failed", early) == ["success", "failed", HELD, HELD, "work", None]
+    assert run.ends("running", report(TEST_FAILS))[:4] == ["success", "failed", HELD, HELD]
+
+
+def test_a_task_behind_a_failure_names_what_failed_and_not_what_lies_between(run):
+    found = report({"a": "error"} | dict.fromkeys("tubc", "skipped"))
+    assert run.ending("c", "failed", found).why == "Not run, since a did not pass."
+    states = {"a": "failed", "a.test": "failed", "b": "failed"}
+    assert run.ending("c", "failed", found, True, **states).why == "Not run, since a did not pass."
+
+
+def test_what_dbt_never_finished_fails(run):
+    killed = report({"a": "success"}, ended=False)
+    assert run.ends("failed", killed) == ["success", *["failed"] * 3, "success", "failed"]
+    assert run.ends("failed", report(ALL_PASS | {"c": "skipped"}))[3] == "failed"
+    assert run.ends("queued", None) == [None] * 6
+    assert run.ends("failed", None) == run.ends("success", None)
+    assert run.ends("failed", None) == [*["failed"] * 4, "success", "failed"]
+
+
+def test_tasks_cleared_without_the_driver_run_dbt_in_their_order(run):
+    old = report(ALL_PASS)
+    assert run.ends("success", old, True)[:3] == ["work", None, None]
+    assert run.ends("success", old, True, a="success")[1:3] == ["work", None]
+    assert run.ends("success", old, True, **{"a.test": "failed"})[2] == HELD
+    assert run.ends("running", old, True) == [None] * 6
+
+
+@pytest.mark.parametrize(("first", "end"), [(None, "failed"), ("running", "work")])
+def test_tasks_cleared_with_a_driver_that_then_never_starts_fail(run, first, end):
+    old = report(TEST_FAILS)
+    follower = Follower(run.instance("a", cleared=True), run.log)
+    assert follower.decide({"build": first}, None) is None
+    assert follower.decide({"build": "failed"}, old).state == end
+
+
+def test_a_task_that_a_sync_adds_too_late_is_skipped_unless_the_run_was_cleared(run):
+    before = report(ALL_PASS)
+    del before["tasks"]["c"]
+    assert run.ends("success", before, b="success")[3::2] == ["skipped", None]
+    assert run.ending("verdict", "success", before, c="skipped").state == "success"
+    run.started = datetime.now(UTC)
+    assert run.ending("c", "success", before, b="success").state == "work"
+
+
+@pytest.mark.parametrize(
+    ("driver", "found", "states", "alone", "verdict"),
+    [
+        ("failed", report(ALL_PASS, error="A hook failed."), {}, {}, "failed"),
+        ("success", report(ALL_PASS, error="A hook failed."), {}, {}, "failed"),
+        ("success", report(ALL_PASS, ended=False), {}, {}, "failed"),
+        ("skipped", report(ALL_PASS, ended=False), {}, {}, "failed"),
+        ("failed", report(ALL_PASS), {}, {}, "failed"),
+        ("success", report(ALL_PASS), {}, {}, "success"),
+        ("success", report(ALL_PASS), {"b": "removed"}, {}, "success"),
+        ("success", report(ALL_PASS), {"b": "failed"}, {}, "failed"),
+        ("success", report(ALL_PASS), {"b": "running"}, {}, None),
+        ("success", report(ALL_PASS), {}, {"b": "failed"}, "failed"),
+        ("success", report(ALL_PASS), {"added": "success"}, {}, "failed"),
+        ("failed", report(TEST_FAILS), {}, {}, "failed"),
+        ("failed", report(TEST_FAILS), {"c": "skipped"}, GREEN | {"c": None}, "failed"),
+        ("failed", report(TEST_FAILS), {}, GREEN, "success"),
+    ],
+)
+def test_a_cleared_verdict_believes_dbt_and_not_the_states(
+    run, driver, found, states, alone, verdict
+):
+    for name, state in alone.items():
+        run.xcom[name, "alone"] = state and {"state": state, "error": "", "at": time.time() + 1}
+    ending = run.ending("verdict", driver, found, True, **GREEN | states)
+    assert (ending and ending.state) == verdict
+
+
+def test_a_task_whose_trigger_is_lost_looks_for_itself_on_a_worker(run, monkeypatch):
+    def resume(driver, found):
+        monkeypatch.setattr(Group, "poll", lambda _: ({"build": driver}, found))
+        timed_out = {"error": "Trigger timeout"}
+        return run.group["a"].resume_execution("__fail__", timed_out, {"ti": run.instance("a")})
+
+    with pytest.raises(TaskDeferred) as again:
+        resume("running", None)
+    assert again.value.timeout == run.group["a"].start_trigger_args.timeout
+    assert resume("success", report(ALL_PASS)) is None
+    with pytest.raises(AirflowFailException, match="no result"):
+        resume("failed", None)
+
+
+def test_a_task_that_never_ran_calls_no_failure_callback(run):
+    calls = []
+    (callback,) = Run(on_failure_callback=calls.append).group["b"].on_failure_callback
+    callback({})
+    callback({"exception": "why"})
+    assert calls == [{"exception": "why"}]
+
+
+def test_a_tasks_log_is_bounded_and_masked_and_its_sql_is_whole(run):
+    tally, sql = Tally(TASKS, lambda text: text.replace("hunter2", "***")), "y" * PAGE_LENGTH
+    for _ in range(1000):
+        tally.line(Line("x" * 5000, node="a"))
+    tally.line(Line("of another", node="b"))
+    tally.node(Node("a", "error", "password hunter2 refused", sql=sql))
+    assert tally.outcomes["a"]["error"] == "a: password *** refused"
+    tally.turn_page(lambda number, logs: run.xcom.update({("build", f"nodes.{number}"): logs}))
+    assert len(repr(tally.outcomes)) < 200
+    run.ending("a", "failed", report({}) | {"tasks": tally.outcomes})
+    logged = [call.args[1] for call in run.log.info.call_args_list]
+    assert logged == [*["x" * 1000] * LOG_LINES, f"The SQL of a:\n{sql}"]
+
+
+def test_triggers_share_a_poll_but_never_one_that_began_before_they_asked(monkeypatch):
+    polls = []
+
+    async def scenario():
+        reading, finish = asyncio.Event(), asyncio.Event()
+
+        async def read(*_):
+            polls.append(number := len(polls))
+            reading.set()
+            await finish.wait()
+            return number
+
+        def ask():
+            return asyncio.create_task(triggers._next_poll(Group("dag", "run", "dbt", -1), 0))
+
+        monkeypatch.setattr(triggers, "_read", read)
+        cancelled, *early = [ask() for _ in range(200)]
+        await reading.wait()
+        cancelled.cancel()
+        late = ask()
+        finish.set()
+        return set(await asyncio.gather(*early)), await late
+
+    assert asyncio.run(scenario()) == ({0}, 1)
+    assert not triggers._polls
+
+
+@pytest.mark.parametrize(
+    ("driver", "ok", "others"),
+    [("queued", True, False), ("running", None, False), ("running", True, True)],
+)
+def test_a_poll_reads_every_state_only_once_dbt_has_ended(monkeypatch, driver, ok, others):
+    def states(dag_id, map_index, run_ids, task_ids=None, task_group_id=None):
+        later = {"dbt.build_2": "success", "dbt.a_2_2": "deferred"}
+        return {"run": {"dbt.build_2": driver} if task_ids else later}
+
+    monkeypatch.setattr(following.RuntimeTaskInstance, "get_task_states", states)
+    monkeypatch.setattr(Group, "xcom", lambda *_: {"ok": ok})
+    found, _ = Group("dag", "run", "dbt", 2).poll()
+    assert found == {"build": driver} | ({"a_2": "deferred"} if others else {})
