@@ -6,11 +6,14 @@ import selectors
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from weirline.local.redshift import wire
+from weirline.local.redshift.describe import describe
 from weirline.local.redshift.dialect.copy import Column, Transfer
+from weirline.local.redshift.dialect.resolve import resolve
 from weirline.local.redshift.dialect.tokens import Refused
 from weirline.local.redshift.dialect.translate import from_psql, translate
 from weirline.local.redshift.long_names import LongNames
@@ -54,7 +57,7 @@ class Session:
         self._completion: Callable[[], bytes] | None = None  # in place of the server's next
         self._cause = b""  # an error, in place of the server's next
         self._stale: set[int] = set()  # late-binding views whose tables have changed
-        self._truncated = False
+        self._truncated = self._in_transaction = False
         self._open = ExitStack()
 
     def run(self) -> None:
@@ -73,7 +76,7 @@ class Session:
 
     def _parse(self, body: bytes) -> bytes:
         name, sql, types = body.split(b"\0", 2)
-        sql, transfers = self._translate(sql)
+        sql, transfers = self._translate(sql, types)
         if transfers:
             self._asks.handle(b"B", self._bind)
             self._prepared[name] = transfers[0], self._columns
@@ -91,19 +94,21 @@ class Session:
         self._needs_sync = False
         return wire.message(b"Q", sql + b"\0")
 
-    def _translate(self, sql: bytes) -> tuple[bytes, list[Transfer]]:
+    def _translate(self, sql: bytes, types: bytes = b"\0\0") -> tuple[bytes, list[Transfer]]:
         try:
             translation = self._dialect(sql.decode(errors="replace"), self._database)
+            ask = partial(describe, self._server, self._in_transaction, types)
+            first, resolved = resolve(translation.first, ask), resolve(translation.sql, ask)
         except Refused as refusal:
             return _failing(refusal), []
         if self._names.learn(translation.long_names):
             self._answers.handle(b"T", self._names.in_header)
             if translation.reads_catalog:
                 self._answers.handle(b"D", self._names.in_row)
-        if translation.first and (cause := self._run(translation.first)):
+        if first and (cause := self._run(first)):
             self._cause = cause
             return _failing(""), []
-        return translation.sql.encode(), list(translation.transfers)
+        return resolved.encode(), list(translation.transfers)
 
     def _run(self, sql: str) -> bytes:
         """Run our own SQL on the client's connection, which is idle. Gives its error, if any."""
@@ -140,7 +145,7 @@ class Session:
     def _ready(self, status: bytes) -> bytes:
         if self._truncated and status == b"T":
             self._run("commit and chain")  # as Redshift's TRUNCATE does
-        self._truncated = False
+        self._truncated, self._in_transaction = False, status != b"I"
         # Only now, when no lock is held, so that two builds under one view cannot deadlock.
         while status == b"I" and self._stale:
             if self._run(_REBIND.format(self._stale.pop())):

@@ -1,10 +1,9 @@
-"""Write tokens as PostgreSQL. Functions that need no new syntax are in functions.sql instead."""
+"""Write tokens as PostgreSQL. Functions that need no new syntax are in sql/ instead."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from weirline.local.redshift.dialect import queries, types
-from weirline.local.redshift.dialect.refusals import not_served
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Token,
@@ -13,10 +12,15 @@ from weirline.local.redshift.dialect.tokens import (
     identifier,
     key_at,
     keys,
+    literal,
     name,
+    parse,
     split,
 )
 
+# Redshift's settings that change nothing here. PostgreSQL keeps them under "redshift.".
+SETTINGS = {"query_group", "enable_result_cache_for_session", "wlm_query_slot_count"}
+_BEFORE_NAME = ("table", "into", "view", "exists", "with")
 _DATE_PARTS = {
     spelling: spellings.split()[0]
     for spellings in (
@@ -35,7 +39,7 @@ _DATE_PARTS = {
         "microsecond microseconds microsec microsecs usecond useconds us usec usecs",
         "dow dayofweek dw weekday",
         "doy dayofyear dy yearday",
-        "epoch",
+        *("epoch", "timezone", "timezone_hour", "timezone_minute"),
     )
     for spelling in spellings.split()
 }
@@ -78,14 +82,19 @@ def _next(tokens: Tokens, index: int) -> tuple[str, int]:
         return f"({write(token.inner)}{token.text})", index + 1
     if token.kind == "quoted" or (token.kind == "word" and token.text[0] == "#"):
         return identifier(name(token)), index + 1
-    if token.kind == "string" and token.text[0] == "'" and "\\" in token.text:
-        return f" E{token.text}", index + 1
+    if token.kind == "string":
+        escaped = token.text[0] == "'" and "\\" in token.text
+        # PostgreSQL would read it as JSON, where Redshift keeps it as a string.
+        typed = after == "::" and key_at(tokens, index + 2) == "super"
+        return " E" * escaped + token.text + "::text" * typed, index + 1
     if token.kind == "word" and before != ".":
         if before == "::" and (written := types.read(tokens, index)):
-            return written
-        if after == "(" and token.key in _CALLS and before not in ("table", "into", "view"):
+            return _counting_bytes(written[0]), written[1]
+        if after == "(" and token.key in _CALLS and before not in _BEFORE_NAME:
             call, end = _read_call(tokens, index)
             return _CALLS[token.key](call), end
+        if token.key == "unnest" and keys(tokens, index + 2, 2) == ("with", "offset"):
+            return f"weirline_indexed({write(tokens[index + 1].inner)})", index + 4
         if token.key == "sysdate":
             return "localtimestamp", index + 1
         if token.key == "approximate" and after in ("count", "percentile_disc"):
@@ -106,7 +115,8 @@ def _read_call(tokens: Tokens, index: int) -> tuple[Call, int]:
     window = None
     if keys(tokens, end, 2) == ("over", "("):
         window, end = tokens[end + 1].inner, end + 2
-    return Call(tokens[index].key, split(inner), nulls == "ignore", order, window), end
+    arguments = split(inner) if inner else []
+    return Call(tokens[index].key, arguments, nulls == "ignore", order, window), end
 
 
 def _date_part(tokens: Tokens) -> str:
@@ -117,34 +127,111 @@ def _date_part(tokens: Tokens) -> str:
 
 
 def _dateadd(call: Call) -> str:
-    _, count, moment = call.values(3)
+    _, count, start = call.values(3)
     part = _date_part(call.arguments[0])
+    if part == "year":
+        return f"weirline_add_years(weirline_temporal{start}, {count})"
     step = "3 months" if part == "quarter" else f"1 {part}"
-    return f"({moment}::timestamp + {count} * interval '{step}')"
+    return f"(weirline_temporal{start} + {count} * interval '{step}')"
 
 
 def _datediff(call: Call) -> str:
     _, first, last = call.values(3)
-    return f"date_diff('{_date_part(call.arguments[0])}', {first}::timestamp, {last}::timestamp)"
+    part = _date_part(call.arguments[0])
+    return f"date_diff('{part}', weirline_temporal{first}, weirline_temporal{last})"
+
+
+def _part_of(part: str, value: str) -> str:
+    found = f"date_part('{part}', {value})"
+    within_second = {"millisecond": 1000, "microsecond": 1000000}.get(part)
+    if within_second:
+        return f"(floor({found})::int % {within_second})::float8"
+    return f"({found} + 1)" if part == "decade" else found
 
 
 def _extract(call: Call) -> str:
     """Redshift's gives a whole number, so that dividing it drops the remainder."""
     inner = call.arguments[0]
+    if inner[1].key != "from":
+        raise Refused(f'syntax error at or near "{inner[1].text}"')
     part = _date_part(inner[:1])
-    within_second = {"millisecond": "% 1000", "microsecond": "% 1000000"}.get(part, "")
-    return f"cast(trunc(extract({part} {write(inner[1:])}) {within_second}) as bigint)"
+    return f"trunc({_part_of(part, write(inner[2:]))})::{'bigint' if part == 'epoch' else 'int'}"
+
+
+def _counting_bytes(kind: str) -> str:
+    """What follows `::` for a type. PostgreSQL's own VARCHAR(n) would count characters."""
+    if not kind.startswith("varchar(") or kind == f"varchar({types.MAX_VARCHAR})":
+        return kind
+    return f"text::weirline_text{kind.removeprefix('varchar')}::{kind}"
 
 
 def _cast(call: Call) -> str:
     if call.name == "convert":
         kind, expression = call.arguments[0], call.arguments[-1]
     else:
-        inner = call.arguments[0]
+        (inner,) = call.arguments
         at = find(inner, "as")
         expression, kind = inner[:at], inner[at + 1 :]
     text, end = types.read(kind, 0) or ("", 0)
-    return f"cast({write(expression)} as {text}{write(kind[end:])})"
+    value, wanted = f"({write(expression)})", text + write(kind[end:])
+    if len(expression) == 1 and expression[0].kind == "string" and kind[0].key == "super":
+        value += "::text"
+    if call.name == "try_cast":
+        steps = literal(_counting_bytes(wanted))
+        return f"cast(weirline_try_cast({value}, null::{wanted}, {steps}) as {wanted})"
+    return f"({value}::{_counting_bytes(wanted)})"
+
+
+def _supers(values: list[list[Token]]) -> str:
+    items = (_cast(Call("convert", [parse(" super"), value], False, (), None)) for value in values)
+    return f"array[{', '.join(items)}]::super[]"
+
+
+def _object(call: Call) -> str:
+    if len(call.arguments) % 2:
+        raise Refused("object takes a value for each key")
+    labels = ", ".join(map(write, call.arguments[::2]))
+    return f"weirline_object(array[{labels}]::text[], {_supers(call.arguments[1::2])})"
+
+
+def _array(call: Call) -> str:
+    if call.arguments and key_at(call.arguments[0], 0) == "select":  # as psql asks of the catalog
+        return f"array({','.join(map(write, call.arguments))})"
+    return f"weirline_array(variadic {_supers(call.arguments)})"
+
+
+def _json(call: Call) -> str:
+    """A last argument of true asks for null where the JSON is not valid."""
+    text, *rest = call.values()
+    if rest and (null_if_invalid := keys(call.arguments[-1], 0, 2)) in (("true",), ("false",)):
+        rest.pop()
+        text = f"weirline_json_or_null{text}" if null_if_invalid == ("true",) else text
+    return f"{call.name}({', '.join([text, *rest])})"
+
+
+def _regexp_replace(call: Call) -> str:
+    if len(call.arguments) == 4 and call.arguments[3][0].kind == "string":
+        call.arguments[3] += parse("::int")  # a position, where PostgreSQL takes flags
+    return f"regexp_replace({', '.join(call.values())})"
+
+
+def _setting(call: Call) -> str:
+    label, *rest = call.values()
+    if (bare := label.strip("(') ").lower()) in SETTINGS:
+        label = literal(f"redshift.{bare}")
+    return f"{call.name}({', '.join([label, *rest])})"
+
+
+def _percentile(call: Call) -> str:
+    (fraction,) = call.values(1)
+    value = write(call.order[2 : find(call.order, "asc", "desc", "nulls")])
+    descending = find(call.order, "desc") < len(call.order)
+    if not value:
+        raise Refused(f"{call.name} needs WITHIN GROUP (ORDER BY ...)")
+    if call.window and find(call.window, "order", "rows") < len(call.window):
+        raise Refused(f"the window of {call.name} takes PARTITION BY alone")
+    values = f"weirline_sorted({value}){call.over()}"
+    return f"weirline_{call.name}({values}, {fraction}::numeric, {descending})"
 
 
 def _decode(call: Call) -> str:
@@ -166,33 +253,44 @@ def _listagg(call: Call) -> str:
 
 
 def _positional(call: Call) -> str:
-    """FIRST_VALUE, LAST_VALUE, LAG and LEAD, which in Redshift can skip nulls."""
+    """FIRST_VALUE, LAST_VALUE, NTH_VALUE, LAG and LEAD, which in Redshift can skip nulls."""
     if not call.ignore_nulls:
         return f"{call.name}({', '.join(call.values())}){call.over()}"
     value, *offset = call.values(1, 2)
-    if offset and offset[0].strip("() ") != "1":
-        raise not_served(f"{call.name.upper()} with IGNORE NULLS and an offset above 1")
     end, frame = {
         "first_value": ("first", ""),
         "last_value": ("last", ""),
+        "nth_value": ("first", ""),
         "lag": ("last", "rows between unbounded preceding and 1 preceding"),
         "lead": ("first", "rows between 1 following and unbounded following"),
     }[call.name]
-    return f"weirline_{end}_known({value}){call.over(frame)}"
+    if not offset or offset[0].strip("() ") == "1":
+        return f"weirline_{end}_known({value}){call.over(frame)}"
+    known = f"array_remove(array_agg({value}){call.over(frame)}, null)"
+    return f"weirline_nth_{end}({known}, {offset[0]})"
 
 
 _CALLS: dict[str, Callable[[Call], str]] = {
     **dict.fromkeys(("dateadd", "date_add"), _dateadd),
     **dict.fromkeys(("datediff", "date_diff"), _datediff),
-    **dict.fromkeys(("cast", "convert"), _cast),
-    **dict.fromkeys(("first_value", "last_value", "lag", "lead"), _positional),
+    **dict.fromkeys(("cast", "convert", "try_cast"), _cast),
+    **dict.fromkeys(("first_value", "last_value", "nth_value", "lag", "lead"), _positional),
+    **dict.fromkeys(("percentile_cont", "percentile_disc"), _percentile),
+    **dict.fromkeys(
+        ("json_extract_path_text", "json_extract_array_element_text", "json_array_length"), _json
+    ),
     **dict.fromkeys(("nvl", "isnull"), lambda call: f"coalesce({', '.join(call.values())})"),
     **dict.fromkeys(
         ("date_part", "datepart", "pgdate_part"),
-        lambda call: f"date_part('{_date_part(call.arguments[0])}', {call.values(2)[1]})",
+        lambda call: _part_of(_date_part(call.arguments[0]), call.values(2)[1]),
     ),
+    **dict.fromkeys(("set_config", "current_setting"), _setting),
     "extract": _extract,
     "decode": _decode,
+    "array": _array,
+    "object": _object,
+    "regexp_replace": _regexp_replace,
+    "hll": lambda call: f"count(distinct {call.values(1)[0]})",
     "listagg": _listagg,
     "json_serialize": lambda call: f'"json_serialize"({call.values(1)[0]})',
     "concat": lambda call: "({}::text || {}::text)".format(*call.values(2)),

@@ -1,7 +1,5 @@
 """The clauses of Redshift's SELECT that PostgreSQL lacks: QUALIFY, TOP and unnamed subqueries."""
 
-from dataclasses import replace
-
 from weirline.local.redshift.dialect.tokens import (
     Token,
     Tokens,
@@ -9,17 +7,15 @@ from weirline.local.redshift.dialect.tokens import (
     finished,
     group,
     key_at,
-    name,
     parse,
-    split,
 )
 
-_SET_OPERATORS = ("union", "intersect", "except", "minus")
+SET_OPERATORS = ("union", "intersect", "except", "minus")
 _TAIL = ("order", "limit", "offset")
-_AFTER_TABLE = {
+AFTER_TABLE = {
     *("where", "group", "having", "qualify", "on", "using", ","),
     *("join", "left", "right", "full", "inner", "cross", "natural"),
-    *_SET_OPERATORS,
+    *SET_OPERATORS,
     *_TAIL,
 }
 
@@ -30,9 +26,9 @@ def reshape(tokens: Tokens) -> Tokens:
     if start == len(tokens):
         return tokens
     result = list(tokens[:start])
-    alone = find(tokens, *_SET_OPERATORS) == len(tokens)
+    alone = find(tokens, *SET_OPERATORS) == len(tokens)
     while start < len(tokens):
-        end = find(tokens, *_SET_OPERATORS, start=start)
+        end = find(tokens, *SET_OPERATORS, start=start)
         # After a set operation, ORDER BY and LIMIT are the whole result's.
         own_end = end if alone else find(tokens[:end], *_TAIL, start=start)
         plain = _name_subqueries(tokens[start:own_end])
@@ -57,16 +53,24 @@ def _name_subqueries(select: Tokens) -> list[Token]:
             in_from
             and before in ("from", "join", ",")
             and key_at(select, index - 2) != "distinct"
-            and key_at(token.inner, 0) in ("select", "with")
-            and (index + 1 == len(select) or select[index + 1].key in _AFTER_TABLE)
+            and _is_query(token)
+            and (index + 1 == len(select) or select[index + 1].key in AFTER_TABLE)
         ):
             result.append(finished(f"as subquery_{index}"))
     return result
 
 
+def _is_query(token: Token) -> bool:
+    inner = token.inner
+    if key_at(inner, 0) == "(":
+        return find(inner, *SET_OPERATORS) < len(inner) or (len(inner) == 1 and _is_query(inner[0]))
+    return key_at(inner, 0) in ("select", "with")
+
+
 def _top(select: list[Token]) -> list[Token]:
-    if key_at(select, 1) == "top" and len(select) > 2 and select[2].kind == "value":
-        return [select[0], *select[3:], *parse(f" limit {select[2].text}")]
+    at = 1 + (key_at(select, 1) == "distinct")
+    if key_at(select, at) == "top" and len(select) > at + 1 and select[at + 1].kind == "value":
+        return [*select[:at], *select[at + 2 :], *parse(f" limit {select[at + 1].text}")]
     return select
 
 
@@ -82,12 +86,7 @@ def _qualify(select: list[Token]) -> list[Token]:
     order, limit = find(select, *_TAIL, start=at), find(select, "limit", "offset", start=at)
     distinct = key_at(select, 1) == "distinct"
     body = select[1 + distinct : at]
-    aliases = {
-        name(item[-1]): item[: -2 if item[-2].key == "as" else -1]
-        for item in split(body[: find(body, "from")])
-        if find(item, "over") < len(item) and item[-2].key in ("as", "(") and item[-1].key != "("
-    }
-    condition = group(_expand(select[at + 1 : order], aliases))
+    condition = group(select[at + 1 : order])
     count = group([finished("1, case when"), condition, finished("then 1 else 0 end")])
     keep = [finished("generate_series"), count]
     if distinct:  # which may not be ordered by anything that it does not return
@@ -95,16 +94,3 @@ def _qualify(select: list[Token]) -> list[Token]:
         return [finished("select distinct * from"), inner, finished("qualified"), *select[order:]]
     ordering = [*select[order:limit], finished("," if order < limit else "order by")]
     return [select[0], *body, *ordering, *keep, *select[limit:]]
-
-
-def _expand(tokens: Tokens, aliases: dict[str, list[Token]]) -> list[Token]:
-    """Put each window column's expression in place of its alias."""
-    result = []
-    for index, token in enumerate(tokens):
-        bare = key_at(tokens, index - 1) != "." and key_at(tokens, index + 1) not in (".", "(")
-        if token.inner and key_at(tokens, index - 1) != "over":
-            token = replace(token, inner=_expand(token.inner, aliases))
-        elif token.kind in ("word", "quoted") and bare and name(token) in aliases:
-            token = group(aliases[name(token)])
-        result.append(token)
-    return result

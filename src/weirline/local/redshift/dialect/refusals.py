@@ -1,5 +1,7 @@
 """What PostgreSQL would run and Redshift would not."""
 
+import re
+
 from weirline.local.redshift.dialect.tokens import Refused, Tokens, find, key_at, keys, levels
 
 _STATEMENTS = {"do", "savepoint", "release", "listen", "notify", "reindex", "cluster", "values"}
@@ -26,6 +28,11 @@ _FUNCTIONS = frozenset(
     to_jsonb json_agg jsonb_agg json_build_object jsonb_build_object bit_length overlay encode
     width_bucket pg_advisory_lock pg_advisory_xact_lock pg_try_advisory_lock
     """.split()  # noqa: SIM905
+)
+# Redshift's own, whose results are not published or rest on types that the laptop lacks.
+_FUNCTIONS_NOT_SERVED = re.compile(
+    r"checksum|farmfingerprint64|murmur3_32_hash|size|is_float|collate|object_transform|hll_\w+"
+    r"|text_to_(int|numeric)_alt|st_[a-z0-9]+|h3_\w+|geometrytype"
 )
 # These run on Redshift's leader node only, so their rows cannot reach a table.
 _LEADER_ONLY = {"generate_series", "age"}
@@ -79,6 +86,8 @@ def _check_at(level: Tokens, index: int, writes: bool) -> None:
         raise unsupported(f"the {key} operator. Use json_extract_path_text")
     if key in _RESERVED and before not in ("as", ".", "encode"):
         raise Refused(f'syntax error at or near "{key}": Redshift reserves this word, so quote it')
+    if (key, after) == ("connect", "by"):
+        raise not_served("CONNECT BY (use WITH RECURSIVE)")
     if key == "tablesample":
         raise unsupported("TABLESAMPLE")
     if key == "window" and keys(level, index + 2, 2) == ("as", "("):
@@ -89,6 +98,8 @@ def _check_at(level: Tokens, index: int, writes: bool) -> None:
         return
     if key in _FUNCTIONS:
         raise unsupported(f"the function {key}" + (". Use listagg" if key == "string_agg" else ""))
+    if _FUNCTIONS_NOT_SERVED.fullmatch(key) and key_at(level, index + 2) != "as":
+        raise not_served(f"the function {key}")
     if key in _LEADER_ONLY and writes:
         raise unsupported(f"{key} in a statement that writes a table: it runs on the leader only")
     if key == "filter" and key_at(level[index + 1].inner, 0) == "where":

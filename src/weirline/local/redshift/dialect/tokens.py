@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 MAX_DEPTH = 150
+EMBEDDED = "$weirline$"
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+|--[^\r\n]*)
@@ -32,12 +33,14 @@ class Token:
     key: str = ""  # what rules match: a word in lower case, a mark, or "(" for a group
     space: str = " "  # the spaces and comments before it
     inner: Sequence["Token"] = ()
+    start: int = 0  # where it stood in the text that was parsed
+    end: int = 0
 
 
 Tokens = Sequence[Token]
 
 
-def parse(sql: str) -> list[Token]:
+def parse(sql: str, depth: int = MAX_DEPTH) -> list[Token]:
     """Tokens, with each pair of round brackets as one group. Trailing space is dropped."""
     levels: list[list[Token]] = [[]]
     position = start = 0
@@ -51,19 +54,19 @@ def parse(sql: str) -> list[Token]:
             raise Refused(f"syntax error: {text} is never closed")
         space, start = sql[start : found.start()], position
         if text == "(":
-            if len(levels) > MAX_DEPTH:
+            if len(levels) > depth:
                 raise Refused(f"The laptop's warehouse takes brackets nested {MAX_DEPTH} deep")
             inner: list[Token] = []
-            levels[-1].append(Token("group", "", "(", space, inner))
+            levels[-1].append(Token("group", "", "(", space, inner, found.start()))
             levels.append(inner)
         elif text == ")":
             if len(levels) == 1:
                 raise Refused('syntax error at or near ")"')
             levels.pop()
-            levels[-1][-1].text = space
+            levels[-1][-1].text, levels[-1][-1].end = space, position
         else:
             key = text.lower() if kind in ("word", "mark") else ""
-            levels[-1].append(Token(kind, text, key, space))
+            levels[-1].append(Token(kind, text, key, space, (), found.start(), position))
     if len(levels) > 1:
         raise Refused("syntax error: ( is never closed")
     return levels[0]
@@ -170,6 +173,6 @@ def literal(text: str) -> str:
 
 def embed(query: str) -> str:
     """A translated query as a procedure's argument, in a form that the session can find again."""
-    if "$weirline$" in query:
-        raise Refused("The laptop's warehouse keeps the tag $weirline$ for itself")
-    return f"$weirline${query} $weirline$"
+    if EMBEDDED in query:
+        raise Refused(f"The laptop's warehouse keeps the tag {EMBEDDED} for itself")
+    return f"{EMBEDDED}{query} {EMBEDDED}"

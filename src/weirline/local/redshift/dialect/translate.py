@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from weirline.local.redshift.dialect import access, copy, names, refusals, show, tables, views
-from weirline.local.redshift.dialect.expressions import write
+from weirline.local.redshift.dialect.expressions import SETTINGS, write
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Tokens,
@@ -23,7 +23,6 @@ from weirline.local.redshift.dialect.tokens import (
 MAX_BYTES = 16 * 2**20  # Redshift's own limit
 MAX_REMEMBERED = 2**16
 
-_SETTINGS = {"query_group", "enable_result_cache_for_session", "wlm_query_slot_count"}
 _ENDINGS = {"commit", "end", "rollback", "abort"}
 _SECOND_ROW = re.compile(r"\),\s*\(\$\d")
 _ONLY_PARAMETERS = re.compile(r"[\s\d$,()]*")
@@ -133,7 +132,7 @@ def _statement(statement: Tokens, written: str, database: str) -> str:
         return write([statement[0], finished("from"), *statement[1:]])
     if verb == "vacuum":
         return "vacuum (skip_locked)"
-    if verb in ("set", "reset", "show") and subject in _SETTINGS:
+    if verb in ("set", "reset", "show") and subject in SETTINGS:
         return write([statement[0], finished(f"redshift.{subject}"), *statement[2:]])
     if subject == "enable_case_sensitive_identifier":
         if verb == "set" and statement[-1].text.strip("'").lower() not in ("off", "false"):

@@ -1,0 +1,58 @@
+"""CASE, COALESCE and their kin, where Redshift brings branches of different types to one."""
+
+import re
+from itertools import pairwise
+
+from weirline.local.redshift.dialect.scopes import Edit, Failure, insert, trail
+from weirline.local.redshift.dialect.tokens import Tokens, key_at, split
+
+WORDS = frozenset({"case", "coalesce", "greatest", "least"})
+_UNMATCHED = re.compile(r"(?:CASE|COALESCE|GREATEST|LEAST) types (.+) and (.+) cannot be matched")
+_TEXT = re.compile(r"text|character( varying)?")
+_BECOMES_TEXT = re.compile(r"smallint|integer|bigint|numeric|real|double precision|date|time.*")
+
+
+def mend(statement: Tokens, failure: Failure) -> list[Edit]:
+    steps = trail(statement, failure.position)
+    token = steps[-1][0][steps[-1][1]]
+    if failure.message == "invalid input syntax for type json" and token.kind == "string":
+        level, index = steps[-1]
+        return [] if key_at(level, index + 1) == "::" else [insert(token.end, "::text::super")]
+    if not (unmatched := _UNMATCHED.fullmatch(failure.message)):
+        return []
+    kinds = unmatched.groups()
+    if "super" in kinds:
+        wanted = "super"
+    elif any(map(_TEXT.fullmatch, kinds)) and any(map(_BECOMES_TEXT.fullmatch, kinds)):
+        wanted = "text"
+    else:
+        return []
+    return [
+        edit
+        for branch in _branches(steps)
+        for edit in (insert(branch[0].start, " ("), insert(branch[-1].end, f")::{wanted} "))
+    ]
+
+
+def _branches(steps: list[tuple[Tokens, int]]) -> list[Tokens]:
+    """All the branches, given the way to the first token of one."""
+    for depth in reversed(range(len(steps))):
+        level, index = steps[depth]
+        if key_at(level, index - 1) in ("then", "else"):
+            return _results(level, index)
+        around, at = steps[depth - 1]
+        if depth and key_at(around, at - 1) in WORDS and key_at(level, index - 1) in ("", ","):
+            return list(split(level))
+    return []
+
+
+def _results(level: Tokens, position: int) -> list[Tokens]:
+    open_cases: list[list[int]] = []  # for each, where its WHEN, THEN and ELSE are
+    for index, token in enumerate(level):
+        if token.key == "case":
+            open_cases.append([])
+        elif open_cases and token.key in ("when", "then", "else", "end"):
+            open_cases[-1].append(index)
+            if token.key == "end" and position - 1 in (marks := open_cases.pop()):
+                return [level[a + 1 : b] for a, b in pairwise(marks) if level[a].key != "when"]
+    return []

@@ -1,0 +1,177 @@
+"""The second half of translating: what depends on the columns and types that a statement reads.
+
+PostgreSQL resolves the names. It is asked to describe the statement, and says where it finds no
+column or no common type. That place is mended, and it is asked again. So a real column always wins
+over an alias or a path, and what cannot be mended fails with PostgreSQL's own error.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from weirline.local.redshift.dialect import aliases, branches, columns, paths
+from weirline.local.redshift.dialect.decimals import NUMERIC, Sizes
+from weirline.local.redshift.dialect.scopes import (
+    Describe,
+    Description,
+    Edit,
+    Failure,
+    apply,
+    holds,
+    selects,
+    trail,
+)
+from weirline.local.redshift.dialect.tokens import (
+    EMBEDDED,
+    MAX_DEPTH,
+    Refused,
+    Tokens,
+    contents,
+    find,
+    identifier,
+    key_at,
+    levels,
+    parse,
+    split,
+)
+
+MAX_GROWTH = 2**20  # each use of an alias repeats its expression, so a chain of them can double
+MAX_REMEMBERED = 2**16
+
+_DEPTH = 3 * MAX_DEPTH  # translating adds brackets
+_READS = re.compile(r"\b(select|update|delete|merge)\b", re.IGNORECASE)
+_WORDS = branches.WORDS | {"/", "[", "exclude", "pivot", "unpivot", "all"}
+_VERBS = ("select", "with", "(", "insert", "update", "delete", "merge")
+_OWN_QUOTIENT = re.compile(r":opfuncid\s1727\s")
+
+
+def resolve(sql: str, describe: Describe) -> str:
+    """`sql` is what `translate` gave. PostgreSQL is asked only if the text shows a need."""
+    if not _READS.search(sql):
+        return sql
+    try:
+        queries = (_remembered if len(sql) <= MAX_REMEMBERED else _queries)(sql)
+        return apply(
+            sql,
+            [
+                Edit(start, end, _resolve(sql[start:end], describe, stored))
+                for start, end, stored in queries
+            ],
+        )
+    except RecursionError:
+        raise Refused("This query is nested too deep for the laptop's warehouse") from None
+    except (IndexError, StopIteration, ValueError):
+        # Rules read ahead on trust. What breaks that trust is cut short or malformed.
+        raise Refused("syntax error in this query") from None
+
+
+def _queries(sql: str) -> list[tuple[int, int, bool]]:
+    """Where each query that needs resolving starts and ends, and whether it makes a table."""
+    found = []
+    for statement in filter(None, split(parse(sql, _DEPTH), ";")):
+        verb = statement[0].key
+        stored = verb == "create" and find(statement, "table") < find(statement, "as")
+        if verb in ("create", "prepare"):
+            statement = statement[find(statement, "as") + 1 :]
+        elif verb in ("explain", "declare"):
+            statement = statement[find(statement, *_VERBS) :]
+        elif verb == "copy":
+            statement = statement[1].inner
+        elif verb == "call":
+            found += (
+                (token.start + len(EMBEDDED) + start, token.start + len(EMBEDDED) + end, False)
+                for token in statement[-1].inner
+                if token.text.startswith(EMBEDDED)
+                for start, end, _ in _queries(contents(token))
+            )
+        if key_at(statement, 0) in _VERBS and (stored or _suspected(statement)):
+            found.append((statement[0].start, statement[-1].end, stored))
+    return found
+
+
+_remembered = lru_cache(maxsize=512)(_queries)
+
+
+def _suspected(statement: Tokens) -> bool:
+    marks = [token.key for level in levels(statement) for token in level]
+    return (
+        not _WORDS.isdisjoint(marks)
+        or (statement[0].key in ("update", "delete", "merge") and marks.count(".") > 1)
+        or any(aliases.reused(select) or paths.suspected(select) for select in selects(statement))
+    )
+
+
+def _resolve(sql: str, describe: Describe, stored: bool) -> str:
+    def names(query: str) -> list[str]:
+        _, found = _mend(query, parse(query, _DEPTH), describe)
+        if found.failure:
+            raise Refused(found.failure.message)
+        return [column.name for column in found.columns]
+
+    limit = len(sql) + MAX_GROWTH
+    while edits := _expansion(statement := parse(sql, _DEPTH), names):
+        sql = _within(limit, apply(sql, edits))
+    sql, found = _mend(sql, statement, describe)
+    divides = "/" in sql and any(t.key == "/" for level in levels(statement) for t in level)
+    unsized = stored and any(column[1:] == (NUMERIC, -1) for column in found.columns)
+    return sql if found.failure or not (divides or unsized) else _size(sql, describe, unsized)
+
+
+def _expansion(statement: Tokens, names: Callable[[str], list[str]]) -> list[Edit]:
+    for select in selects(statement):
+        if edits := (
+            paths.unnest(select)
+            or columns.expand(select, names)
+            or aliases.named_as_tables(select, names)
+        ):
+            return edits
+    return []
+
+
+def _mend(sql: str, statement: Tokens, describe: Describe) -> tuple[str, Description]:
+    limit = len(sql) + MAX_GROWTH
+    while (found := describe(sql, False)).failure and (edits := _remedy(statement, found.failure)):
+        sql = _within(limit, apply(sql, edits))
+        statement = parse(sql, _DEPTH)
+    return sql, found
+
+
+def _remedy(statement: Tokens, failure: Failure) -> list[Edit]:
+    if not trail(statement, failure.position):
+        return []
+    select = next((s for s in selects(statement) if holds(s.tokens, failure.position)), None)
+    return (
+        (select and aliases.mend(select, failure))
+        or paths.mend(statement, select, failure)
+        or branches.mend(statement, failure)
+    )
+
+
+def _within(limit: int, sql: str) -> str:
+    if len(sql) > limit:
+        raise Refused(
+            f"The laptop's warehouse writes aliases out to {MAX_GROWTH} characters, and this query "
+            "needs more. Move a step of it into a WITH query"
+        )
+    return sql
+
+
+def _size(sql: str, describe: Describe, unsized: bool) -> str:
+    """Cut each quotient of decimals at Redshift's scale, and size a new table's decimals."""
+    found = describe(sql, True)
+    if not found.tree or not (unsized or _OWN_QUOTIENT.search(found.tree)):
+        return sql
+    average = re.findall(r":aggfnoid\s(\d+)", describe("select avg(0.0)", True).tree)[0]
+    sizes = Sizes(found.tree, average)
+    encoded = sql.encode()
+    for at, size in sorted(sizes.quotients().items(), reverse=True):
+        scaled = f" * row(null::{size}, {size.scale})::weirline_scaled "
+        encoded = encoded[:at] + scaled.encode() + encoded[at:]
+    sql = encoded.decode()
+    names = [identifier(column.name) for column in found.columns]
+    if not unsized or len(set(names)) < len(names):
+        return sql
+    for index, column in enumerate(found.columns):
+        if column[1:] == (NUMERIC, -1) and (wanted := sizes.column(index)):
+            names[index] += f"::{wanted}"
+    return f" select {', '.join(names)} from ({sql}) as sized"
