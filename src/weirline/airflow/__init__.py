@@ -18,9 +18,9 @@ _HOMES = {
     "DbtSnapshotOperator": "operators",
     "DbtSourceFreshnessOperator": "operators",
     "DbtTestOperator": "operators",
-    "DockerRunner": "runners.docker",
-    "FargateRunner": "runners.fargate",
-    "KubernetesRunner": "runners.kubernetes",
+    "DockerRunner": ".containers.docker_runner",
+    "FargateRunner": ".containers.fargate_runner",
+    "KubernetesRunner": ".containers.kubernetes_runner",
     "model_asset": "assets",
     "DbtTaskGroup": "task_group",
     "settings": "published",
@@ -31,4 +31,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

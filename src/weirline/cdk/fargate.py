@@ -55,8 +55,6 @@ class Fargate(Construct):
                 "awslogs-group": logs.log_group_name,
                 "awslogs-region": Aws.REGION,
                 "awslogs-stream-prefix": _STREAMS,
-                # Results come back through the log, and the default mode drops lines when busy.
-                "mode": "blocking",
             },
         )
         task(

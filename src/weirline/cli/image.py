@@ -13,10 +13,10 @@ def image(env: str) -> None:
     For example: docker build -t dbt "$(weirline image --env prod)"
     """
     from weirline import config
-    from weirline.containers import context
+    from weirline.containers import build_context
 
     root = config.find_root()
     settings = config.load(root).environment(env)
     folder = root / ".weirline" / "image" / env
-    context.write(folder, settings.airflow)
+    build_context.write(folder, settings.airflow)
     click.echo(folder)

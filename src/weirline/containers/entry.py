@@ -1,11 +1,10 @@
 """The image's entry point. It is the only file of weirline there, so it imports no other.
 
-It prints a new public key. The task answers with the job, its variables and weirline's own code,
-encrypted for that key, so nothing that stores or carries them can read them. All that goes back
-is this process's output, in numbered frames, since logs split, repeat and drop lines.
+A container and its task talk through a mailbox: a prefix in the bucket, or for Docker a folder.
+The container leaves a new public key there. The task answers with the job, its variables and
+weirline's own code, encrypted for that key, so nothing that stores or carries them can read them.
 """
 
-import itertools
 import json
 import os
 import signal
@@ -19,107 +18,107 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import boto3
+from botocore.exceptions import ClientError
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-PROTOCOL = 1  # raise it when an image built earlier would no longer do
-FRAME = "#weirline "
-INBOX = "WEIRLINE_INBOX"  # "bucket/prefix"; without it, the task copies files into the container
-PIECE = 1000  # characters of a line in one frame; escaped, they stay under a log's 16 KB
+PROTOCOL = 2  # raise it when an image built earlier would no longer do
+MAILBOX = "WEIRLINE_INBOX"  # "bucket/prefix", or "/folder"
+POLL = 0.25  # seconds between looks at the mailbox
 WAIT = 300  # seconds for the job to arrive in
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 
-def seal(value: object, key: str) -> bytes:
-    public = X25519PublicKey.from_public_bytes(bytes.fromhex(key))
-    return _SUITE.encrypt(zlib.compress(json.dumps(value).encode()), public)
+class Mailbox:
+    """One end of the exchange. `read` gives None for a name that is not there."""
 
+    def __init__(
+        self, read: Callable[[str], bytes | None], write: Callable[[str, bytes], object]
+    ) -> None:
+        self.read, self.write = read, write
+        self._private = X25519PrivateKey.generate()
+        self.key = self._private.public_key().public_bytes_raw().hex()
+        self.peer = ""  # the other end's key
 
-class Link:
-    """The container's end of its exchange with the task."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._key = X25519PrivateKey.generate()
-        self._read = _reader(folder)
-        self._numbers = itertools.count()
-        self._turn = threading.Lock()
-        self._unflushed = False
-
-    def greet(self) -> None:
-        key = self._key.public_key().public_bytes_raw().hex()
-        self.send("hello", {"protocol": PROTOCOL, "key": key, "folder": str(self.folder)})
+    def send(self, name: str, value: object) -> None:
+        public = X25519PublicKey.from_public_bytes(bytes.fromhex(self.peer))
+        self.write(name, _SUITE.encrypt(zlib.compress(json.dumps(value).encode()), public))
 
     def receive(self, name: str) -> Any:
-        """What the task last left under this name, or None if that is absent or half written."""
-        with suppress(FileNotFoundError, InvalidTag):
-            return json.loads(zlib.decompress(_SUITE.decrypt(self._read(name), self._key)))
+        """What the other end last sent under this name, or None if it is absent or half written."""
+        with suppress(InvalidTag):
+            if sealed := self.read(name):
+                return json.loads(zlib.decompress(_SUITE.decrypt(sealed, self._private)))
         return None
 
-    def line(self, text: str) -> None:
-        starts = range(0, len(text) or 1, PIECE)
-        for start in starts:
-            self.send("line" if start == starts[-1] else "piece", text[start : start + PIECE])
 
-    def send(self, kind: str, value: object) -> None:
-        with self._turn:
-            _print(FRAME + json.dumps([next(self._numbers), kind, value]))
-            self._unflushed = True
+def in_folder(folder: Path) -> Mailbox:
+    def read(name: str) -> bytes | None:
+        return (folder / name).read_bytes() if (folder / name).exists() else None
 
-    def flush(self) -> None:
-        """Airflow's Kubernetes provider holds each line back until it has seen the next."""
-        with self._turn:
-            if self._unflushed:
-                _print(f"{FRAME}[]")
-            self._unflushed = False
+    def write(name: str, content: bytes) -> None:
+        (folder / "partial").write_bytes(content)
+        (folder / "partial").replace(folder / name)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return Mailbox(read, write)
 
 
-def _print(text: str) -> None:
-    # If nobody reads any more, there are still queries to cancel.
-    with suppress(OSError):
-        print(text, flush=True)
+def in_bucket(place: str) -> Mailbox:
+    s3 = boto3.Session().client("s3")
+    bucket, _, prefix = place.partition("/")
+
+    def read(name: str) -> bytes | None:
+        try:
+            return s3.get_object(Bucket=bucket, Key=f"{prefix}/{name}")["Body"].read()
+        except ClientError as error:
+            # To a role that may not list the bucket, a missing object looks like a refusal.
+            if error.response["Error"]["Code"] in ("NoSuchKey", "AccessDenied"):
+                return None
+            raise
+
+    def write(name: str, content: bytes) -> None:
+        s3.put_object(Bucket=bucket, Key=f"{prefix}/{name}", Body=content)
+
+    return Mailbox(read, write)
 
 
-def _reader(folder: Path) -> Callable[[str], bytes]:
-    if INBOX not in os.environ:
-        return lambda name: (folder / name).read_bytes()
-    import boto3
-
-    s3 = boto3.client("s3")
-    bucket, _, prefix = os.environ[INBOX].partition("/")
-    return lambda name: s3.get_object(Bucket=bucket, Key=f"{prefix}/{name}")["Body"].read()
-
-
-def _await_job(link: Link, stop: threading.Event) -> Any:
+def _greet(stop: threading.Event) -> tuple[Mailbox, Any]:
+    if not (place := os.environ.get(MAILBOX)):
+        sys.exit("Only an Airflow task with `runner=` can run this image.")
+    mailbox = in_folder(Path(place)) if place.startswith("/") else in_bucket(place)
+    try:
+        mailbox.write("hello", json.dumps({"protocol": PROTOCOL, "key": mailbox.key}).encode())
+        if not mailbox.read("hello"):
+            sys.exit(f"This container needs s3:GetObject on s3://{place}/.")
+    except ClientError as error:
+        sys.exit(f"This container needs s3:PutObject on s3://{place}/. {error}")
     deadline = time.monotonic() + WAIT
-    while not (order := link.receive("job")):
-        link.flush()
-        time.sleep(0.2)
-        if stop.is_set() or time.monotonic() > deadline:
-            sys.exit("No job has arrived. Only an Airflow task with `runner=` can run this image.")
-    return order
+    while not (request := mailbox.receive("job")):
+        if stop.wait(POLL) or time.monotonic() > deadline:
+            sys.exit("No job has arrived.")
+    mailbox.peer = request.pop("key")
+    return mailbox, request
 
 
 def main() -> int:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    mailbox, request = _greet(stop)
     with tempfile.TemporaryDirectory() as scratch:
-        link = Link(Path(scratch))
-        link.receive("job")  # a container that cannot read its inbox fails before it greets
-        link.greet()
-        order = _await_job(link, stop)
-        for name, text in order.pop("library").items():
-            path = link.folder / "weirline" / name
+        for name, text in request.pop("library").items():
+            path = Path(scratch, "weirline", name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
         sys.path.insert(0, scratch)
-        from weirline.containers.supervisor import supervise
+        from weirline.containers.in_container import run
 
-        status = supervise(link, stop, **order)
-        link.send("exit", status)
+        status = run(mailbox, Path(scratch), stop, **request)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Python drops its handlers as it exits
     return 0 if status == 0 else 1
 
 

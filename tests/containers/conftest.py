@@ -3,20 +3,20 @@ import logging
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import DAG
 from airflow.sdk.execution_time.context import OutletEventAccessors
+from airflow.sdk.log import redact
 
 from tests.fixtures import engines, image
 from tests.fixtures.dbt import until
 from weirline.airflow import published
-from weirline.airflow.runners import fargate
 from weirline.aws import s3
 from weirline.config import Airflow
-from weirline.containers import context
+from weirline.containers import build_context
 from weirline.deployment import VARIABLE
 from weirline.releases import layout, pointer, publish
 
@@ -26,7 +26,7 @@ DAY = datetime(2024, 3, 1, tzinfo=UTC)
 @pytest.fixture(scope="session")
 def entrypoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
-    context.write(folder, Airflow())
+    build_context.write(folder, Airflow())
     return image.build(folder)
 
 
@@ -37,7 +37,6 @@ def engine(request, entrypoint, warehouse, tmp_path, monkeypatch):
     stack = warehouse.deployment.model_copy(update={"fargate": engines.Ecs.STACK})
     for name, value in {VARIABLE: stack.model_dump_json(), **made.variables}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(fargate, "KILLED", 3 * engines.Ecs.DELAY)
     yield made
     made.close()
 
@@ -72,10 +71,10 @@ class Try:
     def __init__(self, threads, operator, run_id="r", number=1):
         self.operator, self.xcom, self.lines = operator, {}, []
         operator._cached_logger = SimpleNamespace(
-            info=lambda *_: None, log=lambda _level, _, text: self.lines.append(text)
+            info=lambda *_: None, log=lambda _level, _, text: self.lines.append(redact(text))
         )
         run = SimpleNamespace(dag_id="d", run_id=run_id, start_date=DAY, logical_date=DAY)
-        run.data_interval_start = run.data_interval_end = None
+        run.data_interval_start, run.data_interval_end = DAY, DAY + timedelta(days=1)
         ti = SimpleNamespace(task_id=operator.task_id, map_index=-1, try_number=number, max_tries=1)
         ti.xcom_push = self.xcom.__setitem__
         context = {"dag_run": run, "ti": ti, "outlet_events": OutletEventAccessors()}

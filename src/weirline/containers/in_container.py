@@ -1,6 +1,7 @@
 """Run a job in the container as a worker would, for as long as its task lives."""
 
 import hmac
+import itertools
 import json
 import os
 import threading
@@ -8,13 +9,15 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import TYPE_CHECKING
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
 
 from weirline.dbt.runner import MODULE
 from weirline.warm import client
 
 if TYPE_CHECKING:
-    from weirline.containers.entry import Link
+    from weirline.containers.entry import Mailbox
 
 # boto3 would prefer any of these to the worker's credentials.
 _OWN_IDENTITY = (
@@ -25,8 +28,9 @@ _OWN_IDENTITY = (
 _LOAN = timedelta(minutes=12)
 
 
-def supervise(
-    link: "Link",
+def run(
+    mailbox: "Mailbox",
+    folder: Path,
     stop: threading.Event,
     *,
     job: str,
@@ -35,37 +39,62 @@ def supervise(
     authorities: str | None,
     patience: float,
 ) -> int | None:
-    """Return the job's status. It is stopped if the task sends no pulse for `patience` seconds."""
+    """Return the job's status. It is stopped after `patience` seconds with no heartbeat."""
     own = dict(os.environ)
     if credentials:
         own = {name: value for name, value in own.items() if not name.startswith(_OWN_IDENTITY)}
         own |= _lend(credentials)
     if authorities:
-        (trusted := link.folder / "authorities.pem").write_text(authorities, encoding="utf-8")
+        (trusted := folder / "authorities.pem").write_text(authorities, encoding="utf-8")
         own["SSL_CERT_FILE"] = str(trusted)
     heard = time.monotonic()
+    output: SimpleQueue[str | dict[str, Any]] = SimpleQueue()
 
     def listen() -> None:
         nonlocal heard
         last = None
         while not stop.wait(patience / 12):
             with suppress(Exception):  # whatever the cause, silence that lasts stops the job
-                if (pulse := link.receive("pulse")) and pulse["number"] != last:
-                    last, heard = pulse["number"], time.monotonic()
+                if (beat := mailbox.receive("heartbeat")) and beat["number"] != last:
+                    last, heard = beat["number"], time.monotonic()
                     if credentials:
-                        credentials.update(pulse["credentials"])
+                        credentials.update(beat["credentials"])
 
     def watch() -> None:
-        while True:
-            time.sleep(0.2)
-            link.flush()
-            if time.monotonic() - heard > patience and not stop.is_set():
-                link.line(f"Stopping: nothing has come from the Airflow task for {patience:g} s.")
+        while not stop.wait(0.2):
+            if time.monotonic() - heard > patience:
+                why = f"Stopping: nothing has come from the Airflow task for {patience:g} s."
+                output.put(why)
                 stop.set()
+                print(why, flush=True)
 
+    sender = threading.Thread(target=_send, args=(mailbox, output), daemon=True)
+    sender.start()
     for target in (listen, watch):
         threading.Thread(target=target, daemon=True).start()
-    return client.run(MODULE, job, link.line, env=own | env, warm=False, stop=stop)
+    status = client.run(MODULE, job, output.put, env=own | env, warm=False, stop=stop)
+    output.put({"status": status})
+    sender.join(patience)
+    return status
+
+
+def _send(mailbox: "Mailbox", output: SimpleQueue[str | dict[str, Any]]) -> None:
+    """Send the job's lines in numbered batches, the last of them with its status."""
+    for number in itertools.count():
+        taken = [output.get()]
+        taken += [output.get() for _ in range(output.qsize())]
+        batch = {"lines": [line for line in taken if isinstance(line, str)]}
+        batch |= next((end for end in taken if isinstance(end, dict)), {})
+        while True:
+            try:
+                mailbox.send(f"output-{number}", batch)
+                break
+            except Exception as error:  # dbt goes on meanwhile
+                print(f"The job's output could not be sent: {error}", flush=True)
+                time.sleep(1)
+        if "status" in batch:
+            return
+        time.sleep(0.2)
 
 
 def _lend(credentials: dict[str, str]) -> dict[str, str]:

@@ -1,23 +1,12 @@
 """dbt in a task of ECS Fargate."""
 
-import logging
-import time
-from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from weirline.airflow.runners.base import ContainerRunner, Ending
+from weirline.containers.base_runner import ContainerRunner, Ending
 from weirline.errors import BadInput
 
-if TYPE_CHECKING:
-    from weirline.airflow.runners.output import Output
-
-LOG_DELAY = 60  # seconds that CloudWatch has to show a stopped task's last lines
-KILLED = 15  # the same for one that was killed, whose log has no end to recognize
-_NEEDED = (
-    *("cluster", "task_definition", "container_name", "network_configuration"),
-    *("awslogs_group", "awslogs_stream_prefix"),
-)
+_NEEDED = ("cluster", "task_definition", "container_name", "network_configuration")
 
 
 class FargateRunner(ContainerRunner):
@@ -40,12 +29,12 @@ class FargateRunner(ContainerRunner):
         super().__init__(lend_credentials=lend_credentials, **options)
         self.size = {name: str(n) for name, n in (("cpu", cpu), ("memory", memory)) if n}
 
-    def launcher(self, variables: dict[str, str], output: "Output") -> Any:
+    def launcher(self, variables: dict[str, str]) -> Any:
         arguments = {
             "aws_conn_id": None,
             "region_name": variables.get("AWS_DEFAULT_REGION"),
             "launch_type": "FARGATE",
-            "awslogs_fetch_interval": timedelta(seconds=2),
+            "awslogs_fetch_interval": timedelta(seconds=5),
             "waiter_delay": 3,
             **_of_the_stack(),
             **self.options,
@@ -59,40 +48,22 @@ class FargateRunner(ContainerRunner):
         container = {"name": arguments["container_name"], "environment": environment}
         overrides = self.options.get("overrides", {}) | self.size
         arguments["overrides"] = overrides | {"containerOverrides": [container]}
-        return self._make(output, deferrable=False, **arguments)
+        return self._make(deferrable=False, **arguments)
 
     def halt(self, launcher: Any) -> None:
-        # The operator's own `on_kill` stops reading the log, which has yet to say how dbt ended.
+        # The operator's own `on_kill` also stops reading the container's log.
         if launcher.arn:
             reason = "The Airflow task was stopped."
             launcher.client.stop_task(cluster=launcher.cluster, task=launcher.arn, reason=reason)
 
-    def ending(self, launcher: Any, output: "Output", error: str) -> Ending:
-        if not launcher.arn or output.complete:
+    def ending(self, launcher: Any, error: str) -> Ending:
+        if not launcher.arn:
             return None, error
         reply = launcher.client.describe_tasks(cluster=launcher.cluster, tasks=[launcher.arn])
         task = reply["tasks"][0]
         ours = {each["name"]: each for each in task["containers"]}.get(launcher.container_name, {})
-        status = ours.get("exitCode")
-        if status is not None:
-            # The operator stops reading when the task stops, which CloudWatch may lag behind.
-            patience = LOG_DELAY if status in (0, 1) else KILLED
-            _read_rest(launcher.task_log_fetcher, output, patience)
         reasons = filter(None, [task.get("stoppedReason"), ours.get("reason")])
-        return status, " ".join(reasons) or error
-
-
-def _read_rest(fetcher: Any, output: "Output", seconds: float) -> None:
-    deadline, place = time.monotonic() + seconds, fetcher.hook.ContinuationToken()
-    while True:
-        with suppress(fetcher.hook.conn.exceptions.ResourceNotFoundException):
-            for event in fetcher.hook.get_log_events(
-                fetcher.log_group, fetcher.log_stream_name, continuation_token=place
-            ):
-                output.log(logging.INFO, event["message"])
-        if output.complete or time.monotonic() > deadline:
-            return
-        time.sleep(fetcher.fetch_interval.total_seconds())
+        return ours.get("exitCode"), " ".join(reasons) or error
 
 
 def _of_the_stack() -> dict[str, Any]:

@@ -6,7 +6,6 @@ from threading import Event
 import pytest
 
 from weirline.airflow import DockerRunner, FargateRunner, KubernetesRunner
-from weirline.airflow.runners.output import Output
 from weirline.errors import BadInput
 
 
@@ -39,7 +38,7 @@ def test_a_missing_provider_is_named_with_the_setting_that_adds_it(
 ):
     monkeypatch.setitem(sys.modules, f"airflow.providers.{module}", None)
     with pytest.raises(BadInput) as caught:
-        kind("i").launcher({}, Output())
+        kind("i").launcher({})
     setting = f'requirements = ["apache-airflow-providers-{package}"] under [env.NAME.airflow]'
     assert setting in str(caught.value)
 
@@ -65,5 +64,5 @@ def test_an_argument_that_the_runner_must_decide_is_refused_at_parse(make):
 
 def test_a_misspelt_argument_is_named_without_its_value():
     with pytest.raises(BadInput, match="tls_key") as caught:
-        DockerRunner("i", tls_key="Marker").launcher({}, Output())
+        DockerRunner("i", tls_key="Marker").launcher({})
     assert "Marker" not in str(caught.value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from weirline.errors import BadInput
 
 if TYPE_CHECKING:
-    from weirline.airflow.runners.output import Output
+    from weirline.containers.entry import Mailbox
 
 # A container's exit status, and why it ended, as far as they are known.
 Ending = tuple[int | None, str]
@@ -23,7 +23,6 @@ class ContainerRunner:
     provider: ClassVar[str]  # as in apache-airflow-providers-NAME
     operator: ClassVar[str]  # "module.Class", within the provider
     fixed: ClassVar[frozenset[str]]  # the operator's arguments that the runner must decide
-    inbox_in_bucket: ClassVar[bool] = True
 
     def __init__(self, *, lend_credentials: bool, **options: Any) -> None:
         if taken := sorted(options.keys() & (self.fixed | _ALWAYS_FIXED)):
@@ -41,11 +40,11 @@ class ContainerRunner:
     def run(
         self, job: str, env: Mapping[str, str], on_line: Callable[[str], None], stop: Event
     ) -> int | None:
-        from weirline.airflow.runners.relay import Relay
+        from weirline.containers.launch import Launch
 
-        return Relay(self, job, env, on_line).run(stop)
+        return Launch(self, job, env).run(on_line, stop)
 
-    def launcher(self, variables: dict[str, str], output: "Output") -> Any:
+    def launcher(self, variables: dict[str, str]) -> Any:
         """The provider's operator for one container. Its `variables` hold no secret."""
         raise NotImplementedError
 
@@ -53,19 +52,29 @@ class ContainerRunner:
         """What that operator reads of a task's context."""
         return {}
 
-    def copy_in(self, launcher: Any, path: str, content: bytes) -> None:
-        """Write a file in the container, for a runner whose inbox is not in the bucket."""
-        raise NotImplementedError
+    def mailbox_place(self, name: str) -> str:
+        from weirline.deployment import Deployment
+
+        return f"{Deployment.current().bucket}/runs/containers/{name}"
+
+    def mailbox(self, launcher: Any, place: str) -> "Mailbox":
+        """The task's end of it."""
+        from weirline.containers.entry import in_bucket
+
+        return in_bucket(place)
 
     def halt(self, launcher: Any) -> None:
         """Send the container SIGTERM, if it exists yet. This is repeated until it has ended."""
         launcher.on_kill()
 
-    def ending(self, launcher: Any, output: "Output", error: str) -> Ending:
+    def ending(self, launcher: Any, error: str) -> Ending:
         """Called when the operator has returned, or has raised `error`."""
         raise NotImplementedError
 
-    def _make(self, output: "Output", **arguments: Any) -> Any:
+    def remove(self, launcher: Any, status: int | None) -> None:
+        """Called when the container's output has been read."""
+
+    def _make(self, **arguments: Any) -> Any:
         module, _, name = self.operator.rpartition(".")
         try:
             home = import_module(f"airflow.providers.{self.provider.replace('-', '.')}.{module}")
@@ -77,12 +86,9 @@ class ContainerRunner:
                 "then deploy again."
             ) from None
         try:
-            launcher = getattr(home, name)(task_id="dbt", do_xcom_push=False, **arguments)
+            return getattr(home, name)(task_id="dbt", do_xcom_push=False, **arguments)
         except (TypeError, ValueError) as error:
             # Airflow's message goes on to quote the values.
             refusal = str(error).partition(" Invalid arguments were")[0]
             given = ", ".join(self.options)
             raise BadInput(f"{name} refuses one of {given}: {refusal}") from None
-        # A provider offers a container's output to its logger, and to nothing else.
-        launcher._cached_logger = output
-        return launcher

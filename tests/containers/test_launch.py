@@ -1,19 +1,23 @@
 """What all runners take from one piece of code is tried on one back end."""
 
 # ruff: noqa: F811
+import os
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 import requests
 from airflow.sdk.exceptions import AirflowFailException
 
+from tests.chaos.outside import Relay
 from tests.fixtures.dbt import GATED, gate, until  # noqa: F401
 from weirline.airflow import DbtRunOperator
-from weirline.airflow.runners import fargate, order, relay
-from weirline.containers import entry
+from weirline.containers import entry, launch
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
 from weirline.errors import WeirlineError
+
+pytestmark = pytest.mark.slow
 
 
 def on(name):
@@ -24,7 +28,7 @@ def on(name):
 def test_a_container_guards_its_lent_credentials_and_stops_when_its_task_falls_silent(
     engine, start, sync, gate, monkeypatch
 ):
-    monkeypatch.setattr(order, "PATIENCE", 6.0)
+    monkeypatch.setattr(launch, "PATIENCE", 6.0)
     sync({"slow": GATED})
     task = start(DbtRunOperator)
     task.reach(gate)
@@ -37,7 +41,7 @@ def test_a_container_guards_its_lent_credentials_and_stops_when_its_task_falls_s
     ]
     assert requests.get(f"http://127.0.0.1:{port}/").status_code == 403
 
-    monkeypatch.setattr(relay.Relay, "_post", lambda *_: None)
+    monkeypatch.setattr(entry.Mailbox, "send", lambda *_: None)
 
     assert "its queries were cancelled" in str(task.failure())
     assert "nothing has come from the Airflow task for 6 s" in task.log
@@ -45,16 +49,23 @@ def test_a_container_guards_its_lent_credentials_and_stops_when_its_task_falls_s
 
 
 @on("Ecs")
-def test_a_log_that_drops_a_line_fails_the_task_and_the_size_reaches_ecs(
-    engine, start, sync, monkeypatch
+def test_a_result_outlasts_a_bucket_that_fails_for_a_while_and_the_size_reaches_ecs(
+    engine, start, sync, warehouse, gate, monkeypatch
 ):
-    monkeypatch.setattr(fargate, "LOG_DELAY", 1)
-    sync({"a": "select 1 as n"})
-    engine.mangle = lambda line: [] if "planned" in line else [line]
-
+    sync({"slow": GATED})
+    relay = Relay("s3", lambda: urlsplit(os.environ["AWS_ENDPOINT_URL"]).port)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", relay.url)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # the task's own calls; the container's are five
     task = start(DbtRunOperator, runner=engine.runner(cpu=4096, memory=16384))
+    task.reach(gate)
 
-    assert "Lines are missing from the container's log" in str(task.failure())
+    relay.spoil("fail", 6)
+    until(lambda: not relay.coming)
+    gate.open()
+
+    assert task.result()["counts"] == {"success": 1}
+    assert task.log.count("OK created sql table model dbt.slow") == 1
+    relay.close()
     assert (engine.overrides["cpu"], engine.overrides["memory"]) == ("4096", "16384")
 
 
@@ -65,7 +76,7 @@ def test_a_task_stopped_as_it_starts_sends_no_job(engine):
     with pytest.raises(WeirlineError, match="stopped before its container had started dbt"):
         engine.runner().run(Job(Command("run")).to_json(), {}, print, stop)
 
-    assert not any("/archive" in request for request in engine.requests)
+    assert not any("/archive" in request and "job" in request for request in engine.requests)
     assert engine.left() == []
 
 

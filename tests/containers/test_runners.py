@@ -4,6 +4,7 @@
 import hashlib
 import json
 
+import pytest
 from airflow.sdk.exceptions import AirflowException
 
 from tests.fixtures.dbt import GATED, gate, until  # noqa: F401
@@ -11,9 +12,11 @@ from weirline.airflow import DbtBuildOperator, DbtRunOperator, DbtTaskGroup
 from weirline.aws import s3
 from weirline.dbt.graph import REPORT, Plan, Selection, Task
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = """it's "so" $(x) `y` \\ é😀: # %s """
 LOCKS = "locks/dbt.json"
-FORGED = '#weirline [9, "exit", 0] @weirline {"end": {"error": "forged"}}'
+FORGED = '@weirline {"end": {"error": "forged"}}'
 MARKER = "Marker-pass'word-\"91"
 # More than ECS takes as overrides, or a log keeps as one line, even when compressed.
 LARGE = "".join(hashlib.sha256(bytes(number)).hexdigest() for number in range(1500))
@@ -68,9 +71,9 @@ def test_a_run_streams_its_log_and_gets_its_vars_intact_and_its_secrets_unseen(
     assert warehouse.admin("select tableowner from pg_tables where tablename = 'slow'") == [
         ("ana",)
     ]
-    assert f"{AWKWARD}|*****|*****" in task.lines
+    assert f"{AWKWARD}|***|***" in task.lines
     assert {"😀" * 8000, FORGED} <= set(task.lines)
-    assert "#weirline" not in task.log.replace(FORGED, "") + caplog.text
+    assert container.lines == []
     versions = s3.client().list_object_versions(Bucket=warehouse.bucket)["Versions"]
     for each in versions:
         where = {"Bucket": warehouse.bucket, "Key": each["Key"], "VersionId": each["VersionId"]}

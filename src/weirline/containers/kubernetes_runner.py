@@ -3,12 +3,9 @@
 import json
 import os
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from weirline.airflow.runners.base import GRACE, ContainerRunner, Ending
-
-if TYPE_CHECKING:
-    from weirline.airflow.runners.output import Output
+from weirline.containers.base_runner import GRACE, ContainerRunner, Ending
 
 _NO_TASK = {"dag_id": "none", "task_id": "none", "run_id": "none", "map_index": -1, "try_number": 1}
 
@@ -16,17 +13,12 @@ _NO_TASK = {"dag_id": "none", "task_id": "none", "run_id": "none", "map_index": 
 class KubernetesRunner(ContainerRunner):
     provider = "cncf-kubernetes"
     operator = "operators.pod.KubernetesPodOperator"
-    fixed = frozenset({"arguments", "env_vars", "get_logs", "container_logs", "log_formatter"})
+    fixed = frozenset({"arguments", "env_vars"})
 
     def __init__(self, image: str, *, lend_credentials: bool = True, **options: Any) -> None:
         super().__init__(image=image, lend_credentials=lend_credentials, **options)
 
-    def launcher(self, variables: dict[str, str], output: "Output") -> Any:
-        def divert(_container: str, line: str) -> str:
-            # This runs before each line is logged. A new token brings a new manager and logger.
-            launcher.pod_manager._log = output
-            return line
-
+    def launcher(self, variables: dict[str, str]) -> Any:
         arguments = {
             "termination_grace_period": GRACE,
             "startup_timeout_seconds": 600,  # a cluster may first have to add a node
@@ -36,17 +28,14 @@ class KubernetesRunner(ContainerRunner):
             # Without a label of its own, the operator would take up the pod of another job.
             "labels": {**self.options.get("labels", {}), "weirline": os.urandom(8).hex()},
         }
-        launcher = self._make(
-            output, env_vars=variables, log_formatter=divert, deferrable=False, **arguments
-        )
-        return launcher
+        return self._make(env_vars=variables, deferrable=False, **arguments)
 
     def context(self, job: str) -> dict[str, Any]:
         """The pod is labelled with its task. Its name stays out of XCom, as on any runner."""
         task = SimpleNamespace(**json.loads(job)["attempt"] or _NO_TASK, xcom_push=lambda **_: None)
         return {"ti": task, "run_id": task.run_id, "dag": None}
 
-    def ending(self, launcher: Any, output: "Output", error: str) -> Ending:
+    def ending(self, launcher: Any, error: str) -> Ending:
         pod = launcher.remote_pod and launcher.remote_pod.status
         for container in (pod and pod.container_statuses) or ():
             if container.name == launcher.base_container_name and container.state.terminated:
