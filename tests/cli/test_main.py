@@ -4,12 +4,11 @@ import pytest
 
 from weirline.cli.main import weirline
 
-REPORTING = (
-    "up down run sql load backfill coins report sync releases rollback dag doctor status cost"
-)
+REPORTING = "up down run sql connect load backfill coins report sync releases rollback dag doctor status cost"
 CALLS = [
     "run a-dag",
     "sql select",
+    "connect",
     "load --rebuild",
     "backfill --from 2026-03-01 --to 2026-03-02",
     "report",

@@ -1,8 +1,10 @@
 """What is hard to bring about in a real Airflow. tests/e2e/test_run.py has the rest."""
 
 import itertools
+import json
 from datetime import UTC, datetime
 
+import boto3
 import pytest
 
 from weirline.aws import s3
@@ -128,6 +130,21 @@ def test_a_killed_task_or_a_lost_log_is_said_to_be_so(airflow):
     assert task_logs.why_failed(task("t", "failed")).endswith(
         "killed.\nProcess terminated by signal"
     )
+
+
+def test_on_mwaa_a_log_that_airflow_does_not_give_is_read_from_cloudwatch(airflow):
+    airflow.routes[f"GET /dags/{DAG}/dagRuns/r/taskInstances/t/logs/1"] = {"content": []}
+    logs, group = boto3.client("logs"), f"airflow-{airflow.deployment.airflow_name}-Task"
+    place = {"logGroupName": group}
+    logs.create_log_group(**place)
+    place["logStreamName"] = f"dag_id={DAG}/run_id=at_12_00/task_id=t/map_index=2/attempt=1.log"
+    logs.create_log_stream(**place)
+    raised = {"event": "Failed", "error_detail": [{"exc_type": "KeyError", "exc_value": "'id'"}]}
+    now = int(datetime.now(UTC).timestamp() * 1000)
+    events = [{"timestamp": now, "message": text} for text in ("12", json.dumps(raised))]
+    logs.put_log_events(**place, logEvents=events)
+    failed = task("t", "failed", 2) | {"dag_run_id": "at_12:00"}
+    assert task_logs.why_failed(failed) == "KeyError: 'id'"
 
 
 def test_the_log_of_a_task_that_has_just_ended_is_read_until_its_exception_arrives(airflow):

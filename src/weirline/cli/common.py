@@ -1,7 +1,8 @@
 """The options and the output that all commands share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 
 import click
 
@@ -15,17 +16,26 @@ def emit(value: object, as_json: bool, text: str) -> None:
     click.echo(json.dumps(value, default=str) if as_json else text)
 
 
-def table(rows: Sequence[Mapping[str, object]]) -> str:
-    """Rows as aligned columns under their names."""
-    if not rows:
-        return "(no rows)"
-    lines = [list(rows[0]), *([printable(value) for value in row.values()] for row in rows)]
+def table(rows: Iterable[Mapping[str, object]]) -> str:
+    return "\n".join(table_lines(rows))
+
+
+def table_lines(rows: Iterable[Mapping[str, object]]) -> Iterator[str]:
+    """Rows as columns under their names. The first thousand set the widths, so any number fit."""
+    rest = iter(rows)
+    if not (first := list(islice(rest, 1000))):
+        yield "(no rows)"
+        return
+    cells = ([printable(value) for value in row.values()] for row in chain(first, rest))
+    lines = [list(first[0]), *islice(cells, len(first))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in chain(lines, cells))
 
 
 def printable(value: object) -> str:
     """A stored escape sequence must not drive the terminal."""
     text = "" if value is None else str(value)
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,35 +1,95 @@
-"""`weirline sql`."""
+"""`weirline sql` and `weirline connect`."""
 
 import json
 import math
+import re
+import shlex
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 
-from weirline.cli.common import env_option, json_option, table
+from weirline.cli.common import emit, env_option, json_option, table_lines
+from weirline.errors import WeirlineError
+from weirline.progress import say
+
+if TYPE_CHECKING:
+    from weirline.deployment import Warehouse
+
+_READS = re.compile(r"(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(select|with|explain|show)\b", re.IGNORECASE)
 
 
 @click.command()
 @click.argument("query")
+@click.option(
+    "--admin", is_flag=True, help="Run as the warehouse's admin, who may change anything."
+)
 @env_option
 @json_option
-def sql(query: str, env: str, as_json: bool) -> None:
+def sql(query: str, admin: bool, env: str, as_json: bool) -> None:
     """Query the warehouse as its read-only user. A QUERY of - is read from standard input."""
     from weirline.cli.target import attach
-    from weirline.warehouse import data_api
+    from weirline.warehouse import advice, data_api
 
     if query == "-":
         query = click.get_text_stream("stdin", encoding="utf-8-sig", errors="replace").read()
-    rows = data_api.query(attach(env).deployment.warehouse, query)
-    click.echo(_json(rows) if as_json else table(rows))
+    warehouse = attach(env).deployment.warehouse
+    try:
+        rows = data_api.stream(warehouse, _secret(warehouse, admin), query)
+    except WeirlineError as error:
+        if admin or not re.search("permission denied|must be (owner|superuser)", str(error)):
+            raise
+        mend = advice.on_denial(str(error)) if _READS.match(query) else ""
+        raise WeirlineError(
+            f"{error}{mend}\nThis ran as the read-only user. With --admin it runs as the admin."
+        ) from None
+    pieces = _json_list(rows) if as_json else (f"{line}\n" for line in table_lines(rows))
+    while text := "".join(islice(pieces, 1000)):
+        click.echo(text, nl=False)
+
+
+@click.command()
+@env_option
+@json_option
+def connect(env: str, as_json: bool) -> None:
+    """Print the read-only user's login, password included, for psql or a BI tool.
+
+    For psql: eval "$(weirline connect)" && psql
+    """
+    import boto3
+
+    from weirline.cli.target import attach
+    from weirline.config import LOCAL
+
+    warehouse = attach(env).deployment.warehouse
+    secret = boto3.client("secretsmanager").get_secret_value(SecretId=_secret(warehouse, False))
+    login = json.loads(secret["SecretString"])
+    fields = warehouse.model_dump(include={"host", "port", "database"})
+    fields |= {"user": login["username"], "password": login["password"], "sslmode": "require"}
+    lines = (f"export PG{key.upper()}={shlex.quote(str(value))}" for key, value in fields.items())
+    emit(fields, as_json, "\n".join(lines))
+    if env != LOCAL:
+        say("The warehouse is private: only warehouse.reader_networks can reach it.")
+
+
+def _secret(warehouse: "Warehouse", admin: bool) -> str:
+    if arn := warehouse.admin_secret_arn if admin else warehouse.reader_secret_arn:
+        return arn
+    raise WeirlineError("This deployment names no such login yet. Deploy it again.")
+
+
+def _json_list(rows: Iterator[Mapping[str, object]]) -> Iterator[str]:
+    yield "["
+    for number, row in enumerate(rows):
+        pairs = ", ".join(f"{json.dumps(name)}: {_json(value)}" for name, value in row.items())
+        yield f"{', ' if number else ''}{{{pairs}}}"
+    yield "]\n"
 
 
 def _json(value: object) -> str:
     """JSON in which a decimal is a number with all its digits, which json.dumps cannot write."""
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_json, value)) + "]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_json(k)}: {_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, float | Decimal) and not math.isfinite(value):
         return json.dumps(str(Decimal(value)))  # JSON has no NaN or Infinity
     return f"{value:f}" if isinstance(value, Decimal) else json.dumps(value, default=str)

@@ -1,8 +1,11 @@
-"""Read a task's log from Airflow, and find in it why the task failed."""
+"""Read a task's log from CloudWatch or Airflow, and find in it why the task failed."""
 
+import json
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
+import boto3
 from botocore.exceptions import ClientError
 
 from weirline.config import LOCAL
@@ -55,6 +58,33 @@ def _once_arrived(task: Json) -> list[Json]:
 
 
 def _records(task: Json) -> list[Json]:
+    """On MWAA, Airflow's route for logs may answer with nothing, and CloudWatch has them."""
+    deployment = Deployment.current()
+    if deployment.env != LOCAL:
+        # The stream may not be there yet, or the caller may have no right to it.
+        with suppress(ClientError):
+            if records := _from_cloudwatch(deployment.airflow_name, task):
+                return records
+    return _from_airflow(task)
+
+
+def _from_cloudwatch(environment: str, task: Json) -> list[Json]:
+    names = ["dag_id={dag_id}", "run_id={dag_run_id}", "task_id={task_id}"]
+    names += ["map_index={map_index}"] * (task["map_index"] >= 0) + ["attempt={try_number}.log"]
+    stream = "/".join(names).format_map(task).replace(":", "_")
+    listing = boto3.client("logs").get_paginator("filter_log_events")
+    pages = listing.paginate(logGroupName=f"airflow-{environment}-Task", logStreamNames=[stream])
+    return list(map(_parsed, pages.search("events[].message")))
+
+
+def _parsed(message: str) -> Json:
+    with suppress(ValueError):
+        if isinstance(record := json.loads(message), dict) and "event" in record:
+            return record
+    return {"event": message}
+
+
+def _from_airflow(task: Json) -> list[Json]:
     run = rest.route("dags", task["dag_id"], "dagRuns", task["dag_run_id"])
     path = run + rest.route("taskInstances", task["task_id"], "logs", task["try_number"])
     reply = rest.call("GET", path, {"map_index": task["map_index"], "full_content": True})

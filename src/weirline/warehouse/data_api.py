@@ -1,7 +1,7 @@
 """Queries through the Redshift Data API, which needs no network route to the warehouse."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -25,9 +25,19 @@ def query(
 
     Values are None, bool, int, float or Decimal. Times and all else are the server's text.
     """
+    return list(stream(warehouse, warehouse.reader_secret_arn, sql, parameters))
+
+
+def stream(
+    warehouse: Warehouse,
+    secret_arn: str | None,
+    sql: str,
+    parameters: Mapping[str, object] | None = None,
+) -> Iterator[Row]:
+    """Run the statement now, and fetch its rows a page at a time as they are asked for."""
     if not sql.strip():
         raise BadInput("The query is empty.")
-    request = login(warehouse, warehouse.reader_secret_arn)
+    request = login(warehouse, secret_arn)
     if parameters:
         request["Parameters"] = [_parameter(*pair) for pair in parameters.items()]
     client = boto3.client("redshift-data")
@@ -39,7 +49,7 @@ def query(
         with suppress(BotoCoreError, ClientError):
             client.cancel_statement(Id=statement)
         raise
-    return _rows(client, statement) if has_rows else []
+    return _rows(client, statement) if has_rows else iter(())
 
 
 def login(warehouse: Warehouse, secret_arn: str | None) -> dict[str, Any]:
@@ -69,18 +79,15 @@ def wait(client: "Client", statement: str) -> Mapping[str, Any]:
         pause = min(pause * 1.5, 2)
 
 
-def _rows(client: "Client", statement: str) -> list[Row]:
-    rows: list[Row] = []
+def _rows(client: "Client", statement: str) -> Iterator[Row]:
     names: list[str] = []
     types: list[str] = []
     for page in client.get_paginator("get_statement_result").paginate(Id=statement):
         if not names:
             names = _distinct([column["name"] for column in page["ColumnMetadata"]])
             types = [column["typeName"] for column in page["ColumnMetadata"]]
-        rows += (
-            dict(zip(names, map(value, record, types), strict=True)) for record in page["Records"]
-        )
-    return rows
+        for record in page["Records"]:
+            yield dict(zip(names, map(value, record, types), strict=True))
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
