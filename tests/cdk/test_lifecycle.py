@@ -79,6 +79,53 @@ class Project:
         with connect(warehouse) as connection:
             loader.load(connection, [Quote(1, "AAA", "A", "USD", day, datetime(2026, 1, day))])
 
+    def use_stock_operators(self):
+        """On the stack's connection, as Airflow's role."""
+        from airflow.providers.amazon.aws.transfers.s3_to_redshift import S3ToRedshiftOperator
+        from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+
+        def sql(text):
+            task = SQLExecuteQueryOperator(task_id="sql", conn_id="weirline", sql=text)
+            return task.execute({})
+
+        def load(bucket, key):
+            place = {"s3_bucket": bucket, "s3_key": key, "schema": "public", "table": "stock"}
+            S3ToRedshiftOperator(task_id="load", redshift_conn_id="weirline", **place).execute({})
+
+        s3, bucket, warehouse = (
+            boto3.client("s3"),
+            self.deployment.bucket,
+            self.deployment.warehouse,
+        )
+        s3.create_bucket(Bucket="acme-raw")
+        for place in ("acme-raw/orders/a", "acme-raw/payroll/a", f"{bucket}/staging/a"):
+            s3.put_object(Bucket=place.split("/")[0], Key=place.split("/", 1)[1], Body=b"10\n")
+        secret = boto3.client("secretsmanager").get_secret_value(
+            SecretId=f"{STACK}/connections/weirline"
+        )
+        with mock.patch.dict(os.environ, AIRFLOW_CONN_WEIRLINE=secret["SecretString"]):
+            sql("create table public.stock (n int)")
+            load("acme-raw", "orders/a")
+            with pytest.raises(Exception, match=r"may not s3:ListBucket on acme-raw.*dag_grants"):
+                load("acme-raw", "payroll/a")
+            role = f"iam_role '{warehouse.copy_role_arn}'"
+            sql(f"copy public.stock from 's3://{bucket}/staging/a' {role}")
+            with_default = f"copy public.stock from 's3://{bucket}/staging/a' iam_role default"
+            refused = {
+                f"copy public.stock from 's3://acme-raw/orders/a' {role}": "copy_grants",
+                f"unload ('select 1') to 's3://{bucket}/staging/b' {role}": "may not s3:PutObject",
+                with_default.replace("default", "'arn:aws:iam::1:role/x'"): "not associated",
+            }
+            if warehouse.kind == "serverless":
+                sql(["delete from public.stock", with_default, with_default])
+            else:
+                refused[with_default] = "no default IAM role"
+            for text, why in refused.items():
+                with pytest.raises(Exception, match=why):
+                    sql(text)
+            found = sql("select current_user, sum(n) from public.stock")
+            assert list(map(tuple, found)) == [(warehouse.user, 20)]
+
     def prices(self):
         rows = data_api.query(self.deployment.warehouse, "select price from quote order by price")
         return [row["price"] for row in rows]
@@ -114,13 +161,15 @@ def final_snapshots(kind):
 
 @pytest.mark.parametrize("kind", ["serverless", "cluster"])
 def test_data_outlives_deploys_and_a_destroy(tmp_path, capsys, kind):
-    with project(tmp_path, capsys, f'warehouse.kind = "{kind}"') as shop:
+    settings = f'warehouse.kind = "{kind}"\n[sources.orders]\nfiles = "s3://acme-raw/orders/"'
+    with project(tmp_path, capsys, settings) as shop:
         s3, secrets = boto3.client("s3"), boto3.client("secretsmanager")
         key = secrets.create_secret(Name=f"{STACK}/variables/API_KEY", SecretString="stored")["ARN"]
         shop.deploy()
         bucket, mwaa, first = shop.deployment.bucket, shop.mwaa, shop.live
         s3.put_object(Bucket=bucket, Key=LANDED, Body=b"{}")
         shop.load(day=1)
+        shop.use_stock_operators()
 
         assert "no changes" in shop.deploy()
 

@@ -4,7 +4,10 @@ import pytest
 
 from weirline.cli.main import weirline
 
-REPORTING = "up down run sql connect load backfill coins report sync releases rollback dag doctor status cost"
+REPORTING = (
+    "up down run sql connect load backfill coins report sync releases rollback dag doctor "
+    "status cost"
+)
 CALLS = [
     "run a-dag",
     "sql select",

@@ -60,6 +60,8 @@ def _users(wanted: Properties, users: set[str]) -> Iterator[str]:
 
     # CREATE on the database lets dbt make custom schemas, and a preview its own.
     yield f"grant create, temp on database {database} to {airflow}, {preview}"
+    # dbt reads this view, of tables' sizes and keys, to update a materialized view.
+    yield f"grant select on svv_table_info to {airflow}, {preview}"
     yield f"create schema if not exists {schema} authorization {airflow}"
     yield f"grant usage, create on schema public, {schema} to {airflow}"
     if "AdminSecret" not in wanted:

@@ -51,7 +51,10 @@ def install() -> None:
 
 def put_namespace(properties: Json, exists: bool) -> Made:
     name = properties["NamespaceName"]
-    if not exists:
+    if exists:
+        roles = {key: value for key, value in properties.items() if "IamRole" in key}
+        _call("redshift-serverless", "UpdateNamespace", {"NamespaceName": name, **roles})
+    else:
         _call("redshift-serverless", "CreateNamespace", properties)
     found = _call("redshift-serverless", "GetNamespace", properties)["namespace"]
     return name, _attributes("Namespace", found)

@@ -8,12 +8,13 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import boto3
 
+from weirline.local.redshift import roles
 from weirline.local.redshift.instance import Instance
 
 ACCOUNT_ID = "000000000000"
@@ -46,6 +47,7 @@ class Account:
         self._file = folder / "records.json"
         self._clients = threading.Lock()
         self._client = cache(self._new_client)
+        self._roles = roles.Roles(lambda service: self._new_client(service, "us-east-1"))
         self.lock = threading.RLock()
         self.records: defaultdict[str, Record] = defaultdict(dict)
         if self._file.exists():
@@ -122,10 +124,21 @@ class Account:
             self.instances[kind, name] = Instance(
                 self._folder / f"{kind}-{name}",
                 self._context,
-                lambda _role: self.client("s3"),
+                partial(self._s3, kind, name),
                 durable=self._durable,
             )
         return self.instances[kind, name]
+
+    def _s3(self, kind: str, name: str, given: str) -> Any:
+        """For the role or the access key that a statement gives. No stack, no roles to judge by."""
+        record = self.records[kind][name]
+        if attached := record.get("iamRoles"):
+            if given.startswith("arn:") or given.lower() == "default":
+                default = record.get("defaultIamRoleArn")
+                return self._roles.s3(roles.named(given, attached, default))
+            if role := self.records["role"].get(given):
+                return self._roles.s3(role)
+        return self.client("s3")
 
     def _snapshot_folder(self, kind: str, snapshot: str) -> Path:
         return self._folder / "snapshots" / f"{kind}-{snapshot}"

@@ -78,6 +78,7 @@ class Clusters:
     def _add(self, request: Request, defaults: Record) -> Record:
         record = defaults | _kept(request.body)
         record.update(
+            iamRoles=[arn for key, arn in request.body.items() if key.startswith("IamRoles.")],
             ClusterStatus="available",
             ClusterAvailabilityStatus="Available",
             ClusterCreateTime=datetime.now(UTC).isoformat(),

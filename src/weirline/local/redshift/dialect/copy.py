@@ -97,9 +97,10 @@ class Transfer:
 
     @property
     def role(self) -> str:
-        """`default`, an ARN, or nothing where the statement gives keys."""
-        given = self.options.get("credentials", "").partition("aws_iam_role=")[2]
-        return self.options.get("iam_role", given.partition(";")[0])
+        """As the statement gives it: "default", an ARN, or an access key's id."""
+        pairs = (each.partition("=") for each in self.options.get("credentials", "").split(";"))
+        given = {key.strip().removeprefix("aws_"): text for key, _, text in pairs} | self.options
+        return given.get("iam_role") or given.get("access_key_id", "")
 
     @property
     def delimiter(self) -> str:
