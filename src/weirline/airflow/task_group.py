@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class DbtTaskGroup(TaskGroup):
-    """Other arguments go to the operator that runs dbt. docs/dbt-project.md describes them all."""
+    """Other arguments go to the operator that runs dbt. docs/task-group.md describes them all."""
 
     def __init__(
         self,
