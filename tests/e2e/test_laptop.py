@@ -124,12 +124,9 @@ def test_the_broker_needs_its_password(laptop):
         assert s.recv(100).startswith(b"-NOAUTH")
 
 
-def test_a_web_page_cannot_call_the_emulator(laptop):
+def test_the_emulator_answers_no_unsigned_call(laptop):
     url = f"{laptop.stack.aws_endpoint}/{laptop.stack.bucket}/dags/bitcoin_price.py"
-    assert requests.get(url, timeout=60).ok
-    assert (
-        requests.get(url, headers={"Origin": "https://example.com"}, timeout=60).status_code == 403
-    )
+    assert requests.get(url, timeout=60).status_code == 403
 
 
 def test_dags_run_only_on_demand(laptop, run):

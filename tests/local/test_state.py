@@ -21,6 +21,14 @@ def test_a_record_left_by_a_crash_is_not_a_stack_that_is_up(tmp_path):
         state.enter(tmp_path)
 
 
+@pytest.mark.parametrize("record", ['{"bucket": "b", "since_dropped": 1}', "[1]", ""])
+def test_a_record_of_another_version_asks_for_a_restart(tmp_path, monkeypatch, record):
+    monkeypatch.setattr(state.processes, "pid", lambda *_: 1)
+    (state.make(state.folder(tmp_path)) / "running.json").write_text(record)
+    with pytest.raises(WeirlineError, match="Start it with `weirline up`"):
+        state.enter(tmp_path)
+
+
 def test_only_what_a_deploy_reads_calls_for_another(tmp_path):
     init.init(tmp_path)
 

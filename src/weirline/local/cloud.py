@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -29,8 +30,14 @@ class Cloud:
         self.disk = self.folder / "aws"
         self.port = processes.port(self.folder, EMULATOR)
         self.endpoint = f"http://127.0.0.1:{self.port}"
+        keys = self.folder / "keys.json"
+        if not keys.exists():
+            state.write(keys, {"secret": secrets.token_hex(20)})
+        self._secret: str = state.read(keys)["secret"]
         self.redshift = Redshift(
-            self.folder / "redshift", port=processes.port(self.folder, "redshift")
+            self.folder / "redshift",
+            port=processes.port(self.folder, "redshift"),
+            secret=self._secret,
         )
         self._environ = environ
 
@@ -60,7 +67,7 @@ class Cloud:
             # boto3 would look MWAA up at env.127.0.0.1.
             "AWS_DISABLE_HOST_PREFIX_INJECTION": "true",
             "AWS_ACCESS_KEY_ID": "laptop",
-            "AWS_SECRET_ACCESS_KEY": "not-checked",
+            "AWS_SECRET_ACCESS_KEY": self._secret,
             "AWS_REGION": self.region,
             "AWS_DEFAULT_REGION": self.region,
             "AWS_CONFIG_FILE": os.devnull,

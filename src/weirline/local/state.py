@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,9 +70,11 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def running(root: Path) -> Running | None:
+    """A stack that another version started, and recorded otherwise, is one for `up` to replace."""
     for data in (folder(root), folder(root, live=True)):
-        if processes.pid(data, SUPERVISOR) and (record := read(data / "running.json")):
-            return Running(**record)
+        if processes.pid(data, SUPERVISOR):
+            with suppress(TypeError, ValueError):
+                return Running(**read(data / "running.json"))
     return None
 
 

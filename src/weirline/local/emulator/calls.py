@@ -46,28 +46,6 @@ def note(method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes)
     sys.stdout.flush()
 
 
-def watch(scope: dict[str, Any], receive: Any) -> Any:
-    """An ASGI `receive` that notes the request. A POST is named in its body, so that waits."""
-    if scope["type"] != "http":
-        return receive
-    url = (scope["raw_path"] + b"?" + scope["query_string"]).decode("latin-1")
-    headers = [(name.decode(), value.decode("latin-1")) for name, value in scope["headers"]]
-    if scope["method"] != "POST":
-        note(scope["method"], url, headers, b"")
-        return receive
-    parts: list[bytes] = []
-
-    async def receive_and_note() -> Any:
-        message = await receive()
-        if message["type"] == "http.request":
-            parts.append(message.get("body", b""))
-            if not message.get("more_body"):
-                note(scope["method"], url, headers, b"".join(parts))
-        return message
-
-    return receive_and_note
-
-
 def name_lambda_roles(runtime: Any) -> None:
     """Have the emulator give each Lambda function its role's name as its session token."""
     usual = runtime.execution_credentials

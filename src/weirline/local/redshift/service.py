@@ -10,8 +10,14 @@ from weirline.local.redshift.postgres import Postgres
 
 
 class Redshift:
-    def __init__(self, folder: Path, *, port: int = 0, durable: bool = True) -> None:
-        """`port` is that of the APIs. Without `durable`, PostgreSQL does not wait for the disk."""
+    def __init__(
+        self, folder: Path, *, port: int = 0, durable: bool = True, secret: str = ""
+    ) -> None:
+        """`port` is that of the APIs. Without `durable`, PostgreSQL does not wait for the disk.
+
+        With a `secret` key, the APIs answer only calls that are signed with it.
+        """
+        self._secret = secret
         self._folder, self._port, self._durable = folder.resolve(), port, durable
         self._bundle = self._folder / "authorities.pem"
         self._serving = False
@@ -20,7 +26,9 @@ class Redshift:
         """Serve the APIs and the folder's warehouses. S3 and secrets are the emulator's."""
         self._folder.mkdir(parents=True, exist_ok=True)
         context = tls.serve(self._folder / "key.pem", self._bundle)
-        self.account = Account(self._folder, context, aws_endpoint, durable=self._durable)
+        self.account = Account(
+            self._folder, context, aws_endpoint, durable=self._durable, secret=self._secret
+        )
         self._server = Server(self._port, self.account)
         threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
         self._serving = True

@@ -42,8 +42,11 @@ class Request:
 class Account:
     """Records are kept by kind and name. A namespace or a cluster also has an `Instance`."""
 
-    def __init__(self, folder: Path, context: ssl.SSLContext, aws: str, *, durable: bool) -> None:
+    def __init__(
+        self, folder: Path, context: ssl.SSLContext, aws: str, *, durable: bool, secret: str
+    ) -> None:
         self._folder, self._context, self._aws, self._durable = folder, context, aws, durable
+        self.secret = secret
         self._file = folder / "records.json"
         self._clients = threading.Lock()
         self._client = cache(self._new_client)
@@ -144,7 +147,7 @@ class Account:
         return self._folder / "snapshots" / f"{kind}-{snapshot}"
 
     def _new_client(self, service: str, region: str) -> Any:
-        session: Any = boto3.Session("redshift", "redshift", region_name=region)
+        session: Any = boto3.Session("redshift", self.secret or "redshift", region_name=region)
         return session.client(service, endpoint_url=self._aws)
 
 

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 from botocore import xform_name
 
 from weirline.errors import WeirlineError
-from weirline.local.emulator import calls
+from weirline.local.emulator import calls, signatures
 from weirline.local.redshift.api.account import Account, Fault, Record, Request
 from weirline.local.redshift.api.clusters import Clusters
 from weirline.local.redshift.api.data import Data
@@ -25,7 +25,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, port: int, account: Account) -> None:
         super().__init__((HOST, port), _Handler)
-        self._account = account
+        self.account = account
         self._apis = {
             "RedshiftServerless": Serverless(account),
             "RedshiftData": Data(account),
@@ -40,9 +40,9 @@ class Server(ThreadingHTTPServer):
         try:
             if api == "RedshiftData" or name.startswith("get_"):
                 return operation(request)
-            with self._account.lock:
+            with self.account.lock:
                 answer = operation(request)
-                self._account.save()
+                self.account.save()
                 return answer
         except KeyError as missing:
             raise Fault("ValidationException", f"{action} needs {missing}.") from None
@@ -58,13 +58,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        calls.note("POST", self.path, self.headers.items(), text.encode())
+        call = ("POST", self.path, self.headers.items(), text.encode())
         api, _, action = self.headers.get("X-Amz-Target", "").rpartition(".")
         body: Record = json.loads(text) if api else dict(parse_qsl(text))
         action = action or body.get("Action", "")
         try:
             if not (signer := _SIGNER.search(self.headers.get("Authorization", ""))):
                 raise Fault("MissingAuthenticationToken", "The request is not signed.")
+            secret = self.server.account.secret
+            if secret and not signatures.is_signed(secret, *call):
+                raise Fault("SignatureDoesNotMatch", signatures.REFUSAL)
+            calls.note(*call)
             answer = self.server.call(api, action, Request(body, signer[1], signer[2]))
             status, wrapped = 200, {f"{action}Response": {f"{action}Result": answer}}
         except Fault as fault:
