@@ -165,9 +165,9 @@ def _options(
             options[option.key] = value(given) if given.kind == "string" else given.text.lower()
     if not options.keys() & {"iam_role", "credentials", "access_key_id"}:
         raise Refused(f"{verb} needs IAM_ROLE, or another way to authorise its use of S3")
-    for option in options.keys() & conflicts.keys():
-        if others := conflicts[option] & options.keys():
-            raise Refused(f"{min(others).upper()} is not supported with {option.upper()} in {verb}")
+    for one in sorted(options.keys() & conflicts.keys()):
+        if others := conflicts[one] & options.keys():
+            raise Refused(f"{min(others).upper()} is not supported with {one.upper()} in {verb}")
     if len(options.get("delimiter", "|")) != 1 or len(options.get("quote", '"')) != 1:
         raise Refused(f"{verb}'s DELIMITER and QUOTE must each be a single character")
     return options

@@ -29,7 +29,7 @@ _NEED_READING = {"blanksasnull", "ignoreheader", "delimiter", "quote", "truncate
 _NEED_READING |= {"trimblanks", "fillrecord", "ignoreblanklines", "acceptinvchars", "encoding"}
 
 # ACCEPTINVCHARS replaces each byte that is not UTF-8. This marks them.
-codecs.register_error("weirline", lambda e: (fields.INVALID * (e.end - e.start), e.end))  # type: ignore[attr-defined]
+codecs.register_error("weirline", lambda e: (fields.INVALID * (e.end - e.start), e.end))
 
 
 def chunks(objects: Objects, copy: Transfer, table: Sequence[Column]) -> Iterator[bytes]:

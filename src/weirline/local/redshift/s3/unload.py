@@ -65,7 +65,7 @@ def _partitions(
     unload: Transfer, columns: Sequence[Column], rows: IO[bytes]
 ) -> dict[str, list[int]]:
     """For each prefix that gets a file, where its rows begin."""
-    found = defaultdict(list, {} if unload.names else {unload.url: []})
+    found = defaultdict[str, list[int]](list, {} if unload.names else {unload.url: []})
     offset = rows.tell()
     for line in rows:
         prefix = unload.url
