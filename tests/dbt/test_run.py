@@ -13,12 +13,34 @@ from weirline.dbt.runner import Local
 from weirline.errors import BadInput, WeirlineError
 
 
+def python_alone(folder, **installed):
+    (folder / "bin").mkdir()
+    (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
+    (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).resolve().parent}")
+    packages = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    for name, version in installed.items():
+        (info := packages / f"{name}-{version}.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    return Local(venv=folder, warm=False)
+
+
 def test_a_process_that_cannot_start_is_a_failure_with_its_last_words(tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/python").symlink_to(Path(sys.executable).resolve())
-    result = run(Job(Command("run"), "."), Local(venv=tmp_path, warm=False))
+    runner = python_alone(tmp_path, dbt_core="1.12.0", dbt_redshift="1.11.0")
+    result = run(Job(Command("run"), "."), runner)
     assert "died" in result.error
     assert "No module named" in result.error
+
+
+@pytest.mark.parametrize(
+    ("installed", "named"),
+    [
+        ({"dbt_core": "1.8.9", "dbt_redshift": "1.8.1"}, "has dbt-core 1.8.9"),
+        ({"dbt_core": "1.12.1"}, "has no dbt-redshift"),
+    ],
+)
+def test_another_dbt_is_refused_by_its_version(tmp_path, installed, named):
+    with pytest.raises(BadInput, match=f"{named}, .* need dbt-core 1.12"):
+        run(Job(Command("run"), "."), python_alone(tmp_path, **installed)).check()
 
 
 def test_a_missing_environment_is_explained_by_the_startup_log(tmp_path, monkeypatch):
@@ -29,6 +51,7 @@ def test_a_missing_environment_is_explained_by_the_startup_log(tmp_path, monkeyp
     assert len(str(caught.value)) < 1000
 
 
+@pytest.mark.slow
 def test_dbt_bin_names_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("WEIRLINE_DBT_VENV", "/not/this/one")
     (tmp_path / "dbt_project.yml").write_text("name: p")

@@ -22,7 +22,7 @@ RENEW = 5  # seconds between a holder's renewals
 GIVE_UP = 30  # without a renewal, after which a holder must stop
 EXPIRE = 45  # without a renewal, after which others take a holder for dead
 FORGET = 24 * 3600  # after which nothing that a dead holder started can still be running
-_WRITERS = "writers"  # the entry that is no holder: the group that last wrote each name
+_WRITERS = "writers"  # the entry that is no holder: the names that each group was the last to write
 
 
 class Lease:
@@ -37,7 +37,7 @@ class Lease:
         self._lost = False
         self._writing = threading.RLock()
         self._over = threading.Event()
-        self.undisturbed: set[str] = set()  # names that no one has taken to write since this group
+        self.undisturbed: set[str] = set()  # names that this group was the last to take for writing
 
     def __enter__(self) -> Self:
         return self
@@ -103,6 +103,10 @@ class Lease:
                     self._renewed = None
                     return
 
+    def adopt(self) -> None:
+        """Answer for what a dead process took under this id."""
+        self._renewed = time.time()
+
     def abandon(self) -> None:
         """Let the lease run out, so that the next holder recovers what this one could not."""
         self._over.set()
@@ -132,9 +136,15 @@ class Lease:
                 if note:
                     recover(note)
                 del holders[id]
-            self.undisturbed = {name for name in write | read if writers.get(name) == self._group}
-            writers = {name: group for name, group in writers.items() if name not in write}
-            if writers := writers | (dict.fromkeys(write, self._group) if self._group else {}):
+            self.undisturbed = set(writers.get(self._group, {}).get("names", ()))
+            writers = {
+                group: {"names": names, "at": wrote["at"]}
+                for group, wrote in writers.items()
+                if wrote["at"] > now - FORGET and (names := sorted(set(wrote["names"]) - write))
+            }
+            if self._group and write:
+                writers[self._group] = {"names": sorted(self.undisturbed | write), "at": now}
+            if writers:
                 holders[_WRITERS] = {"groups": writers, "until": 0}
             with self._writing:
                 if self._write(holders, etag):

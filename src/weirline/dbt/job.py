@@ -56,11 +56,11 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Remains:
+class Cleanup:
     """What a job's process left behind when it died."""
 
     sessions: tuple[int, ...]  # the warehouse's process ids
-    passed: tuple[str, ...]
+    progress: Mapping[str, Any]  # what it had noted for the retry
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Job:
     id: str = ""
     env_digest: str = ""  # of the further variables, secrets apart
     env_names: tuple[str, ...] = ()  # theirs; they alone win over the project's [dbt.env]
-    remains: Remains | None = None  # in place of running the command, clear these up
+    cleanup: Cleanup | None = None  # in place of running the command, clear this up
 
     def to_json(self) -> str:
         # JSON has no dates, and its keys are text.

@@ -1,7 +1,6 @@
 """Run a job, and read what it prints.
 
-All that comes back from a job is lines. One that starts with MARK holds a JSON object with a
-single key, the kind of report; any other is stray output, and is passed on as it is.
+All that comes back from a job is lines: its messages, and stray output, which is passed on.
 """
 
 import hashlib
@@ -14,11 +13,10 @@ from dataclasses import replace
 from threading import Event
 from typing import Any
 
-from weirline.dbt.job import SECRET, Job, Remains
+from weirline.dbt.job import SECRET, Cleanup, Job
 from weirline.dbt.results import Line, Node, Result
 from weirline.dbt.runner import Local, Runner
-
-MARK = "@weirline "
+from weirline.warm import messages
 
 
 def run(
@@ -38,15 +36,14 @@ def run(
     runner, env = runner or Local(), env or {}
     plain = sorted(pair for pair in env.items() if not pair[0].startswith(SECRET))
     digest = hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:12]
-    job = replace(job, id=os.urandom(16).hex(), env_digest=digest)
+    job = replace(job, id=os.urandom(16).hex(), env_digest=digest, env_names=tuple(env))
     started = time.monotonic()
     reader = _Reader(on_line, on_node)
     status = runner.run(job.to_json(), env, reader.read, stop or Event())
     end = reader.end or {"error": reader.last_words(status)}
     reader.end_nodes()
     if reader.end is None and reader.begun:
-        passed = tuple(node.id for node in reader.nodes.values() if node.passed)
-        sweep = replace(job, remains=Remains(tuple(reader.sessions), passed))
+        sweep = replace(job, cleanup=Cleanup(tuple(reader.sessions), reader.progress))
         runner.run(sweep.to_json(), env, _Reader(on_line, on_node).read, Event())
     return Result(
         job.command.verb,
@@ -63,6 +60,7 @@ class _Reader:
         self.on_line, self.on_node = on_line, on_node
         self.nodes: dict[str, Node] = {}
         self.sessions: set[int] = set()
+        self.progress: dict[str, Any] = {}
         self.output: list[str] = []
         self.stray: deque[str] = deque(maxlen=10)
         self.begun = False
@@ -70,13 +68,7 @@ class _Reader:
         self.end: dict[str, Any] | None = None
 
     def read(self, text: str) -> None:
-        # A container's log may put a time stamp first.
-        _, mark, rest = text.partition(MARK)
-        try:
-            report = json.loads(rest) if mark else None
-        except ValueError:
-            report = None
-        match report:
+        match messages.read(text):
             case {"line": line}:
                 self.on_line(Line(**line))
             case {"node": node}:
@@ -87,6 +79,8 @@ class _Reader:
                 self.sessions.add(session)
             case {"closed": session}:
                 self.sessions.discard(session)
+            case {"progress": entries}:
+                self.progress.update(entries)
             case {"output": line}:
                 self.output.append(line)
             case {"begun": _}:
@@ -102,7 +96,9 @@ class _Reader:
     def end_nodes(self) -> None:
         for node in list(self.nodes.values()):
             if node.status == "running":
-                self._report(Node(node.id, "error", "dbt stopped while this was running."))
+                self._report(
+                    replace(node, status="error", message="dbt stopped while this was running.")
+                )
             elif node.status == "planned":
                 self._report(Node(node.id, "skipped", "dbt stopped before it reached this."))
 

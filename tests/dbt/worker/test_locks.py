@@ -1,23 +1,23 @@
 import json
+import signal
+import subprocess
+import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
+from tests.dbt.worker.test_retry import FIRST, SECOND, ran
+from tests.dbt.worker.test_stopping import TASK
 from tests.fixtures.dbt import GATED, until
 from weirline.aws import s3
-from weirline.dbt.command import Command
-from weirline.dbt.job import Job
-from weirline.dbt.worker import locks
-from weirline.errors import WeirlineError
 
+pytestmark = pytest.mark.slow
 
-def lease(bucket, name):
-    return locks.Lease(bucket, Job(Command("run"), id=name))
-
-
-def held(bucket):
-    return {job: entry["names"] for job, entry in json.loads(s3.get(bucket, locks.KEY)[0]).items()}
+KEY = "locks/dbt.json"
+UNIQUE = "models: [{name: orders, columns: [{name: id, data_tests: [unique]}]}]"
+ORDERS = "select 1 as id {{ 'union all select 1' if var('twice', false) }}"
+OTHER_RUN = {"attempt": replace(FIRST, run_id="manual__2", max_tries=0)}
 
 
 def test_two_runs_never_build_one_model_at_once(project, warehouse, gate):
@@ -67,38 +67,79 @@ def test_runs_that_need_the_same_new_schema_all_succeed(project, warehouse):
         running.result().check()
 
 
-def test_a_dead_holders_lease_runs_out(bucket):
-    dead = {"dead": {"names": ["a"], "who": "dbt", "until": time.time() + 1}}
-    s3.put(bucket, locks.KEY, json.dumps(dead).encode())
+@pytest.mark.parametrize("through", ["orders", "late_view"])
+def test_a_table_stays_as_it_was_tested_until_it_has_been_read(project, warehouse, gate, through):
+    project.models(
+        orders=ORDERS,
+        late_view="{{ config(materialized='view', bind=false) }} select * from {{ ref('orders') }}",
+        slow=GATED,
+        mart=f"select id from {{{{ ref('{through}') }}}} join {{{{ ref('slow') }}}} using (id)",
+    )
+    project.write({"models/a.yml": UNIQUE})
+    first = project.start()
 
-    with lease(bucket, "next") as waiting:
-        waiting.take(lambda: {"a"})
+    def only_read():
+        held = s3.get(warehouse.bucket, KEY)
+        return held and any("dbt.orders" in str(e["read"]) for e in json.loads(held[0]).values())
 
-        assert time.time() > dead["dead"]["until"]
-        assert held(bucket) == {"next": ["a"]}
+    until(only_read)
+    second = project.start(select=("orders",), vars={"twice": True})
+    until(lambda: ".dbt.orders, which" in project.log)
+    gate.open()
 
-
-def test_a_name_is_given_up_once_its_model_is_built(bucket, monkeypatch):
-    monkeypatch.setattr(locks, "RENEW", 0.05)
-    needed = {"a", "b"}
-    with (
-        lease(bucket, "long") as long,
-        lease(bucket, "short") as short,
-        ThreadPoolExecutor() as pool,
-    ):
-        long.take(needed.copy)
-        waiting = pool.submit(short.take, lambda: {"a"})
-        needed.remove("a")
-        waiting.result()
-        assert held(bucket) == {"long": ["b"], "short": ["a"]}
+    assert (first.result().ok, second.result().ok) == (True, False)
+    assert warehouse.query("select id from dbt.mart") == [(1,)]
 
 
-def test_a_holder_that_cannot_renew_stops_before_its_lease_runs_out(bucket, monkeypatch):
-    assert locks.RENEW * 3 < locks.GIVE_UP < locks.EXPIRE
-    with lease(bucket, "cut off") as holder:
-        holder.take(lambda: {"a"})
-        holder.check()
-        later = time.time() + locks.GIVE_UP + 1
-        with monkeypatch.context() as patch, pytest.raises(WeirlineError, match="could not renew"):
-            patch.setattr(time, "time", lambda: later)
-            holder.check()
+def test_a_retry_does_not_trust_a_table_that_another_run_has_replaced(project, warehouse):
+    project.models(
+        orders=ORDERS,
+        other="select 1 as id",
+        mart="select id from {{ ref('orders') }} join public.late using (id)",
+    )
+    project.write({"models/a.yml": UNIQUE})
+    assert not project.run(job={"attempt": FIRST}).ok
+    assert not project.run(select=("orders",), vars={"twice": True}, job=OTHER_RUN).ok
+    warehouse.query("create table public.late as select 1 as id")
+
+    assert ran(project.run(job={"attempt": SECOND}).check()) == {
+        "orders",
+        "unique_orders_id",
+        "mart",
+    }
+    assert warehouse.query("select id from dbt.mart") == [(1,)]
+
+
+def test_a_models_own_task_tests_again_what_another_run_has_replaced(project, warehouse):
+    project.models(orders=ORDERS, mart="select id from {{ ref('orders') }}")
+    project.write({"models/a.yml": UNIQUE})
+    upstream = project.run(select=("orders",), job={"attempt": FIRST}).check()
+    (test,) = upstream.nodes["model.p.orders"].tests
+    job = {"attempt": replace(FIRST, task_id="mart", max_tries=0), "gates": (test,)}
+    assert list(project.run(nodes=("model.p.mart",), job=job).check().nodes) == ["model.p.mart"]
+    assert not project.run(select=("orders",), vars={"twice": True}, job=OTHER_RUN).ok
+
+    result = project.run(nodes=("model.p.mart",), job=job)
+
+    assert (result.nodes[test].status, result.nodes["model.p.mart"].status) == ("fail", "skipped")
+
+
+def test_whoever_takes_over_a_dead_jobs_locks_ends_its_query(project, warehouse, gate):
+    project.models(a=GATED)
+    task = subprocess.Popen([sys.executable, "-c", TASK, project.folder])
+    until(gate.waiting)
+    (dbt,) = project.jobs()
+    task.send_signal(signal.SIGSTOP)  # or it would clear up after dbt
+    dbt.kill()
+    task.kill()
+    task.wait()
+    until(lambda: not project.jobs())
+    holders = json.loads(s3.get(warehouse.bucket, KEY)[0])
+    expired = {id: holder | {"until": time.time()} for id, holder in holders.items()}
+    s3.put(warehouse.bucket, KEY, json.dumps(expired).encode())
+    assert gate.waiting() == 1
+    project.models(a="select 1 as id")
+
+    project.run().check()
+
+    until(lambda: not gate.waiting())

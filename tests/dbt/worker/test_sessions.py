@@ -1,6 +1,10 @@
 import time
 
+import pytest
+
 from tests.fixtures.dbt import GATED, until
+
+pytestmark = pytest.mark.slow
 
 SESSION = "select pg_backend_pid() as pid, current_setting('datestyle') as style"
 

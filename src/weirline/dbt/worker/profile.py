@@ -9,7 +9,7 @@ from dbt.clients.yaml_helper import load_yaml_text
 from dbt_common.exceptions import DbtValidationError
 
 from weirline.dbt.job import PASSWORD, SCHEMA, THREADS, Profile
-from weirline.dbt.worker.project import FILE
+from weirline.dbt.worker.folder import FILE
 from weirline.deployment import VARIABLE, Deployment, Warehouse
 
 FALLBACK = "weirline"

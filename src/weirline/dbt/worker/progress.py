@@ -1,64 +1,128 @@
-"""Which nodes have passed, kept in S3 so that a retry on any worker does only the rest."""
+"""What a task's tries have done so far, kept where its retry will find it.
 
-import hashlib
+That is the bucket. An Airflow that has none keeps it on the worker's disk.
+"""
+
 import json
+import os
 import threading
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.aws import s3
-from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
-from weirline.dbt.worker import project
+from weirline.dbt.worker.fingerprints import digest
+from weirline.dbt.worker.folder import run_prefix
+from weirline.warm import messages, place
 
-EVERY = 10  # seconds between saves, for when the whole worker is lost
+EVERY = 1  # seconds between saves, for when the whole worker is lost
+KEPT = 7 * 24 * 3600  # seconds, on a disk
+
+
+def read(bucket: str | None, key: str) -> Any:
+    if bucket:
+        found = s3.get(bucket, key)
+        return found and json.loads(found[0])
+    with suppress(FileNotFoundError):
+        return json.loads(_file(key).read_bytes())
+
+
+def write(bucket: str | None, key: str, value: object) -> None:
+    body = json.dumps(value).encode()
+    if bucket:
+        s3.put(bucket, key, body)
+        return
+    path = _file(key)
+    if not path.exists():
+        for old in path.parent.iterdir():
+            with suppress(FileNotFoundError):
+                if old.stat().st_mtime < time.time() - KEPT:
+                    old.unlink()
+    whole = path.with_suffix(f".{os.getpid()}")
+    whole.write_bytes(body)
+    whole.replace(path)
+
+
+def may_fail() -> suppress:
+    """For a save that a later one makes good."""
+    return suppress(BotoCoreError, ClientError, OSError)
+
+
+def _file(key: str) -> Path:
+    home = os.environ.get("TMPDIR") or "/tmp"  # `tempfile` has been pointed at the job's own folder
+    return place.private(home, "weirline-progress-") / digest(key)
+
+
+def period(job: Job) -> tuple[str, ...]:
+    """The flags that bound a microbatch model's batches. A rebuild has a job for each period."""
+    flags = job.command.flags
+    pairs = zip(("", *flags), flags, strict=False)
+    return tuple(word for before, word in pairs if "--event-time-" in before + word)
 
 
 class Progress:
-    def __init__(self, bucket: str | None, job: Job, release: str | None, folder: Path) -> None:
-        self.passed: set[str] = set()
-        self.earlier: frozenset[str] = frozenset()
-        self._saved: frozenset[str] = frozenset()
+    """Entries by name, saved every second and at the end. Clearing the task starts afresh."""
+
+    def __init__(self, bucket: str | None, job: Job) -> None:
+        assert job.attempt
+        self._bucket, self._attempt = bucket, job.attempt
+        which = digest(job.command.verb, period(job), self._attempt.map_index)[:16]
+        task = quote(self._attempt.task_id, "")
+        self._key = (
+            f"{run_prefix(self._attempt)}tries/{task}/{self._attempt.max_tries}-{which}.json"
+        )
+        self.entries: dict[str, Any] = {}
+        self.lost = False  # an earlier try ran, and what it did is not known
+        self._unsaved = False
         self._over = threading.Event()
-        self._turn = threading.Lock()
-        self._place: tuple[str, str] | None = None
-        self._retry = False
-        attempt = job.attempt
-        if bucket and attempt and attempt.max_tries and job.command.verb in {*BUILDS, "test"}:
-            version = release or project.digest(folder)
-            # Clearing the task, or a change in what it is asked to do, gives a key with no past.
-            asked = repr((job.command, job.profile, job.env_digest, version, attempt.map_index))
-            name = f"{attempt.max_tries}-{hashlib.sha256(asked.encode()).hexdigest()[:16]}"
-            task = quote(attempt.task_id, "")
-            self._place = bucket, f"{project.run_prefix(attempt)}passed/{task}/{name}.json"
-            self._retry = attempt.try_number > 1
+        self._saving = threading.Lock()
 
     def __enter__(self) -> Self:
-        if self._place and self._retry and (found := s3.get(*self._place)):
-            self._saved = self.earlier = frozenset(json.loads(found[0]))
+        if not self._bucket and not self._attempt.is_retry and self._attempt.will_retry:
+            write(None, self._key, {})  # so that the retry can tell that it is on the same worker
         threading.Thread(target=self._keep_saving, daemon=True).start()
         return self
 
-    def needless(self) -> None:
-        """The job has succeeded: there will be no retry to save anything for."""
-        self._place = None
+    def load(self) -> None:
+        """Call this with the locks held, when no earlier try can still be at work."""
+        if self._attempt.try_number > 1:
+            found = read(self._bucket, self._key)
+            self.lost = found is None and not self._bucket and self._attempt.is_retry
+            self.entries = found or {}
+
+    def note(self, entries: Mapping[str, Any], *, now: bool = False) -> None:
+        """Set entries; None removes one. With `now`, they are saved when this returns."""
+        if not entries or not self._attempt.will_retry or self.lost:
+            return
+        self.entries.update(entries)
+        self._unsaved = True
+        messages.send("progress", entries)  # the task saves them if this process is killed
+        if now:
+            self._save()
 
     def __exit__(self, *_: object) -> None:
         self._over.set()
-        self._save()
+        with may_fail():  # what must not be repeated was saved as it happened
+            self._save()
 
     def _keep_saving(self) -> None:
         while not self._over.wait(EVERY):
-            self._save()
+            with may_fail():
+                self._save()
 
     def _save(self) -> None:
-        # Losing this costs a retry some repeated work, and nothing else.
-        with self._turn, suppress(BotoCoreError, ClientError):
-            passed = self.earlier | self.passed.copy()
-            if self._place and passed != self._saved:
-                s3.put(*self._place, json.dumps(sorted(passed)).encode())
-                self._saved = passed
+        with self._saving:
+            if self._unsaved:
+                self._unsaved = False
+                try:
+                    entries = {name: each for name, each in self.entries.copy().items() if each}
+                    write(self._bucket, self._key, entries)
+                except BaseException:
+                    self._unsaved = True
+                    raise

@@ -1,17 +1,14 @@
 """The lines that a job prints, which `weirline.dbt.run` reads."""
 
-import json
-import os
-import threading
-from contextlib import suppress
-from dataclasses import replace
+import re
 
 from weirline.dbt.results import Node
-from weirline.dbt.run import MARK
+from weirline.dbt.worker.scratch import PREFIX
+from weirline.warm.messages import send
 
-LONGEST = 8_000  # characters of a line or a message; container logs cut or split longer ones
+LONGEST = 8_000  # characters of an error
 
-_lock = threading.Lock()
+_GONE = re.compile(rf"\n? *compiled code at .*{PREFIX}.*", re.IGNORECASE)
 _secrets: set[str] = set()
 
 
@@ -26,22 +23,18 @@ def scrub(text: str) -> str:
     return text
 
 
-def send(kind: str, value: object) -> None:
-    data = f"{MARK}{json.dumps({kind: value})}\n".encode()
-    # If the reader has gone, there are still queries to cancel and locks to give back.
-    with _lock, suppress(OSError):
-        while data:
-            data = data[os.write(1, data) :]
+def tidy(text: str) -> str:
+    """Without secrets, or paths that will not outlive the job."""
+    return scrub(_GONE.sub("", text) if PREFIX in text else text)
 
 
 def say(text: str, level: str = "info", about: str | None = None) -> None:
-    text = scrub(text)
-    for start in range(0, len(text), LONGEST):
-        send("line", {"text": text[start : start + LONGEST], "level": level, "node": about})
+    if text := tidy(text):
+        send("line", {"text": text, "level": level, "node": about})
 
 
 def node(state: Node) -> None:
-    send("node", vars(replace(state, message=scrub(state.message)[:LONGEST])))
+    send("node", vars(state))
 
 
 def end(error: str | None, permanent: bool = False) -> None:

@@ -1,6 +1,8 @@
-"""dbt's connections to Redshift: fresh credentials for each, reuse, and ending them all."""
+"""dbt's connections to Redshift: fresh credentials for each, reuse, and ending them all.
 
-import re
+The job's lease names its sessions, so that whoever takes over its locks can end them too.
+"""
+
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -11,51 +13,42 @@ from typing import Any, Self
 
 import redshift_connector
 from dbt.adapters.redshift import connections
-from dbt.adapters.sql import SQLConnectionManager
+from dbt_common.events.contextvars import get_node_info
 
+from weirline.aws.lease import Lease
 from weirline.dbt.worker import report
-from weirline.dbt.worker.patch import around
+from weirline.dbt.worker.patches import around, swap
 from weirline.deployment import Warehouse
 from weirline.warehouse import login
+from weirline.warehouse.sql import leaves_no_trace
+from weirline.warm import messages
 
 MARGIN = timedelta(minutes=5)  # credentials with less left than this are replaced
 RESTING = 5  # seconds for which an unused connection is trusted to be still open
-
-_COMMENT = r"\s|--[^\n]*\n|/\*(?:(?!/\*).)*?\*/"
-_PLAIN = re.compile(
-    rf"(?:{_COMMENT}|\()*+"
-    r"(?:select|with|insert|update|delete|merge|truncate|create|alter|drop|comment|grant|revoke"
-    r"|analyze|begin|commit|rollback)\b",
-    re.IGNORECASE | re.DOTALL,
-)
-_LASTING = re.compile(r"#|\b(?:temp|temporary|pg_temp|set_config|user|role)\b", re.IGNORECASE)
-
-
-def leaves_no_trace(sql: str) -> bool:
-    """Whether a session is surely as good as new after this statement."""
-    return bool(_PLAIN.match(sql)) and not _LASTING.search(sql)
 
 
 class Sessions:
     """dbt opens a connection for each node. One that has kept no state serves the next node."""
 
-    def __init__(self, warehouse: Warehouse | None) -> None:
-        self._warehouse = warehouse
+    def __init__(self, warehouse: Warehouse | None, lease: Lease | None) -> None:
+        self._warehouse, self._lease = warehouse, lease
         self._login: login.Login | None = None
         self._credentials: Any = None
         self._lock = threading.Lock()
         self._ending = False
         self._busy: set[int] = set()  # the warehouse's process ids
+        self._noted: set[int] = set()  # those that the lease names
+        self._noting = threading.Lock()
         self._resting: list[tuple[float, Any]] = []
         self._method = connections.get_connection_method
 
     def __enter__(self) -> Self:
         manager = connections.RedshiftConnectionManager
-        connections.get_connection_method = lambda given: lambda: self._take(given)
-        manager._get_backend_pid = staticmethod(lambda connection: connection.handle.session)
-        manager._close_handle = staticmethod(lambda connection: self._give_back(connection.handle))
-        around(SQLConnectionManager, "add_query")(self._query)
-        around(manager, "cancel")(_cancel)
+        swap(connections, "get_connection_method", lambda given: lambda: self._take(given))
+        swap(manager, "_get_backend_pid", staticmethod(lambda used: used.handle.session))
+        swap(manager, "_close_handle", staticmethod(lambda used: self._give_back(used.handle)))
+        around(redshift_connector.Cursor, "execute", self._execute)
+        around(manager, "cancel", _cancel)
         return self
 
     def adopt(self, credentials: Any, sessions: Iterable[int]) -> None:
@@ -71,13 +64,28 @@ class Sessions:
         if not self._busy:
             return
         try:
-            with self._connect() as handle, handle.cursor() as cursor:
-                handle.autocommit = True
-                for session in list(self._busy):
-                    with suppress(redshift_connector.ProgrammingError):  # it has ended by itself
-                        cursor.execute(f"select pg_terminate_backend({session:d})")
+            self._end(list(self._busy))
         except Exception as error:
             report.say(f"dbt's queries could not be cancelled: {error}", "warn")
+            if self._lease:
+                self._lease.abandon()
+
+    def end_those(self, note: dict[str, Any], credentials: Any) -> None:
+        """End what a dead job left running, which its lease's `note` names."""
+        self._credentials = credentials
+        if note["warehouse"] == self._address() and note["sessions"]:
+            report.say("The job that held these locks has died. Ending its queries.")
+            self._end(note["sessions"])
+
+    def _end(self, sessions: Iterable[int]) -> None:
+        with self._connect() as handle, handle.cursor() as cursor:
+            handle.autocommit = True
+            for session in sessions:
+                with suppress(redshift_connector.ProgrammingError):  # it has ended by itself
+                    cursor.execute(f"select pg_terminate_backend({session:d})")
+
+    def _address(self) -> str:
+        return f"{self._credentials.host}:{self._credentials.port}"
 
     def _take(self, credentials: Any) -> Any:
         self._credentials = credentials
@@ -101,9 +109,9 @@ class Sessions:
     def _open(self) -> Any:
         handle = self._connect()
         with handle.cursor() as cursor:
-            (handle.session,) = cursor.execute("select pg_backend_pid()").fetchone()
-        handle.reusable = True
-        report.send("opened", handle.session)
+            (session,) = cursor.execute("select pg_backend_pid()").fetchone()
+        handle.session, handle.reusable = session, True
+        messages.send("opened", handle.session)
         return handle
 
     def _connect(self) -> Any:
@@ -116,18 +124,29 @@ class Sessions:
         report.hide(credentials.password)
         return self._method(credentials)()
 
-    def _query(
-        self, send: Callable[..., Any], manager: Any, sql: str, *rest: Any, **named: Any
+    def _execute(
+        self, send: Callable[..., Any], cursor: Any, sql: str, *rest: Any, **named: Any
     ) -> Any:
+        handle = cursor.connection
+        if not hasattr(handle, "session"):
+            return send(cursor, sql, *rest, **named)
+        if self._lease and handle.session not in self._noted and get_node_info():
+            self._note(self._lease, handle.session)
         plain = False
         try:
-            sent = send(manager, sql, *rest, **named)
+            sent = send(cursor, sql, *rest, **named)
             plain = leaves_no_trace(sql)
             return sent
         finally:
-            connection = manager.get_thread_connection()
-            if not plain and connection.state == "open":
-                connection.handle.reusable = False
+            handle.reusable &= plain
+
+    def _note(self, lease: Lease, session: int) -> None:
+        with self._noting:
+            if session not in self._noted:
+                with self._lock:
+                    sessions = self._busy | {handle.session for _, handle in self._resting}
+                lease.renew({"warehouse": self._address(), "sessions": sorted(sessions)})
+                self._noted = sessions
 
     def _give_back(self, handle: Any) -> None:
         if handle is None:
@@ -162,6 +181,6 @@ def _forget_statements(handle: Any) -> None:
 
 
 def _close(handle: Any) -> None:
-    report.send("closed", handle.session)
+    messages.send("closed", handle.session)
     with suppress(redshift_connector.Error, OSError):
         handle.close()

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -9,6 +10,8 @@ from tests.fixtures.dbt import until
 from weirline import venvs
 from weirline.dbt.job import Profile
 from weirline.dbt.runner import Local
+
+pytestmark = pytest.mark.slow
 
 OFFLINE = {"host": "127.0.0.1", "port": 1, "dbname": "d", "user": "u"}
 ALIAS = ("--output=json", "--output-keys=alias")
@@ -54,12 +57,13 @@ SETTING = "t{{ run_started_at.microsecond }}{{ invocation_id[:8] }}"
     ("sql", "files"),
     [
         ("{{ config(alias=stamp()) }}", {}),
-        ("{% set a = [] %}{% do a.append(p.stamp()) %}{{ config(alias=a[0]) }}", {}),
-        ("{% if modules.datetime.date.today().day > 40 %}{{ ref('a') }}{% endif %}", {}),
-        (
-            "{{ name(stamp()) }}",
-            {"macros/n.sql": "{% macro name(x) %}{{ config(alias=x) }}{% endmacro %}"},
-        ),
+        ("{{ config(alias='archive_' ~ py_current_timestring()) }}", {}),
+        ("{{ config(alias='t' ~ context['run_' ~ 'started_at'].microsecond) }}", {}),
+        ("{{ config(alias='t' ~ builtins.get('invocation' ~ '_id')) }}", {}),
+        ("{% set f = modules.datetime.datetime|attr('now') %}{{ config(alias=f()|string) }}", {}),
+        ("{{ config(alias='t' ~ range(99999)|random ~ range(99999)|random) }}", {}),
+        ("{% set a %}t{{ invocation_id }}{% endset %}{{ config(alias=a) }}", {}),
+        ("{{ config(alias=render('t{{ invocation_id }}')) }}", {}),
         ("", {"macros/n.sql": NAMING}),
         ("", {"models/a.yml": f"models: [{{name: a, config: {{alias: '{SETTING}'}}}}]"}),
         ("", {"dbt_project.yml": f"{{name: p, profile: p, models: {{+alias: '{SETTING}'}}}}"}),
@@ -72,18 +76,38 @@ SETTING = "t{{ run_started_at.microsecond }}{{ invocation_id[:8] }}"
 def test_what_parsing_made_from_the_invocation_is_never_kept(project, sql, files):
     project.models(a=sql + PARSED)
     project.write({"macros/m.sql": STAMP, **files})
-    for _ in range(2):
-        alias(project)
-        assert "being parsed" in project.log
+    first = alias(project)
+    assert alias(project) != first
+
+
+def test_a_model_is_enabled_once_its_time_has_come(project):
+    project.models(a="select 1")
+    alias(project)  # the warm process is ready
+    due = time.time() + 3
+    project.models(b=f"{{{{ config(enabled=run_started_at.timestamp() > {due}) }}}} select 1")
+    job = {"profile": Profile(settings=OFFLINE)}
+    assert project.run("ls", job=job).output == ("p.a",) or time.time() > due
+    until(lambda: time.time() > due and not project.jobs())
+    assert project.run("ls", job=job).output == ("p.a", "p.b")
+
+
+def test_a_change_is_seen_in_any_folder_that_dbt_reads(project):
+    named = "{{{{ config(alias='{}') }}}} select 1".format
+    project.write({"dbt_project.yml": "{name: p, model-paths: [../common]}"})
+    for name in ("one", "two"):
+        project.write({"../common/.old/a.sql": named(name)})
+        assert alias(project) == name
 
 
 def test_audit_columns_and_hooks_are_new_in_each_run_of_the_kept_project(project, warehouse):
     project.models(
         a="select 1 as id",
         b="""{{ log('being parsed', info=true) if not execute }}
-        {% set at = modules.datetime.datetime.now() %}
         {{ config(unique_key='invocation_id', post_hook="select '{{ invocation_id }}'") }}
-        select '{{ stamp() }}'::varchar as invocation_id, '{{ at }}'::varchar as seen
+        select '{{ invocation_id }}'::varchar as invocation_id,
+        '{{ run_started_at.astimezone(modules.pytz.timezone("UTC")) | string }}'::varchar as began,
+        '{% if execute %}{{ stamp() }}{% endif %}'::varchar as stamped,
+        '{{ modules.datetime.datetime.now().isoformat() }}'::varchar as seen
         from {{ ref('a') }}""",
     )
     project.write(
@@ -92,7 +116,7 @@ def test_audit_columns_and_hooks_are_new_in_each_run_of_the_kept_project(project
                 models: {+materialized: table, +pre-hook: "select '{{ run_started_at }}'"}}""",
             "macros/m.sql": STAMP,
             "macros/n.sql": """{% macro note() %}
-                select '{{ invocation_id }}' from {{ ref('a') }}{% endmacro %}""",
+                select '{{ invocation_id if execute }}' from {{ ref('a') }}{% endmacro %}""",
             "models/b.yml": "models: [{name: b, columns: [{name: invocation_id}]}]",
         }
     )

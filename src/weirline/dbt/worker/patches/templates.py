@@ -9,16 +9,19 @@ from typing import Any
 import jinja2
 from dbt_common.clients.jinja import MacroFuzzEnvironment
 
-from weirline.dbt.worker.patch import around
+from weirline.dbt.worker.patches import around
 from weirline.warm import memory
 
 _compiled: dict[tuple[type, bool, str], CodeType] = {}
 _trees: dict[str, Any] = {}
 
 
-def install() -> None:
-    around(MacroFuzzEnvironment, "compile")(_compile)
-    around(MacroFuzzEnvironment, "parse")(_parse)
+def keep_compiled() -> None:
+    around(MacroFuzzEnvironment, "compile", _compile)
+
+
+def keep_trees() -> None:
+    around(MacroFuzzEnvironment, "parse", _parse)
 
 
 def _compile(compile: Callable[..., Any], jinja: Any, source: Any, *rest: Any, **named: Any) -> Any:

@@ -14,9 +14,9 @@ from dbt.cli.main import dbtRunner
 from dbt_common.events.functions import reset_metadata_vars
 
 FILES = {
-    "dbt_project.yml": "{name: rehearsal, profile: rehearsal}",
+    "dbt_project.yml": "{name: warm_up, profile: warm_up}",
     "profiles.yml": """
-        rehearsal:
+        warm_up:
           target: none
           outputs:
             none: {type: redshift, host: none.invalid, port: 1, user: u, dbname: d, schema: s}
@@ -26,8 +26,8 @@ FILES = {
 }
 
 
-def rehearse() -> None:
-    with tempfile.TemporaryDirectory(prefix="weirline-rehearsal-") as folder:
+def list_a_project() -> None:
+    with tempfile.TemporaryDirectory(prefix="weirline-warm_up-") as folder:
         for name, text in FILES.items():
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_text(text)

@@ -1,10 +1,7 @@
 """Work that dbt repeats, or does for nobody, taken out. None of this changes a result."""
 
-import importlib
-import threading
 from collections.abc import Callable
 from functools import cache, partial
-from multiprocessing import synchronize
 from typing import Any
 
 import redshift_connector
@@ -14,55 +11,62 @@ from dbt.adapters.cache import RelationsCache
 from dbt.context import providers
 from dbt.flags import get_flags
 from dbt.plugins.manager import PluginManager
-from dbt.version import __version__
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.clients import agate_helper
 from dbt_common.events.base_types import BaseEvent, EventLevel
 from dbt_common.events.event_manager import EventManager
-from dbt_common.exceptions import base as exceptions
 
-from weirline.dbt.worker import parsed, templates
-from weirline.dbt.worker.patch import around
-
-# Most patches reach deep into dbt, so any other version, named by `dbt_bin`, runs without them.
-TESTED: bool = __version__.startswith("1.12.")
+from weirline.dbt.worker.patches import around, swap, templates
 
 
-def apply() -> None:
-    # dbt runs threads, but takes its locks from multiprocessing, which starts a helper process.
-    synchronize.Lock = lambda ctx: threading.Lock()  # type: ignore[assignment,misc]
-    synchronize.RLock = lambda ctx: threading.RLock()  # type: ignore[assignment,misc]
-    for task in ("build", "compile", "freshness", "run_operation"):
-        importlib.import_module(f"dbt.task.{task}")
-    if not TESTED:
-        return
-    parsed.install()
-    templates.install()
-    _skip_unread_events()
-    # Both would read the source of every frame on the stack, to learn who called them.
-    redshift_connector.connect = partial(redshift_connector.connect, application_name="dbt")
-    BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
+def install() -> None:
+    for speedup in ALL:
+        speedup()
+
+
+def name_the_application() -> None:
+    """The driver would read the source of every frame on the stack, to learn who called it."""
+    swap(redshift_connector, "connect", partial(redshift_connector.connect, application_name="dbt"))
+
+
+def name_the_flag_source() -> None:
+    swap(BehaviorFlagRendered, "_default_source", staticmethod(lambda: "dbt"))
+
+
+def defer_catalog_helpers() -> None:
     for helper in ("MetadataServerProxy", "MetadataAPIPostProcessor"):
-        around(redshift_connector.cursor, helper)(_OnFirstUse)
-    PluginManager.get_prefixed_modules = cache(PluginManager.get_prefixed_modules)
-    agate_helper.empty_table = cache(agate_helper.empty_table)
-    around(sqlparse, "split")(_split)
-    around(BaseAdapter, "_make_match")(_match)
-    RelationsCache.get_relations = _relations
+        around(redshift_connector.cursor, helper, _OnFirstUse)
 
 
-def settle() -> None:
-    """Once a job's variables are final, what dbt derives from them is constant too."""
-    if not TESTED:
-        return
-    exceptions.env_secrets = cache(exceptions.env_secrets)
+def find_plugins_once() -> None:
+    swap(PluginManager, "get_prefixed_modules", cache(PluginManager.get_prefixed_modules))
+
+
+def share_the_empty_table() -> None:
+    swap(agate_helper, "empty_table", cache(agate_helper.empty_table))
+
+
+def split_only_scripts() -> None:
+    around(sqlparse, "split", _split)
+
+
+def match_by_name_first() -> None:
+    around(BaseAdapter, "_make_match", _match)
+
+
+def list_relations_by_key() -> None:
+    swap(RelationsCache, "get_relations", _relations)
+
+
+def describe_flags_once() -> None:
     described: dict[int, tuple[Any, dict[str, Any]]] = {}
 
-    @around(providers, "args_to_dict")
-    def describe_once(describe: Callable[[Any], dict[str, Any]], flags: Any) -> dict[str, Any]:
+    def once(describe: Callable[[Any], dict[str, Any]], flags: Any) -> dict[str, Any]:
         if id(flags) not in described:
             described[id(flags)] = flags, describe(flags)
         return dict(described[id(flags)][1])
+
+    around(providers, "args_to_dict", once)
 
 
 class _OnFirstUse:
@@ -77,7 +81,7 @@ class _OnFirstUse:
         return getattr(self._made, name)
 
 
-def _skip_unread_events() -> None:
+def skip_unread_events() -> None:
     """dbt builds two protobuf messages for each debug event, whether or not it is shown."""
     build = BaseEvent.__init__
 
@@ -91,9 +95,6 @@ def _skip_unread_events() -> None:
         message = vars(event)["pb_msg"]
         return message if name == "pb_msg" else getattr(message, name)
 
-    BaseEvent.__init__, BaseEvent.__getattr__ = later, built
-
-    @around(EventManager, "fire_event")
     def if_shown(
         fire: Callable[..., None],
         manager: Any,
@@ -107,6 +108,10 @@ def _skip_unread_events() -> None:
         shown = debugging or (level or e.level_tag()) != EventLevel.DEBUG
         if shown or force_warn_or_error_handling:
             fire(manager, e, level, node, force_warn_or_error_handling)
+
+    swap(BaseEvent, "__init__", later)
+    swap(BaseEvent, "__getattr__", built)
+    around(EventManager, "fire_event", if_shown)
 
 
 def _split(split: Callable[..., list[str]], sql: str, *rest: Any, **named: Any) -> list[str]:
@@ -131,3 +136,19 @@ def _relations(known: Any, database: str | None, schema: str | None) -> list[Any
     place = database and database.lower(), schema and schema.lower()
     with known.lock:
         return [cached.inner for key, cached in known.relations.items() if key[:2] == place]
+
+
+ALL = [
+    templates.keep_compiled,
+    templates.keep_trees,
+    skip_unread_events,
+    name_the_application,
+    name_the_flag_source,
+    defer_catalog_helpers,
+    find_plugins_once,
+    share_the_empty_table,
+    split_only_scripts,
+    match_by_name_first,
+    list_relations_by_key,
+    describe_flags_once,
+]

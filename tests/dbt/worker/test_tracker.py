@@ -1,7 +1,12 @@
+import time
+
 import pytest
 
 from tests.fixtures.dbt import GATED, until
+from weirline.dbt.results import tested as passed_their_tests
 from weirline.errors import BadInput, WeirlineError
+
+pytestmark = pytest.mark.slow
 
 TESTS = """
 models:
@@ -49,6 +54,33 @@ def test_a_warning_is_green_and_shown_and_children_run(project, warehouse):
     assert not project.run("test", warn_error=True, select=("unique_a_id",)).ok
 
 
+def test_each_result_says_what_was_run_and_when_and_what_is_there_now(project, warehouse):
+    project.models(
+        a="select 1 as id union all select 1",
+        v="{{ config(materialized='view') }} select 1 as id",
+        log="{{ config(materialized='incremental') }} select id from {{ ref('v') }}",
+    )
+    project.write(
+        {
+            "seeds/s.csv": "id\n1\n2\n3\n",
+            "models/a.yml": "models: [{name: a, columns: [{name: id, data_tests: [unique]}]}]",
+        }
+    )
+    project.run(select=("+log",)).check()
+    before = time.time()
+
+    nodes = project.run().nodes
+
+    a, v, log = (nodes[f"model.p.{name}"] for name in ("a", "v", "log"))
+    assert [node.table_rows for node in (a, v, log, nodes["seed.p.s"])] == [2, None, 2, 3]
+    assert (log.rows, list(log.parents), a.sql) == (1, [v.id], "select 1 as id union all select 1")
+    assert before < v.started < log.started < log.ended < time.time()
+    assert a.thread.startswith("Thread")
+    (test,) = a.tests
+    assert warehouse.query(nodes[test].sql) == [(1, 2)]
+    assert {node.id for node in passed_their_tests(nodes)} == {v.id, log.id, "seed.p.s"}
+
+
 def test_a_failure_names_the_node_and_the_databases_error(project, warehouse):
     project.models(a="select nope", b="select * from {{ ref('a') }}", c="select 1 as id")
 
@@ -60,6 +92,7 @@ def test_a_failure_names_the_node_and_the_databases_error(project, warehouse):
     ):
         result.check()
     assert not result.permanent
+    assert "compiled code at" not in result.explain() + project.log
 
 
 def test_a_failed_batch_gives_the_databases_error(project, warehouse):
@@ -69,7 +102,9 @@ def test_a_failed_batch_gives_the_databases_error(project, warehouse):
         select nope as id, 1 as day"""
     )
     days = ("--event-time-start", "2024-01-01", "--event-time-end", "2024-01-02")
-    assert '"nope" does not exist' in project.run(flags=days).nodes["model.p.m"].message
+    failed = project.run(flags=days).nodes["model.p.m"]
+    assert '"nope" does not exist' in failed.message
+    assert "select nope" in failed.sql
 
 
 @pytest.mark.parametrize(
