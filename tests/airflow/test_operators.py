@@ -16,7 +16,7 @@ from airflow.sdk.execution_time.context import OutletEventAccessors
 
 from tests.fixtures.dbt import GATED, gate, project, until, worker, write  # noqa: F401
 from weirline import airflow as w
-from weirline.airflow import assets, base_operator, profiles
+from weirline.airflow import assets, base_operator, connection_profile
 from weirline.dbt.job import END, START
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput
@@ -277,7 +277,7 @@ def test_a_connection_can_log_in_by_iam_where_there_is_no_stack(project, warehou
     assert warehouse.query("select id from other.a") == [(1,)]
     connection(monkeypatch, warehouse, login="ana")
     with pytest.raises(BadInput, match="has no password"):
-        profiles.from_connection("c", None)
+        connection_profile.from_connection("c", None)
 
 
 def test_the_warm_process_has_one_thread_and_a_job_fits_a_micro_worker(project, gate):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.fixtures.warehouse import session
 from weirline import config
-from weirline.operate import account, doctor, network, secret
+from weirline.operate import account_checks, doctor, network_checks, secret
 from weirline.operate.checks import attempt
 from weirline.quotes import checks, market
 
@@ -73,7 +73,7 @@ def test_a_missing_or_old_bootstrap_fails(examine, tmp_path):
 def test_a_region_that_lacks_what_is_configured_fails(cloud, monkeypatch, region, warehouse, fix):
     monkeypatch.setenv("AWS_DEFAULT_REGION", region)
     settings = config.Environment.model_validate({"warehouse": warehouse})
-    fails(attempt("", lambda: account.region_support(settings)), fix)
+    fails(attempt("", lambda: account_checks.region_support(settings)), fix)
 
 
 def test_a_node_type_that_the_region_lacks_fails(cloud):
@@ -84,9 +84,11 @@ def test_a_node_type_that_the_region_lacks_fails(cloud):
         lambda **_: (mock.Mock(status_code=200), offered),
     )
     settings = config.Environment.model_validate({"warehouse": {"kind": "cluster"}})
-    fails(attempt("", lambda: account.region_support(settings)), "node_type: it has ra3.xlplus")
+    fails(
+        attempt("", lambda: account_checks.region_support(settings)), "node_type: it has ra3.xlplus"
+    )
     offered["OrderableClusterOptions"].append({"NodeType": "ra3.large"})
-    assert "ra3.large" in account.region_support(settings)
+    assert "ra3.large" in account_checks.region_support(settings)
 
 
 def test_a_zone_that_the_account_lacks_fails(examine):
@@ -121,7 +123,7 @@ class Vpc:
         return table
 
     def check(self):
-        return attempt("", lambda: network.existing_vpc(self.id, tuple(self.subnets)))
+        return attempt("", lambda: network_checks.existing_vpc(self.id, tuple(self.subnets)))
 
 
 @pytest.fixture
@@ -181,15 +183,15 @@ def test_a_key_that_mwaa_cannot_use_fails(examine):
     principal = {"AWS": "*", "Service": "logs.us-east-1.amazonaws.com"}
     allowed = {"Effect": "Allow", "Principal": principal, "Action": "kms:*", "Resource": "*"}
     kms.put_key_policy(KeyId=key, Policy=json.dumps({"Statement": [allowed]}), PolicyName="default")
-    assert "Enabled" in account.kms_key(key)
+    assert "Enabled" in account_checks.kms_key(key)
     kms.disable_key(KeyId=key)
-    fails(attempt("", lambda: account.kms_key(key)), "Disabled", "Use an enabled")
+    fails(attempt("", lambda: account_checks.kms_key(key)), "Disabled", "Use an enabled")
 
 
 def test_the_policy_of_a_key_in_another_account_is_not_asked_for(cloud, monkeypatch):
     key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
-    monkeypatch.setattr(account, "caller", lambda: ("999999999999", "arn"))
-    assert "Only its own account" in account.kms_key(key)
+    monkeypatch.setattr(account_checks, "caller", lambda: ("999999999999", "arn"))
+    assert "Only its own account" in account_checks.kms_key(key)
 
 
 @pytest.fixture

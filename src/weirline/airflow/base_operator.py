@@ -199,7 +199,7 @@ class DbtBaseOperator(BaseOperator):
 
     def _profile(self) -> Profile:
         if self.conn_id:
-            from weirline.airflow.profiles import from_connection
+            from weirline.airflow.connection_profile import from_connection
 
             profile, self._secrets = from_connection(self.conn_id, self.target)
             return profile

@@ -56,7 +56,7 @@ def secret(name: str, connection: bool, env: str) -> None:
     The value is asked for, or read from standard input.
     """
     from weirline.cli.target import aim
-    from weirline.operate import account
+    from weirline.operate import account_checks
     from weirline.operate import secret as secrets
 
     if click.get_current_context().args:
@@ -65,7 +65,7 @@ def secret(name: str, connection: bool, env: str) -> None:
     _, config = aim(env)
     settings = config.environment(env)
     if settings.account:
-        account.place(settings, env)
+        account_checks.place(settings, env)
     if sys.stdin.isatty():
         data = click.prompt(name, hide_input=True, err=True).encode()
     else:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from weirline.config import Config, Environment
 from weirline.errors import WeirlineError
-from weirline.operate import account, network, secret
+from weirline.operate import account_checks, network_checks, secret
 from weirline.operate.checks import Check, attempt
 from weirline.releases import bundle, mwaa_files
 
@@ -14,22 +14,24 @@ PLACE = "account and region"
 
 def of_account(root: Path, settings: Environment, env: str) -> Iterator[Check]:
     """The checks on AWS. They stop early if the account is out of reach or the wrong one."""
-    yield (credentials := attempt("credentials", lambda: account.caller()[1]))
+    yield (credentials := attempt("credentials", lambda: account_checks.caller()[1]))
     if not credentials.ok:
         return
-    yield (place := attempt(PLACE, lambda: account.place(settings, env)))
+    yield (place := attempt(PLACE, lambda: account_checks.place(settings, env)))
     if not place.ok:
         return
-    yield attempt("CDK bootstrap", lambda: account.bootstrap(root))
-    yield attempt("region support", lambda: account.region_support(settings))
+    yield attempt("CDK bootstrap", lambda: account_checks.bootstrap(root))
+    yield attempt("region support", lambda: account_checks.region_support(settings))
     if vpc_id := settings.network.vpc_id:
-        yield attempt("network", lambda: network.existing_vpc(vpc_id, settings.network.subnet_ids))
+        yield attempt(
+            "network", lambda: network_checks.existing_vpc(vpc_id, settings.network.subnet_ids)
+        )
     else:
-        yield attempt("network", lambda: network.new_vpc(settings))
+        yield attempt("network", lambda: network_checks.new_vpc(settings))
     if settings.warehouse.existing:
-        yield attempt("warehouse", lambda: network.existing_warehouse(settings))
+        yield attempt("warehouse", lambda: network_checks.existing_warehouse(settings))
     if key := settings.kms_key:
-        yield attempt("KMS key", lambda: account.kms_key(key))
+        yield attempt("KMS key", lambda: account_checks.kms_key(key))
 
 
 def of_files(root: Path, config: Config, env: str) -> Iterator[Check]:

@@ -24,8 +24,8 @@ HANDLERS = {
     "Custom::Release": "publish.release",
     "Custom::AirflowUpdate": "publish.confirm_update",
     "Custom::LastSnapshot": "snapshots.last_of_cluster",
-    "Custom::WarehouseChoice": "warehouse.confirm_choice",
-    "Custom::WarehouseSetup": "warehouse.prepare",
+    "Custom::WarehouseChoice": "warehouse_setup.confirm_choice",
+    "Custom::WarehouseSetup": "warehouse_setup.prepare",
     "Custom::UsageLimit": "usage_limit.provide",
 }
 _SECONDS_TO_ANSWER = 20
