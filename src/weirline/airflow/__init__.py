@@ -5,6 +5,8 @@ from typing import Any
 
 _HOMES = {
     "QUOTES": "quotes",
+    "LoadOperator": "loading",
+    "source_asset": "assets",
     "DbtBuildOperator": "operators",
     "DbtCleanOperator": "operators",
     "DbtCompileOperator": "operators",

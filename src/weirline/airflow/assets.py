@@ -1,4 +1,4 @@
-"""The Airflow assets that dbt's models, seeds and snapshots update."""
+"""The Airflow assets that loads, and dbt's models, seeds and snapshots, update."""
 
 from urllib.parse import quote
 
@@ -6,6 +6,7 @@ from airflow.sdk import Asset, AssetAlias
 
 # Which nodes a task builds is known only when it runs, so tasks emit through an alias.
 BUILT = AssetAlias("dbt")
+LOADED = AssetAlias("sources")
 
 
 def model_asset(name: str, package: str | None = None) -> Asset:
@@ -20,3 +21,8 @@ def model_asset(name: str, package: str | None = None) -> Asset:
 
 def node_asset(unique_id: str, package: str | None) -> Asset:
     return model_asset(unique_id.split(".", 2)[2], package)
+
+
+def source_asset(name: str) -> Asset:
+    """The asset of a `[sources.NAME]`, or of a loaded table, with or without its schema."""
+    return Asset(f"sources/{quote(name.lower(), safe='')}")

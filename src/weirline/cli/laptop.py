@@ -58,6 +58,12 @@ def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
 
     stack = control.up(config.find_root(), state.Options(schedule, live, workers))
     say(f"Log in to Airflow as {stack.airflow_user}, with the password {stack.airflow_password}")
+    if (config.find_root() / "samples").is_dir():
+        from weirline.cli.target import attach
+        from weirline.local import samples
+
+        target = attach(config.LOCAL)
+        samples.load(target.root, target.config)
     found = {name: getattr(stack, name) for name in ("airflow_url", "aws_endpoint", "bucket")}
     lines = [
         f"Airflow  {stack.airflow_url}",

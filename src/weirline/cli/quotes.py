@@ -1,4 +1,4 @@
-"""load, backfill, coins and report."""
+"""The quotes' commands: backfill, coins and report."""
 
 import contextlib
 import sys
@@ -16,17 +16,10 @@ if TYPE_CHECKING:
     from weirline.config import Quotes
 
 
-@click.command()
-@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="FILE...")
-@click.option("--rebuild", is_flag=True, help="Also load again all that has ever landed.")
-@env_option
-@json_option
-def load(files: tuple[Path, ...], rebuild: bool, env: str, as_json: bool) -> None:
-    """Land and load saved CoinMarketCap responses."""
+def load_saved(files: tuple[Path, ...], rebuild: bool, env: str, as_json: bool) -> None:
+    """`weirline load` with no --table."""
     from weirline.quotes import commands, saved
 
-    if not files and not rebuild:
-        raise click.UsageError("Name the files to load, or give --rebuild.")
     checked = saved.check(files)
     _attach(env)
     added = commands.load(checked, rebuild=rebuild)

@@ -15,6 +15,10 @@ def sync(env: str, as_json: bool) -> None:
 
     target = attach(env)
     live = publish.sync(target.deployment.bucket, bundle.build(target.root, env))
+    if env == "local":
+        from weirline.local import samples
+
+        samples.load(target.root, target.config)
     emit({"release": live.release}, as_json, f"Release {live.release} is live.")
 
 

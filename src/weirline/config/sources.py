@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationError
 
 from weirline.config.fields import (
     Cron,
@@ -19,21 +19,20 @@ from weirline.config.fields import (
     shaped,
     span,
 )
+from weirline.errors import BadInput
 
 RAW_SCHEMA = "raw_data"
 _IDENTIFIER = "[a-z_][a-z0-9_]{0,62}"
+_TABLE = rf"(?!(weirline|information_schema)\.|pg_){_IDENTIFIER}\.{_IDENTIFIER}"
+_TABLE_IN_WORDS = (
+    'SCHEMA.TABLE, each of up to 63 letters, digits and _, such as "raw_data.orders", '
+    "in a schema other than weirline and Redshift's own"
+)
 
 SourceName = Annotated[
     str, shaped(r"[a-z][a-z0-9_-]{0,59}", "its name with only a to z, digits, _ and -")
 ]
-TableName = Annotated[
-    str,
-    lower,
-    shaped(
-        rf"{_IDENTIFIER}\.{_IDENTIFIER}",
-        'SCHEMA.TABLE, each of up to 63 letters, digits and _, such as "raw_data.orders"',
-    ),
-]
+TableName = Annotated[str, lower, shaped(_TABLE, _TABLE_IN_WORDS)]
 Files = Annotated[
     str,
     shaped(
@@ -85,6 +84,10 @@ class Source(SourceOverrides):
     files: Files
 
     @property
+    def options(self) -> LoadOptions:
+        return LoadOptions(**self.model_dump(include=set(LoadOptions.model_fields)))
+
+    @property
     def bucket(self) -> str:
         return self.files.split("/")[2]
 
@@ -104,3 +107,20 @@ class Source(SourceOverrides):
     def feed(self, name: str) -> Feed:
         within = span(self.fresh_within) if self.fresh_within else None
         return Feed(name, f"load-{name}", self.schedule, "SourceAge", (("Source", name),), within)
+
+
+def options(**given: object) -> LoadOptions:
+    try:
+        return LoadOptions.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        advice = problem["msg"].removeprefix("Value error, ")
+        raise BadInput(f"The option {problem['loc'][0]}: {advice}") from None
+
+
+def table_name(text: str) -> str:
+    """A name with no schema is in raw_data."""
+    name = (text if "." in text else f"{RAW_SCHEMA}.{text}").strip().lower()
+    if not re.fullmatch(_TABLE, name):
+        raise BadInput(f"{text!r:.80} cannot be loaded. Write {_TABLE_IN_WORDS}.")
+    return name

@@ -16,11 +16,12 @@ import awswrangler as wr
 import boto3
 import pyarrow as pa
 import pyarrow.csv
-from redshift_connector import Connection, DatabaseError, Error
+from redshift_connector import Connection
 
 from weirline.errors import BadInput
 from weirline.quotes.table import COLUMNS, DDL, NAME, SCHEMA, TABLE, Key, Quote
 from weirline.sources.schedule import utc_now
+from weirline.sources.transaction import MADE_MEANWHILE, NO_SUCH_TABLE, attempt, transaction
 
 # The driver takes 32,767 bound values a statement.
 ROWS_PER_INSERT = 32_767 // len(COLUMNS)
@@ -28,8 +29,6 @@ ROWS_PER_INSERT = 32_767 // len(COLUMNS)
 COPY_ABOVE = ROWS_PER_INSERT
 CONDITIONS_PER_QUERY = 100
 NEAR = timedelta(minutes=15)
-NO_SUCH_TABLE = "42P01"
-MADE_MEANWHILE = ("42P07", "42710", "23505")
 
 _ARROW = {
     "bigint": pa.int64(),
@@ -77,35 +76,12 @@ def load(
 
 @contextlib.contextmanager
 def _locked(connection: Connection) -> Iterator[Any]:
-    """A transaction whose first act is the lock, so that it sees every earlier load."""
-    connection.rollback()
-    autocommit, connection.autocommit = connection.autocommit, False
-    cursor = connection.cursor()
-    try:
-        if not _attempt(connection, f"lock {TABLE}", unless=(NO_SUCH_TABLE,)):
-            _attempt(connection, DDL, unless=MADE_MEANWHILE)
+    with transaction(connection) as cursor:
+        if not attempt(connection, f"lock {TABLE}", unless=NO_SUCH_TABLE):
+            attempt(connection, DDL, unless=MADE_MEANWHILE)
             connection.commit()
             cursor.execute(f"lock {TABLE}")
         yield cursor
-        connection.commit()
-    except Exception:  # an interrupt may come mid-reply, when all that works is to hang up
-        with contextlib.suppress(Error, OSError):  # a dead connection must not hide the cause
-            connection.rollback()
-        raise
-    finally:
-        connection.autocommit = autocommit
-
-
-def _attempt(connection: Connection, sql: str, unless: tuple[str, ...]) -> bool:
-    try:
-        connection.cursor().execute(sql)
-    except DatabaseError as error:
-        fields = error.args[0]
-        if not isinstance(fields, dict) or fields.get("C") not in unless:
-            raise
-        connection.rollback()
-        return False
-    return True
 
 
 def _check_shape(cursor: Any) -> None:

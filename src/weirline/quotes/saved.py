@@ -24,7 +24,10 @@ def check(paths: Sequence[Path]) -> dict[str, Path]:
                 raise BadResponse("it has no quote with an id, a price and a time")
         except (BadResponse, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise BadInput(f"{path} cannot be loaded: {cause}. Nothing was landed.") from None
+            raise BadInput(
+                f"{path} cannot be loaded: {cause}. Nothing was landed. "
+                "A file that is not CoinMarketCap's needs --table."
+            ) from None
         newest = max(quote.last_updated for quote in parsed.quotes)
         keys[f"{dated(SAVED, newest)}-{digest(body)}.json"] = path
     return keys

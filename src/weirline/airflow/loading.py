@@ -1,0 +1,170 @@
+"""The tasks that load a team's own data. They import the loader only when they run."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.bases.decorator import determine_kwargs
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from weirline.airflow import assets
+from weirline.airflow.published import settings
+from weirline.config import sources
+from weirline.deployment import Deployment
+from weirline.errors import BadInput
+
+if TYPE_CHECKING:
+    from weirline.sources.log import Log
+
+
+class _Said(io.StringIO):
+    """Keeps the progress, and logs it. Airflow would log standard error as errors."""
+
+    def write(self, text: str) -> int:
+        sys.stdout.write(text)
+        return super().write(text)
+
+
+class _Loads(BaseOperator):
+    ui_color = "#d5e8f7"
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.outlets = [*self.outlets, assets.LOADED]
+
+    @contextmanager
+    def opened(self, table: str) -> Iterator["Log"]:
+        from weirline.sources.landing import Landing
+        from weirline.sources.log import Log
+        from weirline.sources.outcome import explained
+
+        self.said = _Said()
+        try:
+            with redirect_stderr(self.said), explained():
+                yield Log(Landing(Deployment.current().bucket), table)
+        except BadInput as error:
+            raise AirflowFailException(str(error)) from None
+
+    def announce(self, context: Context, table: str, rows: dict[str, int]) -> None:
+        named = settings().sources_in(Deployment.current().env)
+        names = {table, table.partition(".")[2], *(n for n in named if named[n].table == table)}
+        for name in sorted(names):
+            extra: dict[str, Any] = {"table": table, **rows}
+            context["outlet_events"][assets.LOADED].add(assets.source_asset(name), extra)
+
+
+class LoadOperator(_Loads):
+    """Land and load the rows that `fetch` yields, once for each run.
+
+    `fetch` may take `cursor`, a dict that it changes and gets back in the next run, and any name
+    of Airflow's context, such as `data_interval_start`.
+    """
+
+    def __init__(
+        self,
+        *,
+        table: str,
+        fetch: Callable[..., Iterable[Any] | None],
+        key: str | Sequence[str] = (),
+        replace: bool = False,
+        text: str | Sequence[str] = (),
+        dates: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.table = sources.table_name(table)
+        self.options = sources.options(key=key, text=text, dates=dates)
+        self.fetch, self.replace = fetch, replace
+        super().__init__(**kwargs)
+
+    def execute(self, context: Context) -> dict[str, int]:
+        from weirline.sources import function
+
+        def fetch(cursor: dict[str, Any]) -> Any:
+            if isinstance(self.fetch, Iterable):  # a dlt source, say
+                return self.fetch
+            return self.fetch(**determine_kwargs(self.fetch, (), {**context, "cursor": cursor}))
+
+        run, index = context["dag_run"], context["ti"].map_index
+        owner = f"{run.dag_id}/{self.task_id}" + (f"/{index}" if index not in (None, -1) else "")
+        # A run's start changes when it is cleared. Only rows that replace others may come again.
+        attempt = str(run.start_date)
+        id = f"{owner}/{run.run_id}/{attempt if self.options.key or self.replace else ''}"
+        with self.opened(self.table) as log:
+            call = function.Call(owner, id, attempt, self.options, self.replace)
+            entry = function.load(call, fetch, log, Deployment.current().warehouse)
+        rows = {"rows_added": entry.rows_added, "rows_replaced": entry.rows_replaced}
+        if entry.files or self.replace:
+            self.announce(context, self.table, rows)
+        return rows
+
+
+class SourceOperator(_Loads):
+    """Load what is new in a `[sources.NAME]`."""
+
+    def __init__(self, *, source: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.source = source
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from weirline.sources import freshness, prefix
+
+        deployment = Deployment.current()
+        source = settings().sources_in(deployment.env)[self.source]
+        assert source.table
+        with self.opened(source.table) as log:
+            done = prefix.follow(source, log, deployment.warehouse)
+            # Without fresh_within the alarm only asks that runs go on.
+            now, feed = datetime.now(UTC), source.feed(self.source)
+            if newest := done.newest if feed.fresh_within else now:
+                freshness.publish(deployment.airflow_name, feed, now - newest)
+        rows = {"rows_added": done.rows_added, "rows_replaced": done.rows_replaced}
+        # An earlier try may have committed, and died before it could tell.
+        if done.changed or context["ti"].try_number > 1:
+            self.announce(context, source.table, rows)
+        return {"files": done.files, **rows, "refused": done.refused}
+
+
+class RequestOperator(_Loads):
+    """Load what `weirline load --table` has landed, or rebuild its table."""
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from weirline.sources import by_hand, loader
+        from weirline.sources.log import Entry
+
+        params = context["params"]
+        table = sources.table_name(params["table"])
+        try:
+            with (
+                self.opened(table) as log,
+                loader.opened(log, Deployment.current().warehouse) as load,
+            ):
+                entry = None
+                if params["rebuild"]:
+                    load.rebuild()
+                done: Any = load.outcome
+                if params["request"]:
+                    body = log.landing.read(log.request_key(params["request"])) or b""
+                    request = load.after_a_drop(Entry.model_validate_json(body))
+                    entry = load.load(request, partial(by_hand.unloaded, log))
+                    done = entry if entry and not params["rebuild"] else done
+        except AirflowFailException as error:
+            # The person who gave the file hears of it. It is no reason to alert the team.
+            context["ti"].xcom_push("return_value", {"refused": str(error)})
+            raise AirflowSkipException(str(error)) from None
+        rows = {"rows_added": done.rows_added, "rows_replaced": done.rows_replaced}
+        if entry or any(rows.values()):
+            self.announce(context, table, rows)
+        return {"notes": self.said.getvalue().splitlines()[:-1][:50], **rows}
+
+
+def fail_if_refused(ti: Any) -> None:
+    """A task of its own, since a task that fails emits no asset for the files that did load."""
+    if refused := ti.xcom_pull(task_ids="load")["refused"]:
+        raise AirflowFailException(
+            "\n".join([*refused, "Mend or remove it: each run tries again."])
+        )

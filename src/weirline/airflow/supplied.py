@@ -1,0 +1,48 @@
+"""The DAGs that weirline supplies. A sync publishes this file among a project's own."""
+
+from datetime import UTC, datetime, timedelta
+
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow.sdk import DAG, CronTriggerTimetable, Param
+
+from weirline.airflow import settings
+from weirline.airflow.loading import RequestOperator, SourceOperator, fail_if_refused
+from weirline.deployment import Deployment
+
+TRIES = {
+    "retries": 2,
+    "retry_delay": timedelta(seconds=10),
+    "execution_timeout": timedelta(hours=12),
+}
+
+with DAG(
+    "weirline-load",
+    doc_md="Load what `weirline load --table` has landed. That command triggers this DAG.",
+    schedule=None,
+    params={
+        "table": Param("raw_data.orders", type="string"),
+        "request": Param(None, type=["null", "string"]),
+        "rebuild": Param(False, type="boolean", description="Load the table's whole landing."),
+    },
+    max_active_runs=2,
+    is_paused_upon_creation=False,
+    default_args=TRIES,
+    tags=["weirline"],
+):
+    RequestOperator(task_id="load")
+
+config = settings()
+for name, source in (config.sources_in(Deployment.current().env) if config.sources else {}).items():
+    with DAG(
+        source.feed(name).dag,
+        doc_md=f"Load each new or changed file of `[sources.{name}]` into `{source.table}`.",
+        schedule=CronTriggerTimetable(source.schedule, timezone="UTC"),
+        start_date=datetime(2025, 1, 1, tzinfo=UTC),
+        catchup=False,
+        max_active_runs=1,
+        is_paused_upon_creation=False,
+        default_args=TRIES,
+        tags=["weirline"],
+    ):
+        load = SourceOperator(task_id="load", source=name)
+        load >> PythonOperator(task_id="check", python_callable=fail_if_refused)

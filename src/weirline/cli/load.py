@@ -1,0 +1,56 @@
+"""`weirline load`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from weirline.cli.common import emit, env_option, json_option
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="FILE...")
+@click.option("--table", metavar="SCHEMA.TABLE", help="The table to fill. It is made if need be.")
+@click.option("--key", multiple=True, metavar="COL", help="A later row replaces one with its key.")
+@click.option("--replace", is_flag=True, help="Delete the table's rows first.")
+@click.option("--text", multiple=True, metavar="COL", help="Keep this column as text.")
+@click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="For 01/02/2024.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="For 1,234.")
+@click.option("--rebuild", is_flag=True, help="Also load again all that has landed.")
+@env_option
+@json_option
+def load(
+    files: tuple[Path, ...],
+    table: str | None,
+    replace: bool,
+    rebuild: bool,
+    env: str,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Land and load CSV, TSV, JSON, JSON Lines or Parquet files.
+
+    With no --table, in a project with [quotes], they are saved CoinMarketCap responses.
+    """
+    from weirline import config
+    from weirline.cli import quotes
+    from weirline.cli.target import attach
+    from weirline.config import sources
+    from weirline.operate import load as loading
+    from weirline.sources import by_hand
+
+    if not files and not rebuild:
+        raise click.UsageError("Name the files to load, or give --rebuild.")
+    given = {name: value for name, value in given.items() if value}
+    if table is None:
+        if given or replace or not config.load(config.find_root()).quotes:
+            raise click.UsageError("Name the table to fill, as in --table raw_data.orders.")
+        return quotes.load_saved(files, rebuild, env, as_json)
+    table = sources.table_name(table)
+    by_hand.check(files)
+    for source in attach(env).config.sources_in(env).values():
+        if source.table == table:
+            given = source.options.model_dump() | given
+    done = loading.load(files, table, sources.options(**given), replace=replace, rebuild=rebuild)
+    text = f"{table}: {done['rows_added']:,} rows added, {done['rows_replaced']:,} replaced."
+    return emit(done, as_json, text)

@@ -1,0 +1,166 @@
+"""From the landing into a table: each entry of its log exactly once, and all of one or none."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import astuple
+from pathlib import Path
+
+import tenacity
+
+from weirline.deployment import Warehouse
+from weirline.errors import BadInput, WeirlineError
+from weirline.progress import say
+from weirline.sources import schema, staging
+from weirline.sources.file import File, Refused
+from weirline.sources.log import Entry, Log
+from weirline.sources.outcome import Outcome, loading
+from weirline.sources.rows import FILE, LOADED_AT, column_name
+from weirline.sources.table import Overtaken, State, Table
+from weirline.sources.types import TEXT, TIMESTAMP, UNKNOWN, Type
+from weirline.warehouse.connect import connect, is_conflict
+from weirline.warehouse.sql import identifier, literal
+
+DOWNLOADS = 8
+
+_again_if_overtaken = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e, Overtaken) or is_conflict(e)),
+    wait=tenacity.wait_random_exponential(multiplier=0.2, max=10),
+    stop=tenacity.stop_after_attempt(12),
+    reraise=True,
+)
+
+
+@contextmanager
+def opened(log: Log, warehouse: Warehouse) -> Iterator["Loader"]:
+    with loading(log.table) as outcome, connect(warehouse) as connection:
+        table = Table(connection, log.table, warehouse.copy_role_arn)
+        table.prepare()
+        try:
+            yield Loader(log, table, outcome)
+        except Overtaken:
+            raise WeirlineError(f"Other loads kept changing {log.table}. Try again.") from None
+
+
+class Loader:
+    def __init__(self, log: Log, table: Table, outcome: Outcome) -> None:
+        self.log, self.table, self.outcome = log, table, outcome
+
+    @_again_if_overtaken
+    def load(
+        self, request: Entry, narrow: Callable[[Entry], Entry | None] = lambda one: one
+    ) -> Entry | None:
+        """Load a request, unless an earlier try did, and return its entry in the log.
+
+        `narrow` leaves out what the log has come to hold since the request was made.
+        """
+        self.log.refresh()
+        afresh = request.replace and request.id not in self.log.summary.entries
+        state = self.table.state() if afresh else self.catch_up()
+        if number := self.log.summary.entries.get(request.id):
+            return self.log.entry(number)
+        if entry := narrow(request):
+            entry = self._apply(entry, state)
+            self.log.settle()
+        return entry
+
+    def after_a_drop(self, request: Entry) -> Entry:
+        """A person who drops a table and loads it again wants none of its old rows back."""
+        state = self.table.state()
+        dropped = state.number and not state.columns
+        return request.model_copy(update={"replace": True}) if dropped else request
+
+    @_again_if_overtaken
+    def catch_up(self) -> State:
+        """Load the entries that the table lacks, after a kill, a restore or a drop."""
+        state = self.table.state()
+        self.log.refresh()
+        last = self.log.entry(state.number) if state.columns and state.number else None
+        first = state.number + 1 if last and last.id == state.id else 1
+        start = self.log.summary.start
+        return self._replay(max(first, start), state, afresh=first <= start)
+
+    @_again_if_overtaken
+    def rebuild(self) -> None:
+        state, start = self.table.state(), self.log.summary.start
+        if not self.log.summary.length:
+            raise BadInput(
+                f"Nothing has been loaded into {self.log.table}, so there is no rebuild."
+            )
+        if state.columns and not start and self.table.has():
+            raise BadInput(
+                f"{self.log.table} had rows before its first load, and the landing lacks those. "
+                "To rebuild it without them, empty it first."
+            )
+        self._replay(start or 1, state, afresh=True)
+
+    def _replay(self, first: int, state: State, afresh: bool) -> State:
+        for number, entry in self.log.since(first):
+            say(f"Loading entry {number:,} of {self.log.summary.length:,} from the landing.")
+            replace = entry.replace or (afresh and number == first)
+            self._apply(entry.model_copy(update={"replace": replace}), state, number)
+            state = self.table.state()
+            if state.number != number:
+                raise Overtaken
+        self.log.settle()
+        return state
+
+    def _apply(self, entry: Entry, state: State, number: int | None = None) -> Entry:
+        """Without a `number` the entry is new, and enters the log just before the commit."""
+        bucket, table = self.log.landing.bucket, self.table
+        with tempfile.TemporaryDirectory(prefix="weirline-load-") as scratch:
+            files = self._read(entry, Path(scratch))
+            types = self._types(entry, files, state)
+            key = {name: types.get(name, TEXT) for name in map(column_name, entry.options.key)}
+            kept = staging.latest(files, key, Path(scratch))
+            count = int(kept.sum())
+            rows = staging.stage(bucket, files, types, kept)
+            whole = entry.replace or not state.columns or not table.has()
+            keys = staging.stage(bucket, files, key, kept) if key and count and not whole else None
+        if not types and not state.columns:
+            raise Refused(entry.files[0].name, "has no rows and no header to make a table from.")
+        with table.changing(state, types, entry.replace):
+            deleted = table.delete_keys(keys) if keys else 0
+            if not key and (changed := [file.name for file in entry.files if file.changed]):
+                deleted += table.delete(f"{FILE} in ({', '.join(map(literal, changed))})")
+            if count:
+                table.copy(rows)
+            entry = entry.model_copy(
+                update={
+                    "whole": whole and (entry.replace or not self.log.summary.length),
+                    "columns": {name: astuple(type) for name, type in types.items()},
+                    "rows_added": max(0, count - deleted),
+                    "rows_replaced": min(count, deleted),
+                }
+            )
+            table.note(number or self.log.summary.length + 1, entry.id)
+            if not number and not self.log.append(entry):
+                raise Overtaken
+        self.outcome.rows_added += entry.rows_added
+        self.outcome.rows_replaced += entry.rows_replaced
+        return entry
+
+    def _read(self, entry: Entry, scratch: Path) -> list[File]:
+        paths = [scratch / str(index) for index in range(len(entry.files))]
+        with ThreadPoolExecutor(DOWNLOADS) as pool:
+            list(pool.map(self.log.landing.download, (file.key for file in entry.files), paths))
+        added = {LOADED_AT: str(entry.at)}
+        return [
+            File(path, file.name, entry.options, added | {FILE: file.name} if file.version else {})
+            for file, path in zip(entry.files, paths, strict=True)
+        ]
+
+    def _types(self, entry: Entry, files: list[File], state: State) -> dict[str, Type]:
+        old: dict[str, Type | None] = dict(state.columns)
+        for name, type in state.columns.items():
+            if type == UNKNOWN and not self.table.has(f"{identifier(name)} is not null"):
+                old[name] = None
+        # An entry that is loaded again gets the types that it had, however they came about.
+        for name, spelt in entry.columns.items():
+            if (type := Type(*spelt)) == TEXT or (type != UNKNOWN and not old.get(name)):
+                old[name] = type
+        types = schema.plan(files, old, set(map(column_name, entry.options.text)), entry.replace)
+        if any(file.added for file in files):
+            types |= {FILE: TEXT, LOADED_AT: TIMESTAMP}
+        return types

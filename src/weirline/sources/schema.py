@@ -1,0 +1,110 @@
+"""The columns that a table needs for some files: new ones typed from the data, old ones widened."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from weirline.progress import say
+from weirline.sources import types
+from weirline.sources.file import File, Refused
+from weirline.sources.notations import Misfit
+from weirline.sources.profile import KINDS, Extent
+from weirline.sources.rows import MAX_COLUMNS
+from weirline.sources.types import TEXT, UNKNOWN, Type
+
+_WORDS = {
+    "boolean": "true or false",
+    "number": "a number",
+    "time": "a date or a time with no zone",
+    "zoned": "a time with its zone",
+}
+_AS_TEXT = "Mend it, or make the column text with the option `text` (--text {})."
+
+
+def plan(
+    files: Sequence[File], old: Mapping[str, Type | None], text: Collection[str], replace: bool
+) -> dict[str, Type]:
+    """The type of each of the files' columns. With `replace`, no stored value has to fit."""
+    columns: dict[str, Type] = {}
+    for file in files:
+        if old and file.profiles and not replace and old.keys().isdisjoint(file.profiles):
+            names = ", ".join(old)
+            raise Refused(
+                file.name, f"has none of the table's columns in its header: {names:.300}."
+            )
+        columns |= dict.fromkeys(file.profiles, UNKNOWN)
+        if len({*old, *columns}) > MAX_COLUMNS:
+            raise Refused(file.name, f"takes the table past Redshift's {MAX_COLUMNS:,} columns.")
+    for column in columns:
+        if re.fullmatch(r"column_\d+", column) and column not in old:
+            say(f"A column has no name in the header, and is loaded as {column}.")
+        having = [file for file in files if column in file.profiles]
+        stored = old.get(column)
+        if column in text and (stored is None or stored.kind != "text"):
+            stored = TEXT
+        try:
+            columns[column] = _type(column, having, stored)
+        except Refused:
+            if not replace:
+                raise
+            columns[column] = _type(column, having, None)
+    return columns
+
+
+def _type(column: str, files: list[File], old: Type | None) -> Type:
+    if filled := [file for file in files if file.profiles[column].count]:
+        files = filled
+    elif old or not all(file.profiles[column].declared for file in files):
+        return old or UNKNOWN
+    if old and old.kind == "text":
+        return TEXT if any(0 < old.size < file.profiles[column].longest for file in files) else old
+    if not (kind := old.kind if old else _kind(column, files)):
+        return TEXT
+    for file in files:
+        if not (profile := file.profiles[column]).notations(kind):
+            why = f"is not {_WORDS[kind]}, as the table's column is. {_AS_TEXT.format(column)}"
+            raise file.refuse(column, profile.misfits[kind], why)
+    floats = any(p.declared and "float" in p.kinds for p in (f.profiles[column] for f in files))
+    found = types.holding(kind, [file.choose(column, kind) for file in files], old, floats)
+    if old and not found:
+        raise _too_precise(column, files, old)
+    return found or TEXT
+
+
+def _kind(column: str, files: list[File]) -> str | None:
+    for kind in KINDS:
+        extents = [file.suggests(column, kind) for file in files]
+        # A column of nothing but "NA" is text.
+        if all(extents) and (
+            any(e[0].count for e in extents) or not files[0].profiles[column].count
+        ):
+            return kind
+    for file in files:
+        for kind, misfit in file.profiles[column].misfits.items():
+            if misfit.is_lone and kind in file.profiles[column].kinds - {"boolean"}:
+                place = file.place(column, misfit)
+                say(f"{file.name} {place} is not {_WORDS[kind]}, so the column is text.")
+                return None
+    return None
+
+
+def _too_precise(column: str, files: list[File], old: Type) -> Refused:
+    """Name the first number with which the column no longer fits any type."""
+    why = f"does not fit {old}, nor a wider type that keeps its values. {_AS_TEXT.format(column)}"
+
+    def breaks(before: Extent, values: pa.Array, row: int) -> bool:
+        (extent := Extent()).add(values[: row + 1], "number")
+        return not types.holding("number", [before, extent], old, floats=False)
+
+    before = Extent()
+    for file in files:
+        for start, chunk in file.chunks():
+            values = file.values(chunk, column, old)
+            row = bisect_left(range(chunk.size), True, key=partial(breaks, before, values))
+            if row < chunk.size:
+                return file.refuse(column, Misfit(start + row, values[row].as_py()), why)
+            before.add(values, "number")
+    raise AssertionError(column)

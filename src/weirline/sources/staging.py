@@ -1,0 +1,108 @@
+"""Put a load's rows where COPY reads them: as CSV in the bucket, with one row for each key."""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weirline.aws import s3
+from weirline.sources.file import File, Refused
+from weirline.sources.notations import Misfit
+from weirline.sources.types import Type
+from weirline.warehouse.sql import identifier, literal
+
+PART_BYTES = 16 * 2**20  # Redshift's slices each read a part
+
+
+@dataclass(frozen=True)
+class Staged:
+    url: str
+    columns: Sequence[str]
+    null: str
+
+    def copy(self, table: str, role: str | None) -> str:
+        return (
+            f"copy {table} ({', '.join(map(identifier, self.columns))}) from {literal(self.url)} "
+            f"iam_role {literal(role) if role else 'default'} csv "
+            f"{'' if self.null else 'emptyasnull '}null as '{self.null}' "
+            "timeformat 'auto' compupdate off"
+        )
+
+
+def stage(
+    bucket: str, files: Sequence[File], types: Mapping[str, Type], kept: np.ndarray
+) -> Staged:
+    """Write these columns of the rows that are `kept`. The bucket expires what is staged."""
+    prefix = f"staging/{uuid.uuid4().hex}/"
+    profiles = [file.profiles[name] for file in files for name in types if name in file.profiles]
+    # Null is an empty cell, unless that could be taken for empty text or for an empty line.
+    unclear = any(profile.has_empty for profile in profiles) or (
+        len(types) == 1 and _has_null(files, types)
+    )
+    null = uuid.uuid4().hex if unclear else ""
+    part, parts, start = bytearray(), 0, 0
+    for file in files:
+        for _, chunk in file.chunks():
+            cells = [_cells(file.values(chunk, name, type), type) for name, type in types.items()]
+            lines = pc.binary_join_element_wise(
+                *cells, ",", null_handling="replace", null_replacement=null
+            )
+            lines = pc.binary_join_element_wise(lines, "", "\n")
+            if not (mine := kept[start : (start := start + chunk.size)]).all():
+                lines = lines.filter(mine)
+            part += lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
+            if len(part) > PART_BYTES or (part and start == len(kept)):
+                s3.put(bucket, f"{prefix}{(parts := parts + 1):05}.csv", bytes(part))
+                part.clear()
+    return Staged(f"s3://{bucket}/{prefix}", list(types), null)
+
+
+def latest(files: Sequence[File], key: Mapping[str, Type], scratch: Path) -> np.ndarray:
+    """For each row, whether no later one has its key."""
+    kept = np.full(sum(file.size for file in files), not key)
+    if key and kept.size:
+        tables, path = _keys(files, key), str(scratch / "keys")
+        with pa.ipc.new_stream(path, (first := next(tables)).schema) as spool:
+            spool.write(first)
+            for table in tables:
+                spool.write(table)
+        limits = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(scratch)}
+        with duckdb.connect(config=dict(limits)) as database, pa.OSFile(path) as spooled:
+            database.register("keys", pa.ipc.open_stream(spooled))
+            query = f"select max(n) from keys group by {', '.join(first.column_names[1:])}"
+            for last in database.sql(query).to_arrow_reader(2**17):
+                kept[last.column(0).to_numpy()] = True
+    return kept
+
+
+def _keys(files: Sequence[File], key: Mapping[str, Type]) -> Iterator[pa.Table]:
+    count = 0
+    for file in files:
+        for start, chunk in file.chunks():
+            columns = {"n": np.arange(count, count := count + chunk.size)}
+            for name, type in key.items():
+                if name not in file.profiles:
+                    has = ", ".join(file.profiles)
+                    raise Refused(file.name, f"lacks the key's column {name}. It has {has:.300}.")
+                if (values := file.values(chunk, name, type)).null_count:
+                    row = start + values.is_null().index(True).as_py()
+                    raise file.refuse(name, Misfit(row, ""), "is no value, and a key needs one.")
+                columns[f"key{len(columns)}"] = type.comparable(type.write(values))
+            yield pa.table(columns)
+
+
+def _has_null(files: Sequence[File], types: Mapping[str, Type]) -> bool:
+    ((name, type),) = types.items()
+    chunks = ((file, chunk) for file in files for _, chunk in file.chunks())
+    return any(file.values(chunk, name, type).null_count for file, chunk in chunks)
+
+
+def _cells(values: pa.Array, type: Type) -> pa.Array:
+    if type.kind != "text":
+        return type.write(values)
+    return pc.binary_join_element_wise('"', pc.replace_substring(values, '"', '""'), '"', "")

@@ -1,0 +1,140 @@
+"""A table that is loaded, and the ledger in which the warehouse notes how far."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from redshift_connector import Connection
+
+from weirline.progress import say
+from weirline.sources import views
+from weirline.sources.staging import Staged
+from weirline.sources.transaction import MADE_MEANWHILE, NO_SUCH_TABLE, attempt, transaction
+from weirline.sources.types import Type
+from weirline.warehouse.sql import identifier, literal
+
+LEDGER = "weirline.loads"
+_SWAP = "weirline_widened"
+
+
+class Overtaken(Exception):
+    """Another load changed the table while this one read its files."""
+
+
+@dataclass(frozen=True)
+class State:
+    columns: dict[str, Type]  # none if there is no table
+    number: int  # of the log's last entry that is in it
+    id: str
+
+
+class Table:
+    def __init__(self, connection: Connection, name: str, role: str | None) -> None:
+        self._connection, self.name, self._role = connection, name, role
+        self._schema, self._bare = name.split(".")
+        self._quoted = f"{identifier(self._schema)}.{identifier(self._bare)}"
+        connection.autocommit = True
+        connection.max_prepared_statements = 0  # the table changes under this connection
+
+    def prepare(self) -> None:
+        """Make the table's schema and the ledger, if they are missing."""
+        for schema in (self._schema, "weirline"):
+            if not self._run(
+                f"select 1 from pg_namespace where nspname = {literal(schema)}"
+            ).fetchall():
+                attempt(self._connection, f"create schema {identifier(schema)}", MADE_MEANWHILE)
+        columns = "table_name varchar(127), entry bigint, entry_id varchar(64)"
+        attempt(
+            self._connection, f"create table if not exists {LEDGER} ({columns})", MADE_MEANWHILE
+        )
+
+    def state(self) -> State:
+        found = self._run(
+            "select column_name::varchar, data_type::varchar, character_maximum_length::int, "
+            "numeric_precision::int, numeric_scale::int from information_schema.columns "
+            f"where table_schema = {literal(self._schema)} and table_name = {literal(self._bare)} "
+            "order by ordinal_position"
+        )
+        columns = {
+            name: Type(type, digits or 38, scale or 0)
+            if type == "numeric"
+            else Type(type, size or 0)
+            for name, type, size, digits, scale in found.fetchall()
+        }
+        mine = f"from {LEDGER} where table_name = {literal(self.name)}"
+        noted = self._run(f"select entry, entry_id {mine}").fetchone()
+        return State(columns, *(noted or (0, "")))
+
+    def has(self, condition: str = "true") -> bool:
+        return bool(self._run(f"select 1 from {self._quoted} where {condition} limit 1").fetchall())
+
+    @contextmanager
+    def changing(self, state: State, types: Mapping[str, Type], replace: bool) -> Iterator[None]:
+        """A transaction in which the table is locked, is as in `state`, and takes these types."""
+        columns = state.columns
+        with transaction(self._connection):
+            attempt(self._connection, f"lock {self._quoted}", unless=NO_SUCH_TABLE)
+            if self.state() != state:
+                raise Overtaken
+            if not columns:
+                listed = ", ".join(f"{identifier(name)} {type}" for name, type in types.items())
+                create = f"create table {self._quoted} ({listed})"
+                if not attempt(self._connection, create, unless=MADE_MEANWHILE):
+                    raise Overtaken
+            else:
+                if replace:
+                    self.delete("true")  # TRUNCATE would commit
+                self._alter(columns, types, replace)
+            yield
+
+    def delete(self, condition: str) -> int:
+        return int(self._run(f"delete from {self._quoted} where {condition}").rowcount)
+
+    def delete_keys(self, keys: Staged) -> int:
+        names = list(map(identifier, keys.columns))
+        self._run(
+            "create temp table weirline_keys as "
+            f"select {', '.join(names)} from {self._quoted} limit 0"
+        )
+        self._run(keys.copy("weirline_keys", self._role))
+        same = " and ".join(f"{self._quoted}.{name} = weirline_keys.{name}" for name in names)
+        deleted = self._run(f"delete from {self._quoted} using weirline_keys where {same}").rowcount
+        self._run("drop table weirline_keys")
+        return int(deleted)
+
+    def copy(self, rows: Staged) -> None:
+        self._run(rows.copy(self._quoted, self._role))
+
+    def note(self, number: int, id: str) -> None:
+        self._run(f"delete from {LEDGER} where table_name = {literal(self.name)}")
+        self._run(f"insert into {LEDGER} values ({literal(self.name)}, {number}, {literal(id)})")
+
+    def _alter(self, old: Mapping[str, Type], new: Mapping[str, Type], emptied: bool) -> None:
+        """Redshift alters no type inside a transaction, so a wider column takes the old's place."""
+        alter = f"alter table {self._quoted}"
+        for name in (name for name in new if name not in old):
+            self._run(f"{alter} add column {identifier(name)} {new[name]}")
+            say(f"{self.name} gains the column {name}, as {new[name]}.")
+        changed = [name for name in new if old.get(name, new[name]) != new[name]]
+        if not changed:
+            return
+        with views.set_aside(self._run, self._schema, self._bare, changed):
+            for name in changed:
+                column = identifier(name)
+                say(f"The column {name} of {self.name} changes from {old[name]} to {new[name]}.")
+                self._run(f"{alter} add column {_SWAP} {new[name]}")
+                if not emptied and self.has(f"{column} is not null"):
+                    wider = _cast(column, old[name], new[name])
+                    self._run(f"update {self._quoted} set {_SWAP} = {wider}")
+                self._run(f"{alter} drop column {column}")
+                self._run(f"{alter} rename column {_SWAP} to {column}")
+
+    def _run(self, sql: str) -> Any:
+        return self._connection.cursor().execute(sql)
+
+
+def _cast(column: str, old: Type, new: Type) -> str:
+    if old.kind == "boolean":  # Redshift has no cast from it to text
+        return f"case when {column} then 'true' when not {column} then 'false' end"
+    return f"{column}::{new}"

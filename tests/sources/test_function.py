@@ -1,0 +1,66 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+
+from weirline.config import sources
+from weirline.errors import BadInput, WeirlineError
+from weirline.sources import function
+from weirline.sources.table import Table
+
+
+@pytest.fixture
+def run(site, warehouse):
+    def load(id, fetch, **options):
+        call = function.Call("dag/task", id, "", sources.options(**options))
+        return function.load(call, fetch, site.log(), warehouse.deployment.warehouse)
+
+    return load
+
+
+def test_the_cursor_moves_only_with_a_load_and_a_retry_fetches_nothing(run, site, monkeypatch):
+    asked = []
+
+    def fetch(cursor):
+        asked.append(cursor.get("n", 0))
+        cursor["n"] = asked[-1] + 1
+        yield {"n": cursor["n"]}
+
+    def broken(cursor):
+        yield from fetch(cursor)
+        yield {"n": "x"}
+
+    def down(*_):
+        raise WeirlineError("down")
+
+    run("a", fetch)
+    with pytest.raises(BadInput, match="line 2, column n"):
+        run("b", broken)
+    with monkeypatch.context() as patch, pytest.raises(WeirlineError, match="down"):
+        patch.setattr(Table, "copy", down)
+        run("b", fetch)
+    assert [run(id, fetch).rows_added for id in "bbc"] == [1, 1, 1]
+    assert (asked, site.rows()) == ([0, 1, 1, 2], [(1,), (2,), (3,)])
+
+
+def test_rows_that_landed_under_an_older_cursor_are_not_loaded(run, site):
+    def fetch(cursor):
+        cursor["n"] = cursor.get("n", 0) + 1
+        return [{"n": cursor["n"]}]
+
+    def overtaken(cursor):
+        run("other", fetch)
+        return fetch(cursor)
+
+    with pytest.raises(WeirlineError, match="moved the cursor"):
+        run("a", overtaken)
+    run("a", fetch)
+    assert site.rows() == [(1,), (2,)]
+
+
+def test_pages_and_frames_keep_their_values(run, site):
+    at = datetime(2024, 1, 1, tzinfo=UTC)
+    frame = pd.DataFrame({"id": [2], "at": [pd.NaT], "price": [float("nan")]})
+    run("a", lambda _: [[{"id": 1, "at": at, "price": Decimal("0.10")}], frame])
+    assert site.rows() == [(1, at, Decimal("0.10")), (2, None, None)]
