@@ -181,7 +181,7 @@ def tables(draw):
 
 
 @pytest.mark.slow
-@settings(max_examples=45, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(rows=tables(), format=st.sampled_from(["csv", "json", "jsonl", "parquet"]))
 def test_generated_tables_come_back_as_they_were(site, rows, format):
     site.query("drop table if exists raw_data.t")

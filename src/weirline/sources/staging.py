@@ -30,7 +30,7 @@ class Staged:
             f"copy {table} ({', '.join(map(identifier, self.columns))}) from {literal(self.url)} "
             f"iam_role {literal(role) if role else 'default'} csv "
             f"{'' if self.null else 'emptyasnull '}null as '{self.null}' "
-            "timeformat 'auto' compupdate off"
+            "timeformat 'auto' roundec compupdate off"
         )
 
 
