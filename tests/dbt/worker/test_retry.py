@@ -92,7 +92,7 @@ def test_anything_but_a_plain_retry_redoes_all(project, warehouse):
 
 
 def test_a_start_hook_does_not_undo_what_is_carried_over(project, warehouse, notes):
-    script(warehouse, "create schema dbt; create table dbt.day (id int)")
+    warehouse.query("create table dbt.day (id int)")
     start = ["delete from dbt.day", note("start"), "{{ log('only reads', info=true) }} select 1"]
     hooks(project, start, [note("end {{ results | length }} {{ schemas | join }}")])
     project.models(day=APPENDS, flaky=f"{{{{ config(schema='x') }}}} {LATE}")
@@ -207,7 +207,7 @@ def test_a_retry_with_other_inputs_keeps_appended_rows_only_if_they_are_untouche
 
 
 def test_rows_that_a_changed_start_hook_has_deleted_stay_a_failure(project, warehouse):
-    script(warehouse, "create schema dbt; create table dbt.log (id int)")
+    warehouse.query("create table dbt.log (id int)")
     hooks(project, ["delete from dbt.log where id <= {{ var('n') }}"])
     project.models(log=APPENDS, flaky=LATE)
     assert not project.run(job={"attempt": FIRST}, vars={"n": 1}).ok
@@ -217,7 +217,7 @@ def test_rows_that_a_changed_start_hook_has_deleted_stay_a_failure(project, ware
 
 
 def test_what_was_built_on_a_failed_model_is_built_again(project, warehouse):
-    script(warehouse, "create schema dbt; create table dbt.a as select 0 as id")
+    warehouse.query("create table dbt.a as select 0 as id")
     project.models(
         a=f"{{{{ config(on_error='continue') }}}} {LATE}", b="select id from {{ ref('a') }}"
     )

@@ -73,7 +73,7 @@ class Hooks:
         self, send: Callable[..., Any], cursor: Any, sql: str, *rest: Any, **named: Any
     ) -> Any:
         if self._current:  # no node runs meanwhile
-            self._handle = cursor.connection
+            self._handle = cursor._c
             self._wrote |= writes(sql)
             self._temporary |= bool(_TEMPORARY.search(sql))
         return send(cursor, sql, *rest, **named)

@@ -139,7 +139,7 @@ class Retry:
         """Before rows are appended for good, leave word of it."""
         node = getattr(self._building, "node", None)
         # dbt sets the path just before it sends the model's main statement.
-        if not (node and node.build_path and _commits(cursor.connection, sql)):
+        if not (node and node.build_path and _commits(cursor._c, sql)):
             return send(cursor, sql, *rest, **named)
         self._progress.note({node.unique_id: {"refuse": _HALF_DONE}}, now=True)
         self._building.node = None

@@ -127,7 +127,7 @@ class Sessions:
     def _execute(
         self, send: Callable[..., Any], cursor: Any, sql: str, *rest: Any, **named: Any
     ) -> Any:
-        handle = cursor.connection
+        handle = cursor._c
         if not hasattr(handle, "session"):
             return send(cursor, sql, *rest, **named)
         if self._lease and handle.session not in self._noted and get_node_info():
