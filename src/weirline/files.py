@@ -1,7 +1,9 @@
 """Walking a project's folders. This runs in every environment, so it imports no package."""
 
+import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 _LEFTOVER = re.compile(
@@ -38,3 +40,12 @@ def walk(
         for child in sorted(top.iterdir()):
             if not skip(child):
                 yield from walk(child, skip, (*_above, real))
+
+
+def digest(files: Iterable[Path]) -> str:
+    """Changes when one of them is edited, added, removed or moved."""
+    total = hashlib.sha256()
+    for file in sorted(set(files)):
+        with file.open("rb") as content:
+            total.update(os.fsencode(file) + hashlib.file_digest(content, "sha256").digest())
+    return total.hexdigest()

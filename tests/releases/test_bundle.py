@@ -14,7 +14,9 @@ from weirline.dbt.job import END, Job
 from weirline.dbt.run import run
 from weirline.errors import BadInput
 from weirline.project import dag_file
-from weirline.releases import bundle, layout, project, publish, rehearsal
+from weirline.releases import bundle, check, contents, layout, publish
+
+pytestmark = pytest.mark.slow
 
 MARKER = "marker-of-a-secret"
 SELECTIONS = {
@@ -67,6 +69,8 @@ models: {+database: "{{ env_var('RAW_DATABASE') }}"}
     "dbt/models/optional.sql": "{{ config(enabled=var('wanted', false)) }} select 1",
     "dbt/models/in_prod.sql": "{{ config(enabled=target.name == 'prod') }} select 1",
     "dbt/tests/agree.sql": "select * from {{ ref('a') }}, {{ ref('sales.eu') }}",
+    "dbt/.env": f"LAPTOP_ONLY={MARKER}",
+    ".env": f"LAPTOP_ONLY={MARKER}",
     "shared/dbt_project.yml": "name: shared\n",
     "shared/models/calendar.sql": "select 1 as day",
     "remote/dbt_project.yml": "name: remote\n",
@@ -87,7 +91,7 @@ with DAG(settings().name):
 """,
     **dict.fromkeys(
         [
-            *("dbt/.env", "dbt/target/run.sql", "dbt/logs/dbt.log", "dbt/.git/config"),
+            *("dbt/models/.env", "dbt/target/run.sql", "dbt/logs/dbt.log", "dbt/.git/config"),
             *("dbt/profiles.yml", "dbt/models/prod.env", "dbt/macros/venv/pyvenv.cfg"),
             *("dbt/dbt_packages/stale/x.sql", "dbt/key.pem", "shared/.env", "shared/profiles.yml"),
             *("dags/.env", "dags/__pycache__/shop.pyc", "dags/.venv/lib.py"),
@@ -193,6 +197,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
     assert {name for name in release if not name.startswith(("models/", "tests/"))} == {
         "dbt_project.yml",
         "selectors.yml",
+        "package-lock.yml",
         "dbt_packages/shared/dbt_project.yml",
         "dbt_packages/shared/models/calendar.sql",
         "dbt_packages/remote/dbt_project.yml",
@@ -258,7 +263,7 @@ with DAG("other"):
         ({"dags/bad.py": "import airflow, nonesuch  # dag"}, r"(?s)dags/bad.py.*nonesuch"),
         ({"dags/bad.py": GROUP.format("select='a ordres'")}, r"other/dbt.*'ordres' does not match"),
         ({"dags/x/profiles.yml": "p: {outputs: {dev: {password: abc}}}"}, "password in plain text"),
-        ({"dbt/dbt_project.yml": "name: shop\nmodel-paths: [../shared]"}, "inside the project"),
+        ({"weirline.toml": 'name = "a"\ndbt.env.AWS_PROFILE = "x"'}, "cannot set AWS_PROFILE"),
         ({"dbt/dbt_project.yml": "name: [shop"}, "not valid YAML"),
     ],
 )
@@ -271,9 +276,9 @@ def test_what_would_not_work_is_refused_with_its_cause(root, edit, files, messag
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
-        (project, "MAX_FILES", "files"),
-        (project, "MAX_BYTES", "MB"),
-        (rehearsal, "MAX_MODELS", "10 models"),
+        (contents, "MAX_FILES", "files"),
+        (contents, "MAX_BYTES", "MB"),
+        (check, "MAX_MODELS", "10 models"),
     ],
 )
 def test_a_project_past_a_limit_is_refused(root, built, monkeypatch, module, limit, message):

@@ -1,21 +1,48 @@
-"""Import the DAG files as Airflow will, and say what failed and which selections they ask for."""
+"""Import the DAG files as Airflow will. Say what failed, and what they ask of dbt."""
 
-import gc
-import json
-import os
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pendulum
+from airflow.dag_processing.dagbag import BundleDagBag
+from airflow.sdk import DAG, XComArg
+from airflow.sdk.execution_time import macros
+from airflow.serialization.serialized_objects import DagSerialization
+
+from weirline.airflow import published
+from weirline.airflow.base_operator import DbtBaseOperator, mapping
+from weirline.dbt.command import as_yaml
+from weirline.dbt.probe.inputs import Inputs
+
+# Only a run knows what a template gives. Where dbt cannot parse without it, it gets a sample:
+_DAY = pendulum.datetime(2000, 1, 1)
+_RUN = {
+    **dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"), _DAY),
+    "ds": "2000-01-01",
+    "ds_nodash": "20000101",
+    "ts": _DAY.isoformat(),
+    "ts_nodash": "20000101T000000",
+    "run_id": "sample",
+    "macros": macros,
+}
+# or, for an XCom or a Variable, each of these in turn.
+_GUESSES = ("1", "2000-01-01", "True")
+
+_Values = dict[str, dict[str, Any]]  # under "vars" and "env"
 
 
-def answer() -> dict[str, object]:
-    from airflow.dag_processing.dagbag import BundleDagBag
-    from airflow.serialization.serialized_objects import DagSerialization
-
-    from weirline.airflow import published
-
+def import_dags() -> dict[str, object]:
+    """Each `tries` is what to parse the project with, until one works."""
     published.ASKED.clear()
     folder = published.folder()
-    bag = BundleDagBag(dag_folder=folder, bundle_path=folder)
+    # A file that fails for want of its graph has made some tasks by then.
+    with patch.object(DAG, "add_task", autospec=True, side_effect=DAG.add_task) as added:
+        bag = BundleDagBag(dag_folder=folder, bundle_path=folder)
+    tasks = [task for call in added.call_args_list if _runs_the_release(task := call.args[1])]
     errors = dict(bag.import_errors)
     for dag in bag.dags.values():
         try:
@@ -26,18 +53,87 @@ def answer() -> dict[str, object]:
     for name, module in list(sys.modules.items()):
         if Path(vars(module).get("__file__") or "/").is_relative_to(folder):
             del sys.modules[name]
+    groups = []
+    for selection in published.ASKED.values():
+        own = [t for t in tasks if f"{t.dag_id}/{t.task_group.group_id}" == selection.group]
+        known = {"vars": dict(selection.vars), "env": dict(selection.env)}
+        groups.append({"selection": selection.to_json(), "tries": _tries(own[:1], known)})
     return {
         "errors": errors,
-        "selections": sorted(asked.to_json() for asked in published.ASKED.values()),
+        "groups": groups,
+        "tries": _tries(tasks, {"vars": {}, "env": {}}),
+        "tasks": _distinct([_inputs(_aimed(task)) for task in tasks]),
     }
 
 
-def main() -> None:
-    gc.disable()
-    answers = os.fdopen(int(sys.argv[1]), "w")
-    for _ in sys.stdin:
-        print(json.dumps(answer()), file=answers, flush=True)
+def _runs_the_release(task: Any) -> bool:
+    kind = task.operator_class if task.is_mapped else type(task)
+    return isinstance(kind, type) and issubclass(kind, DbtBaseOperator) and not _given(task, "dir")
 
 
-if __name__ == "__main__":
-    main()
+def _given(task: Any, name: str) -> Any:
+    """An argument of a task, or of the first of a mapped task's copies."""
+    if not task.is_mapped:
+        return getattr(task, name, None)
+    match task.expand_input.value:
+        case [Mapping() as first, *_] if name in first:
+            return first[name]
+        case Mapping() as lists if isinstance(lists.get(name), list | tuple) and lists[name]:
+            return lists[name][0]
+    return task.partial_kwargs.get(name)
+
+
+def _aimed(task: Any) -> _Values:
+    values = _values(task, None)
+    values["env"] |= dict(_known(task, {"DBT_TARGET": _given(task, "target")}, None))
+    return values
+
+
+def _tries(tasks: list[Any], known: _Values) -> list[Inputs]:
+    tries = [known]
+    for guess in (None, *_GUESSES):
+        each = [*(_values(task, guess) for task in reversed(tasks)), known]
+        tries.append({n: {k: v for one in each for k, v in one[n].items()} for n in known})
+    return _distinct(list(map(_inputs, tries)))
+
+
+def _values(task: Any, guess: str | None) -> _Values:
+    """With no `guess`, only the values that are no templates."""
+    found: _Values = {"vars": {}, "env": {}}
+    for name in found:
+        with suppress(Exception):  # the task will say what is wrong with it
+            given = _given(task, name)
+            given = _sample(task, given, guess) if isinstance(given, str) else given
+            found[name] = dict(_known(task, mapping(name, given), guess))
+    return found
+
+
+def _known(task: Any, values: Mapping[str, Any], guess: str | None) -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        with suppress(LookupError):
+            if value is not None:
+                yield name, _sample(task, value, guess)
+
+
+def _sample(task: Any, value: Any, guess: str | None) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _sample(task, item, guess) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_sample(task, item, guess) for item in value]
+    is_template = isinstance(value, str) and ("{{" in value or "{%" in value)
+    if not is_template and not isinstance(value, XComArg):
+        return value
+    if guess is None:
+        raise LookupError
+    with suppress(Exception):
+        params = task.dag.params.dump() | task.params.dump()
+        return task.dag.get_template_env().from_string(value).render(_RUN, params=params)
+    return guess
+
+
+def _inputs(values: _Values) -> Inputs:
+    return {"vars": as_yaml(values["vars"]), "env": {k: str(v) for k, v in values["env"].items()}}
+
+
+def _distinct(inputs: list[Inputs]) -> list[Inputs]:
+    return list({ascii(each): each for each in inputs}.values())

@@ -1,6 +1,4 @@
-"""init, up, down and demo."""
-
-from pathlib import Path
+"""up, down and demo."""
 
 import click
 
@@ -16,25 +14,6 @@ local_option = click.option(
     expose_value=False,
     help="Always local: `cdk deploy` and `cdk destroy` do this for AWS.",
 )
-
-
-@click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--dbt-project",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Start from a copy of this dbt project, and not from the quotes pipeline.",
-)
-@local_option
-def init(folder: Path, dbt_project: Path | None) -> None:
-    """Make a new project in DIR."""
-    import shlex
-
-    from weirline.project.init import init as write_project
-
-    dag_id = write_project(folder, dbt_project)
-    then = f"weirline up && weirline run {dag_id}" if dag_id else "weirline demo"
-    click.echo(f"Made a project in {folder}. Next:\n  cd {shlex.quote(str(folder))} && {then}")
 
 
 @click.command()

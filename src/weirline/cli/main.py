@@ -5,7 +5,18 @@ import sys
 import click
 
 from weirline import __version__
-from weirline.cli import airflow, dbt, image, laptop, load, operate, quotes, releases, warehouse
+from weirline.cli import (
+    airflow,
+    dbt,
+    image,
+    laptop,
+    load,
+    operate,
+    project,
+    quotes,
+    releases,
+    warehouse,
+)
 from weirline.errors import BadInput, WeirlineError
 
 
@@ -15,7 +26,7 @@ def weirline() -> None:
     """dbt on Amazon MWAA and Redshift, and the same stack on a laptop."""
 
 
-for _module in (airflow, dbt, image, laptop, load, operate, quotes, releases, warehouse):
+for _module in (airflow, dbt, image, laptop, load, operate, project, quotes, releases, warehouse):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             weirline.add_command(_command)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from weirline import config
+from weirline import config, versions
 from weirline.errors import BadInput, WeirlineError
 from weirline.local import cloud, inputs, processes, state, tools
 from weirline.local.mwaa import mirror
@@ -24,6 +24,7 @@ from weirline.releases import bundle
 
 def up(root: Path, options: state.Options) -> state.Running:
     """Return once the stack is ready. One that already runs these files this way is kept."""
+    versions.require_project(root)
     asked = {"options": asdict(options), "inputs": inputs.digest(root)}
     folder = state.make(state.folder(root, options.live))
     with _turn(root):
@@ -39,7 +40,9 @@ def up(root: Path, options: state.Options) -> state.Running:
         stop(root)
         state.write(folder / "asked.json", asked)
         try:
-            return _follow(folder)
+            stack = _follow(folder)
+            bundle.build(root, config.LOCAL)  # built by now; it names what it left out
+            return stack
         except BaseException:
             stop(root)
             raise

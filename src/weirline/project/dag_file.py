@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from weirline import config
 from weirline.config.project import Cron
 from weirline.errors import BadInput
-from weirline.releases import project
+from weirline.releases import contents
 
 _TEXT = '''\
 """Build the dbt project, with a task for each model. `weirline sync` keeps the graph current."""
@@ -38,7 +38,7 @@ def write(root: Path, schedule: str = "@daily") -> tuple[Path, str]:
     except ValidationError:
         example = "Every day at 06:00 is '0 6 * * *'."
         raise BadInput(f"{schedule!r} is not a cron schedule of five fields. {example}") from None
-    dag_id = project.name(root / config.load(root).dbt.project)
+    dag_id = contents.project_name(root / config.load(root).dbt.project)
     path = root / "dags" / f"{dag_id}_dag.py"
     text = _TEXT.format(dag_id=dag_id, schedule=schedule)
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else text

@@ -1,31 +1,25 @@
 """`init`: a new project, copied from the files that this library's own repository runs on."""
 
+import json
+import os
 import re
 import shutil
 import tempfile
 import unicodedata
 from pathlib import Path
 
-from weirline import config, shipped
+from weirline import config, files, shipped, versions
+from weirline.dbt.probe import client as probe
 from weirline.errors import BadInput
-from weirline.local import inputs
-from weirline.project import dag_file, workflow
-from weirline.releases import project
+from weirline.progress import say
+from weirline.project import dag_file, owned, workflow
+from weirline.releases import contents
 
 DBT = "dbt"
 DAG_FOR_ANY_PROJECT = "dags/dbt_docs.py"
 NAME_LENGTH = 20
-GITIGNORE = """\
-.weirline/
-.venv/
-.env
-__pycache__/
-cdk.out/
-report.html
-dbt/target/
-dbt/logs/
-dbt/dbt_packages/
-"""
+_IGNORED = (".weirline/", ".venv/", ".env", "__pycache__/", "cdk.out/")
+_IGNORED_OF_DBT = ("target/", "logs/", "dbt_packages/")
 
 
 def init(folder: Path, dbt_project: Path | None = None) -> str | None:
@@ -33,7 +27,7 @@ def init(folder: Path, dbt_project: Path | None = None) -> str | None:
     if folder.exists() and not folder.is_dir():
         raise BadInput(f"{folder} is a file. Name a new or empty folder.")
     if dbt_project:
-        project.name(dbt_project)  # refuses a folder that is no dbt project
+        contents.project_name(dbt_project)  # refuses a folder that is no dbt project
     # Made aside first, so that a refusal leaves nothing behind.
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch)
@@ -50,43 +44,83 @@ def name_for(folder: Path) -> str:
 
 
 def _write(root: Path, name: str, dbt_project: Path | None) -> str | None:
-    for part in inputs.STARTER:
-        part = DAG_FOR_ANY_PROJECT if dbt_project and part == "dags" else part
-        _copy(shipped.path(part), root / part)
-    _copy(dbt_project or shipped.path(DBT), root / DBT)
+    top = shipped.path("")
+    for part in (config.FILE, DAG_FOR_ANY_PROJECT) if dbt_project else shipped.STARTER:
+        for file in files.walk(top / part):
+            _copy(file, root / file.relative_to(top))
     settings = (root / config.FILE).read_text()
     settings = re.sub(r'(?m)^name = ".*"', f'name = "{name}"', settings, count=1)
+    place = _copy_project(dbt_project.resolve(), root) if dbt_project else DBT
     if dbt_project:
         settings = re.sub(r"(?ms)^\[quotes\].*?(?=^\[)", "", settings)
-    (root / config.FILE).write_text(settings)
-    (root / ".gitignore").write_text(GITIGNORE)
+        quoted = json.dumps(place, ensure_ascii=False)
+        settings = settings.replace(f'project = "{DBT}"', f"project = {quoted}")
+    (root / config.FILE).write_text(settings, encoding="utf-8")
+    ignored = [*_IGNORED, *(f"{place}/{folder}" for folder in _IGNORED_OF_DBT)]
+    ignored += [] if dbt_project else ["report.html"]
+    (root / ".gitignore").write_text("\n".join([*ignored, ""]), encoding="utf-8")
     dag_id = dag_file.write(root)[1] if dbt_project else None
-    (root / workflow.PATH).parent.mkdir(parents=True)
-    (root / workflow.PATH).write_text(workflow.text([dag_id]) if dag_id else workflow.text())
+    bodies = owned.current(workflow.text([dag_id]) if dag_id else workflow.text())
+    bodies[versions.RECORD] = owned.record_text(owned.record_of(bodies))
+    for path, body in bodies.items():
+        owned.write(root / path, body)
     return dag_id
 
 
+def _copy_project(source: Path, root: Path) -> str:
+    """Copy it with all that it reads beside it, and without its secrets. Return where it is."""
+    with probe.in_this_shell() as dbt:
+        found = dbt("source_files", folder=source)
+    left: set[Path] = set()
+
+    def stays(path: Path) -> bool:
+        if files.is_leftover(path):
+            return True
+        # dbt does not look into a linked folder, and would look into a copy of it.
+        if files.is_private(path) or _is_key(path) or (path.is_symlink() and path.is_dir()):
+            left.add(path)
+        return path in left
+
+    taken = set(map(Path, found["files"]))
+    taken.update(file for folder in found["folders"] for file in files.walk(Path(folder), stays))
+    for folder in left & {parent for file in taken for parent in file.parents}:
+        left ^= {folder, *files.walk(folder, files.is_leftover)}
+    place = _place(source, taken)
+    for file in taken:
+        _copy(file, Path(os.path.normpath(root / place / os.path.relpath(file, source))))
+    for note in found["notes"] + contents.left_out(left - taken, source):
+        say(note)
+    return place
+
+
+def _place(source: Path, taken: set[Path]) -> str:
+    """dbt/, unless what the project reads beside it would not fit among the stack's files."""
+    top = Path(os.path.commonpath([source, *taken]))
+    beside = [file.relative_to(top).parts for file in taken if not file.is_relative_to(source)]
+    ours = {Path(name).parts[0] for name in (*shipped.OWNED, *shipped.STARTER)} | {"samples"}
+    if top in (source, source.parent) and all(p[1:] and p[0].lower() not in ours for p in beside):
+        return DBT
+    return str(DBT / source.relative_to(top))
+
+
+def _is_key(path: Path) -> bool:
+    return path.suffix.lower() in (".pem", ".key", ".p8") or bool(contents.plain_secret(path))
+
+
 def _copy(source: Path, target: Path) -> None:
-    for file in inputs.files(source):
-        if not file.name.startswith(".env"):
-            copy = target / file.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
 
 
 def _move_in(draft: Path, folder: Path) -> None:
-    """A repository may already have a .gitignore and workflows, which are added to."""
+    """A repository may already have a .gitignore, tests and workflows, which are added to."""
     ignore = folder / ".gitignore"
-    claimed = [path for path in draft.iterdir() if not path.name.startswith(".")]
-    claimed.append(draft / workflow.PATH)
-    taken = sorted(
-        str(p.relative_to(draft)) for p in claimed if (folder / p.relative_to(draft)).exists()
-    )
-    if taken:
+    names = [file.relative_to(draft) for file in files.walk(draft, lambda _: False)]
+    claimed = {n if n.parts[0] in ("tests", ".github") else Path(n.parts[0]) for n in names}
+    if taken := sorted(str(n) for n in claimed if (folder / n).exists() and folder / n != ignore):
         raise BadInput(f"{folder} already has {', '.join(taken)}. Name a new or empty folder.")
     if ignore.exists():
-        (draft / ignore.name).write_bytes(ignore.read_bytes() + b"\n" + GITIGNORE.encode())
-    for file in filter(Path.is_file, draft.rglob("*")):
-        copy = folder / file.relative_to(draft)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        ours = draft / ignore.name
+        ours.write_bytes(ignore.read_bytes() + b"\n" + ours.read_bytes())
+    for name in names:
+        _copy(draft / name, folder / name)

@@ -7,14 +7,31 @@ from importlib import metadata
 from pathlib import Path
 
 PATH = ".github/workflows/weirline.yml"
+# What differs from project to project.
+_SOURCE = re.compile(r"(?<=vars\.WEIRLINE_SOURCE \|\| ')[^'\n]*")
+_DAGS = re.compile(r"(?m)(?<=^  DAGS: ).*")
+_STARTER = ("bitcoin-price", "quote-marts")
 
 
-def text(dag_ids: Sequence[str] = ("bitcoin-price", "quote-marts")) -> str:
+def text(dag_ids: Sequence[str] = _STARTER) -> str:
     """The workflow, which runs `dag_ids` on each pull request."""
-    record = metadata.distribution("weirline").read_text("direct_url.json")
+    return _filled(json.dumps(" ".join(dag_ids)), "")
+
+
+def like(old: str) -> str:
+    """The workflow, for the DAGs that the workflow `old` runs."""
+    dags, address = _DAGS.search(old), _SOURCE.search(old)
+    return _filled(dags[0] if dags else '""', address[0] if address else "")
+
+
+def unfilled(line: str) -> str:
+    return _DAGS.sub("", _SOURCE.sub("", line))
+
+
+def _filled(dags: str, address: str) -> str:
+    address = source(metadata.distribution("weirline").read_text("direct_url.json")) or address
     template = Path(__file__).with_name("workflow.yml").read_text()
-    filled = template.replace("__SOURCE__", source(record))
-    return filled.replace("__DAGS__", json.dumps(" ".join(dag_ids)))
+    return template.replace("__SOURCE__", address).replace("__DAGS__", dags)
 
 
 def source(direct_url: str | None) -> str:

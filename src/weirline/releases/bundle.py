@@ -3,18 +3,20 @@
 import json
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
+import yaml
 from filelock import FileLock
 
-from weirline import config
-from weirline.errors import BadInput
+from weirline import config, files, versions
 from weirline.progress import say
-from weirline.releases import layout, mwaa_files, packages, project
-from weirline.releases.rehearsal import Contents, rehearse
+from weirline.releases import fetch, layout, mwaa_files
+from weirline.releases.check import Checked, check
 
 KEPT = 3
+_RECORD = "last.json"
 
 
 def build(root: Path, env: str) -> Path:
@@ -23,55 +25,89 @@ def build(root: Path, env: str) -> Path:
     A project that does not parse, or a DAG file that does not import, raises BadInput.
     """
     root = root.resolve()
+    versions.require_project(root)
     settings = config.load(root)
     settings.environment(env)
-    work = root / ".weirline" / "build" / env
+    work = _work(root, env)
     (work / "bundles").mkdir(parents=True, exist_ok=True)
     with FileLock(work / "lock"):
-        contents = Contents(_release(root, settings, env, work), _dags(root), mwaa_files.plugins())
-        release, dags = _name(contents.release), _name(contents.dags)
-        bundle = work / "bundles" / layout.digest(f"{release}{dags}".encode(), contents.plugins)
-        if not (bundle / layout.INDEX).exists():
-            say("Parsing the dbt project and importing the DAG files")
-            graph, models = rehearse(contents, settings, env, work)
-            drawn = json.dumps(graph, sort_keys=True, separators=(",", ":")).encode()
-            index = {"release": release, "dags": dags, "graph": layout.digest(drawn)}
-            partial = work / "partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            _zip(partial / layout.release_file(release), contents.release)
-            _zip(partial / layout.dags_file(dags), contents.dags)
-            (partial / layout.graph_file(index["graph"])).write_bytes(drawn)
-            (partial / layout.INDEX).write_text(json.dumps({**index, "models": models}))
-            partial.rename(bundle)
-        bundle.touch()
-        for old in sorted(bundle.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-KEPT]:
-            shutil.rmtree(old)
-    return bundle
+        last = _last(root, env)
+        tree = _digest(root, last["watched"])
+        if tree != last["tree"] or not (work / "bundles" / last["bundle"]).is_dir():
+            say("Reading the dbt project and importing the DAG files")
+            checked = check(root, settings, env, work)
+            # A digest from before the reading notices an edit made meanwhile.
+            tree = tree if checked.watched == last["watched"] else _digest(root, checked.watched)
+            last = {"tree": tree, "bundle": _save(checked, work), "watched": checked.watched}
+            last |= {"inputs": checked.inputs, "notes": checked.notes}
+            (work / "last.partial").write_text(json.dumps(last))
+            (work / "last.partial").rename(work / _RECORD)
+    for note in last["notes"]:
+        say(note)
+    return work / "bundles" / str(last["bundle"])
 
 
-def _release(root: Path, settings: config.Config, env: str, work: Path) -> dict[str, bytes]:
-    """The lists of packages stay behind: a worker needs none, and one may hold a git token."""
-    folder = (root / settings.dbt.project).resolve()
-    variables = settings.dbt_variables(env)
-    files = project.dbt_files(folder) | packages.files(folder, work / "packages", variables)
-    saved = json.dumps(variables, sort_keys=True).encode()
-    return project.read(folder, files) | {layout.VARIABLES: saved}
+def checkout(root: Path, env: str, into: Path) -> fetch.Release:
+    """The working folder's dbt project as a worker would get it, with its packages installed."""
+    bundle = build(root, env)
+    release = json.loads((bundle / layout.INDEX).read_bytes())["release"]
+    return fetch.unpack((bundle / layout.release_file(release)).read_bytes(), into, release)
 
 
-def _dags(root: Path) -> dict[str, bytes]:
-    files = project.dag_files(root / "dags")
-    if taken := files.keys() & {layout.POINTER, config.FILE}:
-        raise BadInput(f"Rename dags/{min(taken)}: weirline publishes a file of that name there.")
-    return project.read(root / "dags", files | {config.FILE: root / config.FILE})
+def task_inputs(root: Path, env: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """The `vars` and `env` of the dbt tasks in the last build, taken together."""
+    inputs = _last(root, env)["inputs"]
+    return yaml.safe_load(inputs["vars"]), inputs["env"]
 
 
-def _name(files: Mapping[str, bytes]) -> str:
-    return layout.digest(*(part for name in sorted(files) for part in (name.encode(), files[name])))
+def watched(root: Path, env: str) -> list[Path]:
+    """The files and folders of the dbt project that the last build read."""
+    return list(map(Path, _last(root, env)["watched"]))
 
 
-def _zip(path: Path, files: Mapping[str, bytes]) -> None:
+def _work(root: Path, env: str) -> Path:
+    return root / ".weirline" / "build" / env
+
+
+def _last(root: Path, env: str) -> dict[str, Any]:
+    record = _work(root, env) / _RECORD
+    return json.loads(record.read_bytes()) if record.exists() else {"tree": "", "watched": []}
+
+
+def _digest(root: Path, watched: Iterable[str]) -> str:
+    tops = [root / config.FILE, root / "dags", *map(Path, watched)]
+    # dbt reads a model wherever it lies, so next to nothing is skipped.
+    unread = {".git", ".weirline", "__pycache__"}
+    read = (file for top in tops for file in files.walk(top, lambda path: path.name in unread))
+    return layout.digest(mwaa_files.plugins(), files.digest(read).encode())
+
+
+def _save(checked: Checked, work: Path) -> str:
+    graph = json.dumps(checked.graph, sort_keys=True, separators=(",", ":")).encode()
+    release, dags = _name(checked.release), _name(checked.dags)
+    index = {"release": release, "dags": dags, "graph": layout.digest(graph)}
+    bundle = work / "bundles" / layout.digest(json.dumps(index).encode())
+    if not bundle.exists():
+        partial = work / "bundles" / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        _zip(partial / layout.release_file(release), checked.release)
+        _zip(partial / layout.dags_file(dags), checked.dags)
+        (partial / layout.graph_file(index["graph"])).write_bytes(graph)
+        (partial / layout.INDEX).write_text(json.dumps({**index, "models": checked.models}))
+        partial.rename(bundle)
+    bundle.touch()
+    for old in sorted(bundle.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-KEPT]:
+        shutil.rmtree(old)
+    return bundle.name
+
+
+def _name(bodies: Mapping[str, bytes]) -> str:
+    return layout.digest(*(p for name in sorted(bodies) for p in (name.encode(), bodies[name])))
+
+
+def _zip(path: Path, bodies: Mapping[str, bytes]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
-        for name in sorted(files):
+        for name in sorted(bodies):
             # A bare ZipInfo has a fixed date, so the archive depends on the files' content alone.
-            archive.writestr(zipfile.ZipInfo(name), files[name], zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), bodies[name], zipfile.ZIP_DEFLATED)

@@ -34,11 +34,44 @@ def fetch(bucket: str, release: str) -> Iterator[Release]:
     with ExitStack() as in_use:
         with _locked(cache, fcntl.LOCK_EX):
             if not path.exists():
-                _download(bucket, release, path)
+                with _partial(cache) as partial:
+                    download(bucket, release, partial)
+                    partial.rename(path)
             os.utime(path)
             in_use.enter_context(_locked(path, fcntl.LOCK_SH))
             _evict(cache)
-        yield Release(release, path, json.loads((path / layout.VARIABLES).read_bytes()))
+        yield _opened(path, release)
+
+
+def download(bucket: str, release: str, into: Path) -> Release:
+    found = s3.get(bucket, layout.PREFIX + layout.release_file(release))
+    if found is None:
+        raise WeirlineError(
+            f"Release {release} is no longer in the bucket. "
+            "Let the run finish, then clear it: it will take the live release."
+        )
+    return unpack(found[0], into, release)
+
+
+def unpack(archive: bytes, into: Path, release: str = "") -> Release:
+    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        opened.extractall(into)
+    _list_packages(layout.project_in(into))
+    return _opened(into, release)
+
+
+def _opened(folder: Path, release: str) -> Release:
+    env = json.loads((folder / layout.VARIABLES).read_bytes())
+    return Release(release, layout.project_in(folder), env)
+
+
+def _list_packages(project: Path) -> None:
+    """A release of weirline 0.1.0 has no list of its packages, without which dbt 1.12 stops."""
+    lock = project / "package-lock.yml"
+    found = sorted(file.parent for file in project.glob("*/**/dbt_project.yml"))
+    if found and not lock.exists():
+        listed = [{"name": path.name, "local": str(path.relative_to(project))} for path in found]
+        lock.write_text(json.dumps({"packages": listed}))
 
 
 @contextmanager
@@ -58,18 +91,6 @@ def _cache() -> Path:
     if cache.lstat().st_uid != os.getuid():
         raise WeirlineError(f"{cache} belongs to another user. Remove it, or set TMPDIR.")
     return cache
-
-
-def _download(bucket: str, release: str, path: Path) -> None:
-    found = s3.get(bucket, layout.PREFIX + layout.release_file(release))
-    if found is None:
-        raise WeirlineError(
-            f"Release {release} is no longer in the bucket. "
-            "Let the run finish, then clear it: it will take the live release."
-        )
-    with _partial(path.parent) as partial, zipfile.ZipFile(io.BytesIO(found[0])) as archive:
-        archive.extractall(partial)
-        partial.rename(path)
 
 
 def _evict(cache: Path) -> None:

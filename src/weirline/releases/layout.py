@@ -1,6 +1,8 @@
 """The names that a bundle's builder, its publisher and Airflow agree on."""
 
 import hashlib
+import os
+from pathlib import Path
 
 PREFIX = "releases/"
 DAGS = "dags/"
@@ -10,6 +12,13 @@ POINTER = "weirline-release.json"
 INDEX = "bundle.json"
 # In a release: the variables that it was parsed with.
 VARIABLES = "weirline-env.json"
+# In a release that holds folders from beside its project: the path of the project.
+PROJECT = "weirline-project.txt"
+
+
+def project_in(release: Path) -> Path:
+    marker = release / PROJECT
+    return release / os.fsdecode(marker.read_bytes()) if marker.exists() else release
 
 
 def digest(*parts: bytes) -> str:

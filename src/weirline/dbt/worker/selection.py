@@ -1,12 +1,14 @@
 """dbt only warns of a selection that matches nothing, and then succeeds. A job fails."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from dbt.graph.selector_spec import SelectionCriteria, SelectionDifference
 from dbt.node_types import NodeType
 from dbt.task.base import resource_types_from_args
 
+from weirline.dbt import graph_file
 from weirline.dbt.graph_plan import BUILT, TEST, UNIT_TEST
 from weirline.dbt.job import GraphPart
 from weirline.dbt.results import NAMED
@@ -37,6 +39,13 @@ def problem(task: Any, exact: set[str], selected: set[str]) -> str | None:
 
 def undrawn(task: Any, exact: set[str], part: GraphPart) -> str | None:
     """What the selection means in this run, and no task of the graph would run."""
+    folder = Path(task.config.project_root)
+    from_file = (folder / graph_file.NAME).exists()  # a release has none
+    if from_file and (changed := _changed(task.manifest, folder, {*exact, *part.others})):
+        return (
+            f"The graph no longer fits the project: since it was written, {_some(changed)} "
+            f"went or got other parents. {graph_file.mend(folder)}"
+        )
     runnable = {*BUILT, TEST, UNIT_TEST, *(["source"] if part.freshness else [])}
     kinds = {kind for kind in NodeType if kind in runnable}
     if hasattr(task.args, "resource_types"):
@@ -46,13 +55,28 @@ def undrawn(task: Any, exact: set[str], part: GraphPart) -> str | None:
     nodes = (task.manifest.expect(id) for id in rest if id.split(".")[0] in kinds)
     if not (lacking := sorted(node.unique_id for node in nodes if _has_work(node))):
         return None
-    more = f" and {len(lacking) - NAMED} more" if len(lacking) > NAMED else ""
-    return (
-        f"The graph and the run disagree: this run selects {', '.join(lacking[:NAMED])}{more}, "
-        "for which the graph has no task. It was drawn without templated `vars` and `env`, and "
-        "without `profiles_dir`. Give the group a plain value or `target` and sync, exclude "
-        "those nodes, or use DbtBuildOperator."
+    why = (
+        f"{graph_file.mend(folder)} Give it the `--target` and `--vars` that enable them."
+        if from_file
+        else "It was drawn without templated `vars` and `env`, and without `profiles_dir`. Give "
+        "the group a plain value or `target` and sync, exclude those nodes, or use "
+        "DbtBuildOperator."
     )
+    return (
+        f"The graph and the run disagree: this run selects {_some(lacking)}, for which the graph "
+        f"has no task. {why}"
+    )
+
+
+def _changed(manifest: Any, folder: Path, drawn: set[str]) -> list[str]:
+    tables = [manifest.nodes, manifest.sources, manifest.unit_tests, manifest.functions]
+    tables += [manifest.metrics, manifest.semantic_models]
+    parents = {id: node.depends_on_nodes for table in tables for id, node in table.items()}
+    return graph_file.outdated(folder, drawn, parents)
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:NAMED]) + (f" and {len(ids) - NAMED} more" if len(ids) > NAMED else "")
 
 
 def _has_work(node: Any) -> bool:

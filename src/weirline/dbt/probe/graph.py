@@ -1,0 +1,126 @@
+"""Have dbt parse a project, then say what its nodes are and what each selection means."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any
+
+from dbt.cli.main import dbtRunner
+from dbt.flags import get_flags
+from dbt_common.exceptions import DbtBaseException
+from dotenv import dotenv_values
+
+from weirline.dbt.probe import context
+from weirline.dbt.probe.inputs import Inputs
+
+_QUIET = ["--no-write-json", "--log-level-file", "none", "--no-use-colors"]
+_TABLES = ("nodes", "sources", "unit_tests", "functions", "metrics", "semantic_models")
+
+
+def nodes(folder: str, task: Inputs) -> dict[str, dict[str, Any]]:
+    """The fields of a `graph_plan.ManifestNode`, by unique id."""
+    manifest = _parse(folder, json.dumps(task, sort_keys=True))
+    return {
+        id: _describe(node, manifest.metadata.project_name)
+        for table in _TABLES
+        for id, node in getattr(manifest, table).items()
+    }
+
+
+def selected(folder: str, task: Inputs, words: list[str], terms: list[str]) -> list[str]:
+    """What `dbt ls` with `words` selects. Each of `terms` must match a node."""
+    manifest = _parse(folder, json.dumps(task, sort_keys=True))
+    listing = ["ls", "--output", "json", "--output-keys", "unique_id", *words]
+    ids = (
+        json.loads(line)["unique_id"] for line in _invoke(listing, folder, task, manifest, terms)
+    )
+    known = {id for table in _TABLES for id in getattr(manifest, table)}
+    # dbt lists a file with nothing in it, and never runs it.
+    empty = {id for id, node in manifest.nodes.items() if node.empty}
+    return [id for id in ids if id in known and id not in empty]
+
+
+def whole_graph(folder: str, task: Inputs) -> dict[str, Any]:
+    """All that `graph_file` saves. As in a run on that folder, dbt's own .env file counts."""
+    dotenv = dotenv_values(Path(folder, ".env"))
+    task["env"] |= {k: v or "" for k, v in dotenv.items() if k not in os.environ}
+    manifest, described = _parse(folder, json.dumps(task, sort_keys=True)), nodes(folder, task)
+    named = {"": [], **{name: ["--selector", name] for name in manifest.selectors}}
+    selectors = {}
+    for name, words in named.items():
+        with suppress(DbtBaseException):  # such as one that needs `--state`
+            selectors[name] = sorted(selected(folder, task, words, []))
+    listed = set(selected(folder, task, ["--select", "fqn:*", "source:*"], []))
+    return {
+        "eager": get_flags().INDIRECT_SELECTION == "eager",
+        "selectors": selectors,
+        "nodes": {
+            id: {"node": described[id], "listed": id in listed, **_selectable(node)}
+            for table in _TABLES
+            for id, node in getattr(manifest, table).items()
+        },
+    }
+
+
+def _selectable(node: Any) -> dict[str, Any]:
+    return {
+        "fqn": node.fqn,
+        "versioned": getattr(node, "is_versioned", False),
+        "tags": sorted(getattr(node, "tags", ())),
+        "path": node.original_file_path,
+        "properties": (getattr(node, "patch_path", None) or "").partition("://")[2] or None,
+        "materialized": getattr(node.config, "materialized", None),
+    }
+
+
+@cache
+def _parse(folder: str, task: str) -> Any:
+    return _invoke(["parse"], folder, json.loads(task))
+
+
+def _invoke(
+    words: list[str], folder: str, task: Inputs, manifest: Any = None, terms: Collection[str] = ()
+) -> Any:
+    unmatched = []
+
+    def notice(event: Any) -> None:
+        name = event.info.name
+        empty = name == "NoNodesForSelectionCriteria" and event.data.spec_raw in terms
+        if empty or name == "SelectorReportInvalidSelector":
+            unmatched.append(event.info.msg)
+
+    # dbt throws its parse cache away when vars change, so each set of them has its own.
+    name = hashlib.sha256(json.dumps([folder, task], sort_keys=True).encode()).hexdigest()[:12]
+    places = ["--project-dir", folder, "--target-path", str(context.WORK / "target" / name)]
+    places += ["--log-path", str(context.WORK)]
+    with context.variables(task["env"]):
+        flags = [*_QUIET, *places, *context.Profile().flags(), "--vars", task["vars"]]
+        done = dbtRunner(manifest, [notice]).invoke([*words, *flags])
+    if not done.success:
+        raise done.exception
+    if unmatched:
+        raise LookupError(unmatched[0])
+    return done.result
+
+
+def _describe(node: Any, project: str) -> dict[str, Any]:
+    kind, name = str(node.resource_type), node.name
+    if kind == "source":
+        name = f"{node.source_name}.{name}"
+    elif kind == "model" and node.version is not None:
+        name = f"{name}.v{node.version}"
+    package = "" if node.package_name == project else node.package_name
+    folders = [part for part in PurePath(node.original_file_path).parent.parts if part != ".."]
+    return {
+        "kind": kind,
+        "name": name,
+        "package": package,
+        "folder": [*filter(None, [package]), *folders],
+        "parents": sorted(set(node.depends_on_nodes)),
+        "ephemeral": kind == "model" and node.is_ephemeral_model,
+        "has_freshness": kind == "source" and node.has_freshness,
+    }

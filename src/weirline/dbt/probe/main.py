@@ -1,0 +1,29 @@
+"""What the probe answers. Whatever dbt objects to reaches the caller as BadInput."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from weirline.dbt.probe import files, graph
+from weirline.errors import BadInput
+
+
+def _refusing(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(**arguments: Any) -> Any:
+        try:
+            return json.loads(json.dumps(function(**arguments), default=str))  # paths become text
+        except Exception as error:
+            raise BadInput(str(error)) from None
+
+    return call
+
+
+def ready() -> None:
+    """Answers once dbt is imported."""
+
+
+release_files = _refusing(files.of_release)
+source_files = _refusing(files.of_source)
+nodes = _refusing(graph.nodes)
+selected = _refusing(graph.selected)
+whole_graph = _refusing(graph.whole_graph)
