@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
-from weirline import __version__, shipped
+from weirline import __version__
 from weirline.errors import BadInput
 
 # In a project: the version that wrote its stack's files, and what it wrote.
 RECORD = "weirline.lock"
+# In a project: where `upgrade` puts the files that a team had edited.
+ASIDE = "set-aside"
 FIRST = "0.1.0"  # which kept no record
 
 
@@ -15,7 +17,7 @@ def of_project(root: Path) -> str:
     if not (root / RECORD).exists():
         of_the_first = ("stacks/functions.py", "lambda/cloudformation.py")
         is_first = any((root / name).exists() for name in of_the_first)
-        return FIRST if is_first and root.resolve() != shipped.path("") else __version__
+        return FIRST if is_first else __version__
     try:
         version = str(json.loads((root / RECORD).read_bytes())["version"])
         _numbers(version)
@@ -40,6 +42,15 @@ def deployment_problem(version: str, env: str) -> str | None:
 def require_project(root: Path) -> None:
     if problem := project_problem(root):
         raise BadInput(problem)
+
+
+def edits_problem(root: Path) -> str | None:
+    if not any(path.is_file() for path in (root / ASIDE).rglob("*")):
+        return None
+    return (
+        f"`weirline upgrade` put edited files in {ASIDE}/. Carry those edits over, then delete "
+        "that folder: a deploy deletes any resource that only they describe."
+    )
 
 
 def _problem(what: str, version: str, step: str) -> str | None:

@@ -36,11 +36,10 @@ def upgrade(as_json: bool) -> None:
     """Bring the stack's files up to this version. Never dbt/, dags/ or weirline.toml."""
     from dataclasses import asdict
 
-    from weirline import __version__, config
-    from weirline.project.upgrade import ASIDE
+    from weirline import __version__, config, versions
     from weirline.project.upgrade import upgrade as upgrade_project
 
-    changes = upgrade_project(config.find_root())
+    changes = upgrade_project(root := config.find_root())
     lines = [f"{change.action:<9}  {change.file}" for change in changes]
     for change in changes:
         if change.aside:
@@ -48,11 +47,8 @@ def upgrade(as_json: bool) -> None:
         elif change.difference:
             lines += [f"\nYour {change.file} is kept. Take what you want of the new one:"]
         lines += filter(None, [change.difference])
-    if any(change.aside for change in changes):
-        lines += [
-            f"\nCarry those edits over, then delete {ASIDE}/. A deploy deletes any resource that "
-            "only they describe."
-        ]
+    if problem := versions.edits_problem(root):
+        lines += [f"\n{problem}"]
     then = "Next, `weirline up` or `cdk deploy`." if changes else "Nothing has changed."
     lines += [f"The project is of weirline {__version__}. {then}"]
     emit({"version": __version__, "changes": list(map(asdict, changes))}, as_json, "\n".join(lines))

@@ -13,7 +13,7 @@ def sync(env: str, as_json: bool) -> None:
     from weirline.cli.target import attach
     from weirline.releases import bundle, publish
 
-    target = attach(env)
+    target = attach(env, same_version=True)
     live = publish.sync(target.deployment.bucket, bundle.build(target.root, env))
     if env == "local":
         from weirline.local import samples

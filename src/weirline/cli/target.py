@@ -7,9 +7,10 @@ from pathlib import Path
 import boto3
 from botocore.exceptions import ClientError
 
-from weirline import config
+from weirline import config, versions
 from weirline.deployment import STACK_OUTPUT, VARIABLE, Deployment
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
+from weirline.progress import say
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,11 @@ def aim(env: str) -> tuple[Path, config.Config]:
     return root, settings
 
 
-def attach(env: str) -> Target:
-    """Aim at a deployed environment, and make it `Deployment.current()`."""
+def attach(env: str, *, same_version: bool = False) -> Target:
+    """Aim at a deployed environment, and make it `Deployment.current()`.
+
+    One of another version can still be looked at, so that is an error only with `same_version`.
+    """
     root, settings = aim(env)
     name = settings.stack_name(env)
     try:
@@ -53,4 +57,10 @@ def attach(env: str) -> Target:
     if STACK_OUTPUT not in outputs:
         raise WeirlineError(f"The stack {name} is {stack['StackStatus']}. Let a deploy finish.")
     os.environ[VARIABLE] = outputs[STACK_OUTPUT]
-    return Target(root, settings, Deployment.current())
+    deployment = Deployment.current()
+    problem = versions.project_problem(root) or versions.deployment_problem(deployment.version, env)
+    if problem and same_version:
+        raise BadInput(problem)
+    if problem:
+        say(f"Warning: {problem}")
+    return Target(root, settings, deployment)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from weirline.config import Config, Environment
+from weirline import versions
+from weirline.config import LOCAL, Config, Environment
 from weirline.errors import WeirlineError
 from weirline.operate import account_checks, network_checks, secret
 from weirline.operate.checks import Check, attempt
@@ -43,6 +44,10 @@ def of_files(root: Path, config: Config, env: str) -> Iterator[Check]:
         bundle.build(root, env)
         return "It parses."
 
+    # A workflow runs this before it deploys unattended.
+    if problem := versions.project_problem(root) or (env != LOCAL and versions.edits_problem(root)):
+        yield Check("upgrade", False, problem)
+        return
     yield (requirements := attempt("requirements", resolve))
     if not requirements.ok:
         return  # The rest need those packages.

@@ -10,8 +10,6 @@ from pathlib import Path
 from weirline import versions
 from weirline.project import owned, workflow
 
-ASIDE = "set-aside"
-
 
 @dataclass(frozen=True)
 class Change:
@@ -65,7 +63,7 @@ def _upgrade(
         lines = unified_diff(owned.lines(theirs), owned.lines(new), "yours", "new", lineterm="")
         return Change(name, "kept", difference="\n".join(lines))
     else:
-        aside = _free(root / ASIDE / version / name)
+        aside = _free(root / versions.ASIDE / version / name)
         aside.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, aside)
         edits = "\n".join(_edits(written or [], name, theirs))

@@ -42,7 +42,7 @@ def build(root: Path, env: str) -> Path:
             last |= {"inputs": checked.inputs, "notes": checked.notes}
             (work / "last.partial").write_text(json.dumps(last))
             (work / "last.partial").rename(work / _RECORD)
-    for note in last["notes"]:
+    for note in filter(None, [*last["notes"], versions.edits_problem(root)]):
         say(note)
     return work / "bundles" / str(last["bundle"])
 

@@ -53,7 +53,12 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
     with (
         ThreadPoolExecutor(1) as pool,
         probe.start(
-            dbt_venv, work, variables, target=env, database=environment.warehouse.database
+            dbt_venv,
+            work,
+            variables,
+            target=env,
+            database=environment.warehouse.database,
+            schema=settings.dbt.schema_name,
         ) as dbt,
         calls.session(
             "weirline.airflow.dag_check",
