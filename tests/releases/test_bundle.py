@@ -204,7 +204,13 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         "dbt_packages/remote/macros/one.sql",
         layout.VARIABLES,
     }
-    assert dags.keys() == {".airflowignore", "helpers/__init__.py", "shop.py", "weirline.toml"}
+    assert dags.keys() == {
+        ".airflowignore",
+        "helpers/__init__.py",
+        "shop.py",
+        "weirline.toml",
+        contents.SUPPLIED,
+    }
     assert MARKER not in repr([release, dags])
 
 

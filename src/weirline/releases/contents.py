@@ -9,12 +9,13 @@ from typing import Any
 
 import yaml
 
-from weirline import config, files
+from weirline import config, files, shipped
 from weirline.errors import BadInput
 from weirline.releases import layout
 
 MAX_FILES = 20_000
 MAX_BYTES = 100 * 1024 * 1024
+SUPPLIED = "weirline_dags.py"  # the library's own DAGs
 
 _SECRET = re.compile(r"pass(word)?|token|.*(secret|private_key).*")
 # dbt shares its process with the calls that fetch the release, take locks and log in.
@@ -43,10 +44,11 @@ def release(folder: Path, found: Mapping[str, Any], env: Mapping[str, str]) -> d
 
 
 def dags(root: Path, also: Collection[Path] = ()) -> dict[str, bytes]:
-    """dags/ without its hidden files, but for those in `also`, and the settings."""
+    """dags/ without its hidden files, but for those in `also`, with what weirline adds."""
     folder = root / "dags"
     paths = {str(path.relative_to(folder)): path for path in (*files.walk(folder), *also)}
-    if taken := paths.keys() & {layout.POINTER, config.FILE}:
+    ours = {config.FILE: root / config.FILE, SUPPLIED: shipped.PACKAGE / "airflow/supplied.py"}
+    if taken := paths.keys() & {layout.POINTER, *ours}:
         raise BadInput(f"Rename dags/{min(taken)}: weirline publishes a file of that name there.")
     for path in paths.values():
         if key := plain_secret(path):
@@ -54,7 +56,7 @@ def dags(root: Path, also: Collection[Path] = ()) -> dict[str, bytes]:
                 f"{path} holds a {key} in plain text, and would be uploaded. Write "
                 "\"{{ env_var('DBT_ENV_SECRET_PASSWORD') }}\" and set it in the task's `env`."
             )
-    return _read(folder, paths | {config.FILE: root / config.FILE})
+    return _read(folder, paths | ours)
 
 
 def left_out(paths: Collection[Path], start: Path) -> list[str]:
