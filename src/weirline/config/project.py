@@ -24,6 +24,7 @@ from weirline.config.fields import (
     span,
 )
 from weirline.config.sources import RAW_SCHEMA, Feed, Source, SourceName
+from weirline.deployment import SCHEMA_VARIABLE, THREADS_VARIABLE
 from weirline.errors import BadInput
 
 FILE = "weirline.toml"
@@ -170,8 +171,11 @@ class Config(Table):
         return self.env.get(name) or Environment()
 
     def dbt_variables(self, env: str) -> dict[str, str]:
-        """What the dbt project reads with `env_var()` in this environment."""
-        return self.dbt.env | self.environment(env).dbt.env
+        """What the dbt project reads with `env_var()` here, and what its profile is made from."""
+        profile = {"schema_name": SCHEMA_VARIABLE, "threads": THREADS_VARIABLE}
+        given = self.dbt.model_dump(include=set(profile), exclude_defaults=True)
+        own = {profile[key]: str(value) for key, value in given.items()}
+        return self.dbt.env | self.environment(env).dbt.env | own
 
     def stack_name(self, env: str) -> str:
         return f"{self.name}-{env}"

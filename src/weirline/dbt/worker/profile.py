@@ -1,14 +1,13 @@
 """The profiles.yml that a job runs with. It never holds a secret."""
 
-import json
 import os
 from pathlib import Path
-from typing import Any
 
 from dbt.clients.yaml_helper import load_yaml_text
 from dbt_common.exceptions import DbtValidationError
 
-from weirline.dbt.job import PASSWORD, SCHEMA, THREADS, Profile
+from weirline.dbt import profiles_yml
+from weirline.dbt.job import PASSWORD, Profile
 from weirline.dbt.worker.folder import FILE
 from weirline.deployment import VARIABLE, Deployment, Warehouse
 
@@ -23,8 +22,7 @@ def install(profile: Profile, project: Path, work: Path) -> Warehouse | None:
         if profile.folder:
             os.environ["DBT_PROFILES_DIR"] = str(project / Path(profile.folder).expanduser())
         return None
-    output: dict[str, Any] = {"type": "redshift", "port": 5439, "schema": SCHEMA}
-    output["threads"] = THREADS
+    output = profiles_yml.output(os.environ)
     # A task group's graph is drawn for this name, whichever way the group logs in.
     target = Deployment.current().env if VARIABLE in os.environ else "default"
     warehouse = None
@@ -40,9 +38,7 @@ def install(profile: Profile, project: Path, work: Path) -> Warehouse | None:
         output |= {"dbname": warehouse.database, "password": "", "sslmode": "verify-full"}
     target = os.environ.setdefault("DBT_TARGET", target)
     name = os.environ.setdefault("DBT_PROFILE", _name(project))
-    outputs = {target: output | dict(profile.settings)}
-    text = json.dumps({name: {"target": target, "outputs": outputs}}, ensure_ascii=False)
-    (work / "profiles.yml").write_text(text, encoding="utf-8")
+    profiles_yml.write(work, name, target, output | dict(profile.settings))
     os.environ["DBT_PROFILES_DIR"] = str(work)
     return warehouse
 

@@ -20,7 +20,9 @@ from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.patches import parse_cache
 from weirline.dbt.worker.patches.sessions import Sessions
 from weirline.dbt.worker.retry import Retry
+from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
+from weirline.warehouse import advice
 from weirline.warm import messages
 
 WRITES = {*BUILDS, "test", "clone"}  # a test may store its failures
@@ -189,10 +191,13 @@ class Tracker:
         timed = [each.started_at for each in result.timing if each.started_at]
         sql = self._batch_sql.get(id) or getattr(node, "compiled_code", None)
         own = not node or not task or node.package_name == task.config.project_name
+        message = report.tidy(_message(result, self._errors.get(id, "")))[: report.LONGEST]
+        if result.status in ("error", "runtime error") and _as_airflow(self._job):
+            message += advice.on_denial(message, (node.schema, node.alias) if built else ())
         return Node(
             id,
             str(result.status),
-            report.tidy(_message(result, self._errors.get(id, "")))[: report.LONGEST],
+            message,
             round(result.execution_time, 3),
             _rows(result),
             f"{node.database}.{node.schema}.{node.alias}" if built else None,
@@ -206,6 +211,14 @@ class Tracker:
             ),
             table_rows=self._table_rows.get(id),
         )
+
+
+def _as_airflow(job: Job) -> bool:
+    """Whether it logs in as the user whom the stack's settings give grants to."""
+    profile = job.profile
+    if profile.folder is not None or profile.warehouse or "host" in profile.settings:
+        return False
+    return not job.writable or Deployment.current().env == "local"
 
 
 def _counts(node: Any) -> bool:
