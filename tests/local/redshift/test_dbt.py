@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 import yaml
 
 from weirline import venvs
@@ -12,6 +13,8 @@ MODELS = {
     "events": "{{ config(materialized='table', event_time='at', dist='id', sort=['at', 'id']) }}"
     "select id, name, at from {{ source('loaded', 'event') }}",
     "late": "{{ config(bind=false) }}" + EVENTS,
+    "stored": "{{ config(materialized='materialized_view', sort='at', auto_refresh=var('auto')) }}"
+    "select * from {{ source('loaded', 'event') }}",
     "merged": "{{ config(materialized='incremental', incremental_strategy='merge', unique_key='id',"
     " on_schema_change='append_new_columns') }}"
     "select * {% if is_incremental() %}, 1 as added {% endif %} from {{ ref('events') }}",
@@ -56,6 +59,7 @@ unit_tests:
 """
 
 
+@pytest.mark.slow
 def test_a_project_builds_twice_and_is_documented(warehouse, tmp_path):
     where = warehouse.deployment.warehouse
     profile = {"type": "redshift", "method": "iam_role", "schema": "dbt", "threads": 2}
@@ -63,7 +67,7 @@ def test_a_project_builds_twice_and_is_documented(warehouse, tmp_path):
     profile |= {"user": where.user}
     profile |= {"is_serverless": True, "serverless_work_group": where.identifier}
     files = {f"models/{name}.sql": sql for name, sql in MODELS.items()} | {
-        "dbt_project.yml": "{name: p, profile: p}",
+        "dbt_project.yml": "{name: p, profile: p, vars: {auto: false}}",
         "profiles.yml": yaml.safe_dump({"p": {"target": "t", "outputs": {"t": profile}}}),
         "models/properties.yml": PROPERTIES,
         "seeds/coins.csv": "id,name,share,listed\n1,比特币,0.25,2026-01-01\n2,,,\n",
@@ -84,10 +88,11 @@ def test_a_project_builds_twice_and_is_documented(warehouse, tmp_path):
     warehouse.query("update event set name = 'changed'")
     warehouse.query("insert into event values (2, 'b', '2026-01-02 01:00')")
     dbt("build", *period)
+    dbt("run", "--select", "stored", "events", "--vars", "{auto: true}")
     dbt("source", "freshness")
     dbt("docs", "generate", "--no-compile")
 
-    for model in ("late", "merged", "replaced", "batched"):
+    for model in ("late", "stored", "merged", "replaced", "batched"):
         rows = warehouse.query(f"select id, name from dbt.{model} order by id")
         assert rows == [(1, "changed"), (2, "b")], model
     assert warehouse.query("select * from dbt.listed") == [("changed|b", 2)]
@@ -96,6 +101,9 @@ def test_a_project_builds_twice_and_is_documented(warehouse, tmp_path):
     assert warehouse.query("select count(*), count(dbt_valid_to) from dbt.history") == [(3, 1)]
     assert warehouse.query("select name from dbt.coins order by id") == [("比特币",), (None,)]
     catalog = json.loads((tmp_path / "target/catalog.json").read_text())
+    assert warehouse.query("select autorefresh from svv_mv_info") == [("t",)]
+    assert catalog["nodes"]["model.p.late"]["metadata"]["type"] == "LATE BINDING VIEW"
+    assert catalog["nodes"]["model.p.stored"]["metadata"]["type"] == "MATERIALIZED VIEW"
     promised = catalog["nodes"]["model.p.promised"]
     assert promised["columns"]["doc"]["type"] == "super"
     assert promised["metadata"]["comment"] == 'It\'s "documented" \\ here'

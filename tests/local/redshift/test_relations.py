@@ -182,7 +182,35 @@ def test_the_catalog_gives_keys_types_and_the_last_insert(db):
     assert run(db, "insert into s.t values (2, 'b')", latest)[0][0] > before
     assert db.query("select * from svv_external_tables") == []
     fails(db, "show datashares", "the laptop")
-    fails(db, "create external schema x from data catalog database 'x'", "the laptop")
+    fails(db, "select * from stl_query", "the laptop lacks it")
+
+
+def test_an_external_schema_holds_samples_but_no_external_table(db):
+    db.query("create external schema if not exists x from data catalog database 'x'")
+    assert run(db, "create table x.sample as select 1 as n", "select n from x.sample") == [(1,)]
+    fails(db, "create external table x.t (n int) location 's3://b/'", "the laptop")
+
+
+def test_a_tables_keys_can_be_altered_and_a_size_only_outside_a_transaction(db):
+    keys = "select diststyle, sortkey1 from svv_table_info where schema = 's'"
+    db.query("alter table s.t alter distkey n, alter compound sortkey (word, n)")
+    assert db.admin(keys) == [("KEY(n)", "word")]
+    run(db, "alter table s.t alter sortkey none", "alter table s.t alter diststyle all")
+    assert db.admin(keys) == [("ALL", None)]
+    run(db, "analyze s.t predicate columns", "begin")
+    fails(db, "alter table s.t alter column word type varchar(9)", "inside a transaction")
+    run(db, "rollback", "alter table s.t alter column word type varchar(9)")
+
+
+def test_the_drivers_own_metadata_calls_find_tables_and_columns(db):
+    db.query(f"create view s.v as select n from s.t {LATE}")
+    with connect(db.deployment.warehouse) as connection:
+        cursor = connection.cursor()
+        assert "s" in [row[0] for row in cursor.get_schemas()]
+        tables = cursor.get_tables(schema_pattern="s", types=["TABLE", "VIEW"])
+        assert [row[2:4] for row in tables] == [["t", "TABLE"], ["v", "VIEW"]]
+        columns = cursor.get_columns(schema_pattern="s")
+        assert [row[2:4] for row in columns] == [["t", "n"], ["t", "word"], ["v", "n"]]
 
 
 def test_the_body_of_a_sql_function_is_redshifts_sql(db):

@@ -27,6 +27,7 @@ READ_BYTES = 2**16  # more than a TLS record, so that none waits unseen in the T
 SERIALIZATION_FAILURE = "40001"
 _REFUSAL = re.compile(r"weirline refuses ([0-9a-f]+)")
 _OTHER_DATABASE = re.compile(r'(relation "[^".]+\.[^".]+\.[^"]+|schema "[^"]+\.[^"]+)" does not')
+_SYSTEM_TABLE = re.compile(r'relation "(?:pg_catalog\.)?((?:st[lv]|sv[lv]|svcs|sys)_\w+)" does not')
 _REBIND = "begin isolation level read committed; select weirline_rebind({}); commit"
 
 S3 = Callable[[str], "S3Client"]  # a client for the role that a COPY or an UNLOAD names
@@ -97,6 +98,8 @@ class Session:
     def _translate(self, sql: bytes, types: bytes = b"\0\0") -> tuple[bytes, list[Transfer]]:
         try:
             translation = self._dialect(sql.decode(errors="replace"), self._database)
+            if translation.alone and self._in_transaction:
+                raise Refused("ALTER TABLE ALTER COLUMN cannot run inside a transaction block")
             ask = partial(describe, self._server, self._in_transaction, types)
             first, resolved = resolve(translation.first, ask), resolve(translation.sql, ask)
         except Refused as refusal:
@@ -197,6 +200,9 @@ class Session:
         if fields["C"] == SERIALIZATION_FAILURE:
             detail = f"Serializable isolation violation on table: {fields['M']}"
             return wire.error("XX000", "1023", detail=detail)
+        if missing := _SYSTEM_TABLE.match(fields["M"]):
+            advice = f"If {missing[1]} is a system table of Redshift's, the laptop lacks it"
+            return wire.error(fields["C"], f"{fields['M']}. {advice}")
         if _OTHER_DATABASE.match(fields["M"]):
             advice = "The laptop has only those tables of another database that you make here"
             return wire.error(fields["C"], f"{fields['M']}. {advice}, as from samples/")

@@ -7,6 +7,7 @@ from weirline.local.redshift.dialect.tokens import Refused, Tokens, find, key_at
 _STATEMENTS = {"do", "savepoint", "release", "listen", "notify", "reindex", "cluster", "values"}
 _OBJECTS = {"index", "sequence", "trigger", "type", "domain", "extension", "rule", "unlogged"}
 _NOT_SERVED = {("create", "model"), ("create", "datashare"), ("create", "library")}
+_NOT_SERVED |= {("analyze", "compression"), ("create", "rls"), ("create", "masking")}
 
 _PHRASES = {
     ("on", "conflict"): "ON CONFLICT. Use MERGE, or delete and then insert",

@@ -56,11 +56,28 @@ def create(statement: Tokens, written: str) -> str:
         elif key != "compound":
             layout[key] = last.key
         index += used
-    sql = write([*head, *statement[query:]])
-    if layout:
-        # One Parse message holds one statement, so the trigger of sql/71_tables.sql stores this.
-        sql += f" /*layout {json.dumps(layout | {'table': name(table)}).encode().hex()}*/"
-    return sql
+    return write([*head, *statement[query:]]) + _note(layout, table)
+
+
+def _note(layout: dict[str, Any], table: Token) -> str:
+    """One Parse message holds one statement, so the trigger of sql/71_tables.sql stores this."""
+    text = json.dumps(layout | {"table": name(table)})
+    return f" /*layout {text.encode().hex()}*/" if layout else ""
+
+
+def _new_layout(action: Tokens) -> dict[str, Any]:
+    """What ALTER SORTKEY, DISTKEY and DISTSTYLE change. A null takes a key away."""
+    layout: dict[str, Any] = {}
+    for part in split(action):
+        words = {token.key for token in part}
+        if "sortkey" in words:
+            layout["sortkey"] = [name(t) for t in part[-1].inner if t.key != ","] or None
+            layout["interleaved"] = None
+        elif "distkey" in words:
+            layout |= {"diststyle": "key", "distkey": [name((part[-1].inner or part)[-1])]}
+        elif "diststyle" in words:
+            layout |= {"diststyle": part[-1].key, "distkey": None}
+    return layout
 
 
 def into_temporary(statement: Tokens) -> Tokens:
@@ -73,6 +90,13 @@ def into_temporary(statement: Tokens) -> Tokens:
     return statement
 
 
+def changes_type(statement: Tokens) -> bool:
+    if keys(statement, 0, 2) != ("alter", "table"):
+        return False
+    action = statement[name_end(statement, 2) :]
+    return key_at(action, 0) == "alter" and "type" in keys(action, 2, 2)
+
+
 def alter(statement: Tokens) -> str:
     index = name_end(statement, 2)
     head, action = statement[:index], statement[index:]
@@ -83,7 +107,8 @@ def alter(statement: Tokens) -> str:
     if verb == "add" and subject in _CONSTRAINTS:
         _refuse_check(action)
     if subject in (*_CONSTRAINTS, *_LAYOUT) or (verb, key_at(rest, 1)) == ("alter", "encode"):
-        return write(head) + " reset (fillfactor)"  # changes nothing, if the table is one's own
+        # RESET changes nothing, if the table is one's own.
+        return write(head) + " reset (fillfactor)" + _note(_new_layout(action), head[-1])
     if len(split(action)) > 1:
         raise unsupported("changing several columns in one ALTER TABLE")
     if key_at(rest, 0) == "if":

@@ -66,6 +66,8 @@ def parse(sql: str, depth: int = MAX_DEPTH) -> list[Token]:
             levels[-1][-1].text, levels[-1][-1].end = space, position
         else:
             key = text.lower() if kind in ("word", "mark") else ""
+            if not space and kind == "word" and levels[-1] and levels[-1][-1].kind == "value":
+                space = " "  # Redshift reads `4when` as two words, and its own driver writes that
             levels[-1].append(Token(kind, text, key, space, (), found.start(), position))
     if len(levels) > 1:
         raise Refused("syntax error: ( is never closed")

@@ -35,6 +35,7 @@ class Translation:
     transfers: tuple[copy.Transfer, ...] = ()
     long_names: frozenset[str] = frozenset()
     reads_catalog: bool = False
+    alone: bool = False  # whether Redshift refuses it inside a transaction
 
 
 def translate(sql: str, database: str = "dev") -> Translation:
@@ -98,8 +99,9 @@ def _translate(sql: str, database: str) -> Translation:
             in_block = _ENDINGS.intersection(later) or {"begin", "start"} & {*verbs[:place]}
             texts.append("commit; begin" if in_block else "commit")
     first = texts.pop(0) if transfers and len(statements) == 1 else ""
+    alone = any(map(tables.changes_type, statements))
     sql = ";".join(texts)
-    return Translation(sql, first, tuple(transfers), frozenset(long_names), reads_catalog)
+    return Translation(sql, first, tuple(transfers), frozenset(long_names), reads_catalog, alone)
 
 
 _remembered = lru_cache(maxsize=512)(_translate)
@@ -114,6 +116,8 @@ def _statement(statement: Tokens, written: str, database: str) -> str:
         return access.grant(statement)
     if verb == "create" and subject in ("table", "temp", "temporary", "local", "materialized"):
         return tables.create(statement, written)
+    if keys(statement, 0, 3) == ("create", "external", "schema"):
+        return write([statement[0], *statement[2 : find(statement, "from")]])  # for its samples
     if subject == "external" and verb in ("create", "alter", "drop"):
         raise Refused(f"{refusals.not_served('external tables')}. A sample can stand in for one")
     if (verb, subject) == ("alter", "materialized"):
@@ -130,6 +134,8 @@ def _statement(statement: Tokens, written: str, database: str) -> str:
         return views.create_late_binding(statement, f"create{written};")
     if verb == "delete" and subject != "from":
         return write([statement[0], finished("from"), *statement[1:]])
+    if verb == "analyze" and subject != "compression" and statement[-1].key == "columns":
+        return write(statement[:-2])
     if verb == "vacuum":
         return "vacuum (skip_locked)"
     if verb in ("set", "reset", "show") and subject in SETTINGS:

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import IO, Any
 
 from weirline.local.redshift.dialect.copy import Column, Transfer
+from weirline.local.redshift.dialect.names import shorten
 from weirline.local.redshift.dialect.tokens import Refused
 from weirline.local.redshift.s3.fields import NULL
 from weirline.local.redshift.s3.objects import Objects
@@ -99,10 +100,11 @@ def from_json(
     for _ in range(int(copy.options.get("ignoreheader", 0))):
         text.readline()
     fold = copy.options["json"] == "auto ignorecase"
+    long = copy.options["json"] in ("", "auto") and any("$" in c.name for c in columns)
     wanted = [(path, column.type == "super") for path, column in zip(places, columns, strict=True)]
     for document in _documents(text):
-        if fold and isinstance(document, dict):
-            document = {key.lower(): value for key, value in document.items()}
+        if (fold or long) and isinstance(document, dict):
+            document = {shorten(key.lower() if fold else key): v for key, v in document.items()}
         yield [_field(document, path, is_super) for path, is_super in wanted]
 
 

@@ -28,6 +28,7 @@ _BARE_IN_JSON = {"int2", "int4", "int8", "numeric", "float4", "float8", "super"}
 
 
 def write(objects: Objects, unload: Transfer, columns: Sequence[Column], rows: IO[bytes]) -> None:
+    """`rows` begins with the line that names the columns."""
     rows.seek(0)
     options, names = unload.options, rows.readline()[:-1].decode().split("\t")
     columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]

@@ -67,7 +67,7 @@ begin
     end if;
 end $$;
 
--- The proxy leaves a table's keys in a comment of the statement that creates it. Each column of
+-- The proxy leaves a table's keys in a comment of the statement that sets them. Each column of
 -- the sort key gets an index, since Redshift can skip blocks by any one of them.
 create function weirline_keep_layout(relation regclass) returns void language plpgsql as $$
 declare
@@ -78,13 +78,17 @@ begin
     from regexp_matches(current_query(), '/\*layout ([0-9a-f]+)\*/', 'g') as found_note,
         cast(convert_from(decode(found_note[1], 'hex'), 'UTF8') as jsonb) as note
     where (note ->> 'table')::name = (select relname from pg_class where oid = relation);
-    if not found then
+    layout := jsonb_strip_nulls(coalesce(weirline_layout(relation), '{}'::jsonb) || layout);
+    if layout is null or layout = weirline_layout(relation) then
         return;
     end if;
     if layout -> 'distkey' ->> 0 !~ '^\d+$' then
         execute format('select %I from %s limit 0', layout -> 'distkey' ->> 0, relation);
     end if;
     perform weirline_set_note(relation, 'layout', layout::text);
+    for sorted in select indexrelid::regclass as index from pg_index where indrelid = relation loop
+        execute format('drop index %s', sorted.index);
+    end loop;
     for sorted in
         select item, place
         from jsonb_array_elements_text(layout -> 'sortkey') with ordinality as items (item, place)
@@ -119,10 +123,10 @@ begin
         then
             perform weirline_follow_change(made.objid);
         end if;
-        continue when not made.new;
         if made.object_type <> 'schema' and strpos(current_query(), '/*layout ') > 0 then
             perform weirline_keep_layout(made.objid);
         end if;
+        continue when not made.new;
         for scope in
             select * from weirline_scopes
             where (objects = 'schemas') = (made.object_type = 'schema')

@@ -35,5 +35,9 @@ from svv_relation_privileges join weirline_schemas on nspname::text = namespace_
 
 create view pg_user_info as select *, 'UNLIMITED'::text as useconnlimit from pg_user;
 
-grant select on svv_roles, svv_user_grants, svv_relation_privileges, weirline_show_grants,
-    pg_user_info to public;
+create view pg_redshift.pg_group as
+select substr(groname::text, 7)::name as groname, grosysid, grolist
+from pg_group where groname like 'group:%';
+
+grant select on pg_redshift.pg_group, svv_roles, svv_user_grants, svv_relation_privileges,
+    weirline_show_grants, pg_user_info to public;
