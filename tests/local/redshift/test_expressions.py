@@ -50,6 +50,9 @@ VALUES = {
     "digits > 9.5": True,
     "digits in (9, 10)": True,
     "digits * 2": 20,
+    "round(digits, -1) + abs(digits) + round(price, big)": 30,
+    "(select sum(digits) from t)": 19,
+    "big + date 'epoch' + digits * interval '1 day'": datetime(1970, 1, 18),
     "name + digits": None,
     "substring('abcdefghij', big, 2)": "gh",
     "substring(at from big - 1 for 2::smallint)": "03",
@@ -68,7 +71,6 @@ VALUES = {
     "set_config('query_group', 'etl', true)": "etl",
     # Result types
     "floor(id) / 2": 3,
-    "round(2.5::float8)": 3,
     "power(2.0, 2)::text": "4",
     "(2.0 / 3)::text": "0.666666666666",
     "(2 / 3.0)::text": "0.6666",
@@ -105,6 +107,7 @@ VALUES = {
     "regexp_instr('a=1', 'a=(.)', 1, 1, 0, 'e')": 3,
     r"regexp_count('an ant An', '\\ban\\b', 1, 'ip')": 2,
     "regexp_replace('aAa', '(a)', '<$1>', 2, 'i')": "a<A><a>",
+    r"'a b' ~ '\\bb' and 'a B' ~* '\\bb'": True,
     "crc32('123456789')": "e3069283",
     "fnv_hash('a')": 0xAF63DC4C8601EC8C - 2**64,
     "fnv_hash('b', fnv_hash('a')) = fnv_hash('ab')": True,
@@ -134,6 +137,7 @@ REJECTED = {
     "select coalesce(digits, ok) from t": "cannot be matched",
     "select at + at from t": "operator does not exist",
     "select at + 1.5 from t": "operator does not exist",
+    "select digits + 1 from t": "the laptop's warehouse does not",
     "select try_cast(ok as timestamp) from t": "cannot cast",
     "select sum(9223372036854775807) from t": "out of range",
     "select price / 0 from t": "division by zero",
@@ -152,6 +156,12 @@ def test_what_cannot_have_redshifts_value_is_an_error(db, sql):
     assert REJECTED[sql] in error_of(db, sql)
 
 
+def test_a_column_with_no_alias_has_redshifts_name(db):
+    calls = "dateadd(d, 1, at), extract(y from at), listagg(id) within group (order by id) over ()"
+    sql = f"select date_add, date_part, listagg from (select {calls} from t) order by 1 limit 1"
+    assert db.query(sql) == [(datetime(2026, 3, 5, 5, 6, 7, 891234), 2026, "78")]
+
+
 def test_text_is_stored_in_columns_of_other_types(db):
     db.query("create table typed (n int, day date, ok boolean)")
     db.query("insert into typed select digits, left(at, 10), big from t where id = 7")
@@ -168,6 +178,13 @@ def test_a_decimal_keeps_its_size_through_views_and_tables(db):
     for relation in ("totals", "kept"):
         sql = f"with c as (select * from {relation}) select max(total) / 7.000 from c"
         assert db.query(sql) == [(Decimal("1.4357"),)]
+
+
+def test_farmhash_is_the_standard_one_in_each_range_of_lengths(db):
+    known = {0: -7286425919675154353, 3: 3091163115821544028, 7: -3384345882528361937}
+    known |= {16: 3320895591121647644, 32: -5545167349709743099, 64: 6916188127298655160}
+    for length, expected in (known | {130: -3124186466884454930}).items():
+        assert db.query(f"select farmfingerprint64(repeat('x', {length}))") == [(expected,)]
 
 
 @settings(max_examples=25)

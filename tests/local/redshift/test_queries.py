@@ -69,6 +69,14 @@ COLUMNS = {
     ],
     "select count(*) from t unpivot include nulls (v for k in (n, x))": [(6,)],
 }
+UNIONS = {
+    "select max(n) as v from t union select 3 union all select max(g) from t order by v": [
+        ("3",),
+        ("4",),
+        ("b",),
+    ],
+    "select null as v union select null union select 1 order by v": [(1,), (None,)],
+}
 WINDOWS = {
     "select distinct percentile_cont(0.25) within group (order by n desc) over () from t": [(3,)],
     "select distinct g, percentile_disc(0.5) within group (order by n) over (partition by g) "
@@ -95,6 +103,12 @@ SUPER = {
         ("15", "3", None, True)
     ],
     f"select coalesce(doc.nope, 'no')::varchar, coalesce(doc.nope, 0)::int {ONE}": [("no", 0)],
+    f"select 'é', doc.n in ('7', '8'), json_typeof(nvl(doc.nope, '1')) {ONE}": [
+        ("é", False, "string")
+    ],
+    f"select doc.name || doc.n, doc.name < doc.n, len(doc.name), left(doc.n, 1) {ONE}": [
+        ("Ann7", None, 3, None)
+    ],
     f"select sku from (select doc.items[0].sku {ONE})": [('"x"',)],
     """select json_parse('{"a": [3]}') as j, j.a[0] where j.a[0] = 4""": [],
     "select i.sku::text, at from docs d, d.doc.items as i at at order by 2": [("x", 0), ("y", 1)],
@@ -119,7 +133,7 @@ SUPER = {
         ("string", False, 3)
     ],
 }
-ROWS = ALIASES | COLUMNS | WINDOWS | SUPER
+ROWS = ALIASES | COLUMNS | UNIONS | WINDOWS | SUPER
 
 
 @pytest.mark.parametrize("sql", ROWS)
@@ -156,6 +170,13 @@ def test_statements_that_write_are_resolved_too_and_leave_their_transaction_whol
         cursor.execute("update made set k = made.a[0] where a[0] = 8")
         cursor.execute("create temp view seen as select k as j, j * 2 as twice from made")
         assert cursor.execute("select sum(twice) from seen").fetchone() == [36]
+
+
+def test_a_string_stored_as_super_stays_a_string(db):
+    db.query("create table strings (doc super, note varchar)")
+    db.query("insert into strings values ('{}', '{}'), ('a', 'a'), (json_parse('{}'), null)")
+    found = db.query("select json_typeof(doc), note from strings order by note")
+    assert found == [("string", "a"), ("string", "{}"), ("object", None)]
 
 
 def test_a_late_binding_view_is_resolved(db):

@@ -1,13 +1,22 @@
-"""CASE, COALESCE and their kin, where Redshift brings branches of different types to one."""
+"""CASE, COALESCE, UNION and their kin, where Redshift brings branches of different types to one."""
 
 import re
 from itertools import pairwise
 
-from weirline.local.redshift.dialect.scopes import Edit, Failure, insert, trail
-from weirline.local.redshift.dialect.tokens import Tokens, key_at, split
+from weirline.local.redshift.dialect.queries import SET_OPERATORS
+from weirline.local.redshift.dialect.scopes import (
+    Edit,
+    Failure,
+    aliased,
+    holds,
+    insert,
+    selects,
+    trail,
+)
+from weirline.local.redshift.dialect.tokens import Tokens, key_at, keys, split
 
-WORDS = frozenset({"case", "coalesce", "greatest", "least"})
-_UNMATCHED = re.compile(r"(?:CASE|COALESCE|GREATEST|LEAST) types (.+) and (.+) cannot be matched")
+WORDS = frozenset({"case", "coalesce", "greatest", "least", *SET_OPERATORS})
+_UNMATCHED = re.compile(r"([A-Z]+) types (.+) and (.+) cannot be matched")
 _TEXT = re.compile(r"text|character( varying)?")
 _BECOMES_TEXT = re.compile(r"smallint|integer|bigint|numeric|real|double precision|date|time.*")
 
@@ -20,8 +29,12 @@ def mend(statement: Tokens, failure: Failure) -> list[Edit]:
         return [] if key_at(level, index + 1) == "::" else [insert(token.end, "::text::super")]
     if not (unmatched := _UNMATCHED.fullmatch(failure.message)):
         return []
-    kinds = unmatched.groups()
-    if "super" in kinds:
+    construct, *kinds = unmatched.groups()
+    stacked = construct.lower() in SET_OPERATORS
+    branches = _stacked(steps, failure.position) if stacked else _branches(steps)
+    if stacked and branches and all(keys(branch, 0, 2) == ("null",) for branch in branches[:-1]):
+        branches, wanted = branches[:1], kinds[1]  # PostgreSQL made text of the nulls
+    elif "super" in kinds:
         wanted = "super"
     elif any(map(_TEXT.fullmatch, kinds)) and any(map(_BECOMES_TEXT.fullmatch, kinds)):
         wanted = "text"
@@ -29,9 +42,20 @@ def mend(statement: Tokens, failure: Failure) -> list[Edit]:
         return []
     return [
         edit
-        for branch in _branches(steps)
+        for branch in branches
         for edit in (insert(branch[0].start, " ("), insert(branch[-1].end, f")::{wanted} "))
     ]
+
+
+def _stacked(steps: list[tuple[Tokens, int]], position: int) -> list[Tokens]:
+    """One column of a UNION, in each SELECT as far as the one that does not match."""
+    for level, _ in reversed(steps):
+        starts = {token.start for token in level if token.start <= position}
+        parts = [select.items for select in selects(level) if select.tokens[0].start in starts]
+        if len(parts) > 1 and not any(item[-1].key == "*" for part in parts for item in part):
+            places = [n for n, item in enumerate(parts[-1]) if holds(item, position)]
+            return [aliased(part[place])[0] for place in places for part in parts]
+    return []
 
 
 def _branches(steps: list[tuple[Tokens, int]]) -> list[Tokens]:

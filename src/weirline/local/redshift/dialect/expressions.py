@@ -86,7 +86,9 @@ def _next(tokens: Tokens, index: int) -> tuple[str, int]:
         escaped = token.text[0] == "'" and "\\" in token.text
         # PostgreSQL would read it as JSON, where Redshift keeps it as a string.
         typed = after == "::" and key_at(tokens, index + 2) == "super"
-        return " E" * escaped + token.text + "::text" * typed, index + 1
+        text = " E" * escaped + token.text + "::text" * typed
+        pattern = escaped and "~" in (before, key_at(tokens, index - 2) * (before == "*"))
+        return f" weirline_pattern({text})" if pattern else text, index + 1
     if token.kind == "word" and before != ".":
         if before == "::" and (written := types.read(tokens, index)):
             return _counting_bytes(written[0]), written[1]

@@ -12,6 +12,14 @@ from weirline.local.redshift.dialect.tokens import (
 
 SET_OPERATORS = ("union", "intersect", "except", "minus")
 _TAIL = ("order", "limit", "offset")
+_OF_CALL = {"(", "within", "group", "over", "ignore", "nulls"}
+_COLUMN_NAMES = {"dateadd": "date_add", "extract": "date_part", "date_part": "pgdate_part"} | {
+    name: name
+    for name in (
+        *("date_add", "listagg", "array", "object", "concat", "hll", "ratio_to_report", "lag"),
+        *("lead", "percentile_cont", "percentile_disc", "first_value", "last_value", "nth_value"),
+    )
+}
 AFTER_TABLE = {
     *("where", "group", "having", "qualify", "on", "using", ","),
     *("join", "left", "right", "full", "inner", "cross", "natural"),
@@ -31,12 +39,25 @@ def reshape(tokens: Tokens) -> Tokens:
         end = find(tokens, *SET_OPERATORS, start=start)
         # After a set operation, ORDER BY and LIMIT are the whole result's.
         own_end = end if alone else find(tokens[:end], *_TAIL, start=start)
-        plain = _name_subqueries(tokens[start:own_end])
+        plain = _name_subqueries(_name_columns(tokens[start:own_end]))
         select = _qualify(_top(plain))
         result += select if alone or select is plain else [group(select)]
         result += tokens[own_end:end]
         result += (finished("except") if t.key == "minus" else t for t in tokens[end : end + 1])
         start = end + 1
+    return result
+
+
+def _name_columns(select: Tokens) -> list[Token]:
+    """A column that is one call has Redshift's name for it, whatever the call is written as."""
+    result = list(select)
+    end = find(select, "from", "into", "where", *_TAIL)
+    for index in reversed(range(1, end)):
+        label = _COLUMN_NAMES.get(select[index].key)
+        if label and select[index - 1].key in ("select", "distinct", ","):
+            stop = min(find(select, ",", start=index), end)
+            if {token.key for token in select[index + 1 : stop]} <= _OF_CALL and stop > index + 1:
+                result.insert(stop, finished(f'as "{label}"'))
     return result
 
 

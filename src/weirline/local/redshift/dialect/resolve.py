@@ -18,6 +18,7 @@ from weirline.local.redshift.dialect.scopes import (
     Failure,
     apply,
     holds,
+    insert,
     selects,
     trail,
 )
@@ -37,11 +38,15 @@ from weirline.local.redshift.dialect.tokens import (
 
 MAX_GROWTH = 2**20  # each use of an alias repeats its expression, so a chain of them can double
 MAX_REMEMBERED = 2**16
+SUPER = 4000
 
 _DEPTH = 3 * MAX_DEPTH  # translating adds brackets
-_READS = re.compile(r"\b(select|update|delete|merge)\b", re.IGNORECASE)
+_READS = re.compile(r"\b(select|update|delete|merge)\b|'[\[{]", re.IGNORECASE)
 _WORDS = branches.WORDS | {"/", "[", "exclude", "pivot", "unpivot", "all"}
 _VERBS = ("select", "with", "(", "insert", "update", "delete", "merge")
+_TARGET = re.compile(r'(?:insert\s+into|update)\s+((?:"[^"]*"|[\w$.])+)', re.IGNORECASE)
+_LIKE_JSON = re.compile(r"""'\s*(?:[-\d\[{"]|true|false|null)""")
+_READ_AS_JSON = re.compile(rf":consttype\s{SUPER}\s[^}}]*:constisnull\sfalse\s:location\s(\d+)")
 _OWN_QUOTIENT = re.compile(r":opfuncid\s1727\s")
 
 
@@ -96,9 +101,16 @@ def _suspected(statement: Tokens) -> bool:
     marks = [token.key for level in levels(statement) for token in level]
     return (
         not _WORDS.isdisjoint(marks)
+        or (statement[0].key in ("insert", "update") and _has_json(statement))
         or (statement[0].key in ("update", "delete", "merge") and marks.count(".") > 1)
         or any(aliases.reused(select) or paths.suspected(select) for select in selects(statement))
     )
+
+
+def _has_json(statement: Tokens) -> bool:
+    """Whether a value that it stores, as it stands, is a string that holds JSON."""
+    values = (value for token in statement for value in (token, *token.inner))
+    return any(value.text.lstrip("E").startswith(("'{", "'[")) for value in values)
 
 
 def _resolve(sql: str, describe: Describe, stored: bool) -> str:
@@ -112,9 +124,28 @@ def _resolve(sql: str, describe: Describe, stored: bool) -> str:
     while edits := _expansion(statement := parse(sql, _DEPTH), names):
         sql = _within(limit, apply(sql, edits))
     sql, found = _mend(sql, statement, describe)
+    if not found.failure and _may_take_json(sql, describe):
+        strings = _READ_AS_JSON.findall(describe(sql, True).tree)
+        sql = _insert_at_bytes(sql, dict.fromkeys(map(int, strings), " text "))
+        sql, found = _mend(sql, parse(sql, _DEPTH), describe)
     divides = "/" in sql and any(t.key == "/" for level in levels(statement) for t in level)
     unsized = stored and any(column[1:] == (NUMERIC, -1) for column in found.columns)
     return sql if found.failure or not (divides or unsized) else _size(sql, describe, unsized)
+
+
+def _may_take_json(sql: str, describe: Describe) -> bool:
+    """PostgreSQL reads a quoted word as JSON where a SUPER is wanted. Redshift keeps a string."""
+    if target := _TARGET.match(sql):
+        described = describe(f"select * from {target[1]}", False)
+        if any(column.type == SUPER for column in described.columns):
+            return True
+    return "weirline_at(" in sql and bool(_LIKE_JSON.search(sql))
+
+
+def _insert_at_bytes(sql: str, texts: dict[int, str]) -> str:
+    """PostgreSQL's tree counts places in bytes."""
+    edits = (insert(at, text) for at, text in texts.items())
+    return apply(sql.encode().decode("latin-1"), edits).encode("latin-1").decode()
 
 
 def _expansion(statement: Tokens, names: Callable[[str], list[str]]) -> list[Edit]:
@@ -163,11 +194,8 @@ def _size(sql: str, describe: Describe, unsized: bool) -> str:
         return sql
     average = re.findall(r":aggfnoid\s(\d+)", describe("select avg(0.0)", True).tree)[0]
     sizes = Sizes(found.tree, average)
-    encoded = sql.encode()
-    for at, size in sorted(sizes.quotients().items(), reverse=True):
-        scaled = f" * row(null::{size}, {size.scale})::weirline_scaled "
-        encoded = encoded[:at] + scaled.encode() + encoded[at:]
-    sql = encoded.decode()
+    scaled = " * row(null::{0}, {0.scale})::weirline_scaled ".format
+    sql = _insert_at_bytes(sql, {at: scaled(size) for at, size in sizes.quotients().items()})
     names = [identifier(column.name) for column in found.columns]
     if not unsized or len(set(names)) < len(names):
         return sql

@@ -79,6 +79,7 @@ end $$;
 
 call weirline_operator('text', '||', 'boolean', 'text', '$1 || $2::text');
 call weirline_operator('boolean', '||', 'text', 'text', '$1::text || $2');
+call weirline_operator('varchar', '*', 'interval', 'interval', '$1::float8 * $2');
 call weirline_operator('varchar', '+', 'varchar', 'text', '$1 || $2');
 
 update pg_cast set castcontext = 'a'
@@ -127,3 +128,8 @@ begin
     raise feature_not_supported
     using message = format('Redshift has %s, but the laptop''s warehouse does not', what);
 end $$;
+
+-- The guide does not say whether these add or join.
+call weirline_operator('varchar', '+', 'numeric', 'text',
+    $$weirline_not_served('+ of text and a number (cast one of them)')$$);
+call weirline_operator('numeric', '+', 'varchar', 'text', '$2 + $1');

@@ -27,6 +27,8 @@ begin
         call weirline_operator('date', sign, 'smallint', 'date', '$1' || sign || '$2::int');
     end loop;
 end $$;
+call weirline_operator('bigint', '+', 'date', 'date', '$2 + $1');
+call weirline_operator('smallint', '+', 'date', 'date', '$2 + $1');
 -- Without these, a quoted interval could as well be that number.
 call weirline_operator('timestamp', '+', 'varchar', 'timestamp', '$1 + $2::interval');
 call weirline_operator('timestamptz', '+', 'varchar', 'timestamptz', '$1 + $2::interval');

@@ -21,7 +21,8 @@ begin
     foreach shape in array array['"left"($1, $2::int)', '"right"($1, $2::int)',
         'repeat($1, $2::int)', 'lpad($1, $2::int)', 'rpad($1, $2::int)', 'lpad($1, $2::int, $3)',
         'rpad($1, $2::int, $3)', '"substring"($1, $2::int)', '"substring"($1, $2::int, $3::int)',
-        'substr($1, $2::int)', 'substr($1, $2::int, $3::int)', 'split_part($1, $2, $3::int)']
+        'substr($1, $2::int)', 'substr($1, $2::int, $3::int)', 'split_part($1, $2, $3::int)',
+        'chr($1::int)']
     loop
         execute format('create function %s returns text immutable parallel safe return %s',
             regexp_replace(regexp_replace(shape, '\$\d::int', 'float8', 'g'), '\$\d', 'text', 'g'),

@@ -7,10 +7,9 @@ create function trunc(bigint, int) returns bigint immutable return trunc($1::num
 create function round(int, int) returns int immutable return round($1::numeric, $2);
 create function trunc(int, int) returns int immutable return trunc($1::numeric, $2);
 
--- PostgreSQL takes a double's half to the even number, and Redshift away from zero.
-alter function round(float8) rename to weirline_round_to_even;
-create function round(float8) returns float8 immutable parallel safe
-return case when abs($1 - trunc($1)) = 0.5 then trunc($1) + sign($1) else weirline_round_to_even($1) end;
+create function round(numeric, float8) returns numeric immutable return round($1, $2::int);
+create function round(float8, float8) returns float8 immutable return round($1, $2::int);
+create function round(varchar, int) returns numeric stable return round($1::numeric, $2);
 
 do $$
 declare
@@ -23,6 +22,10 @@ begin
     end loop;
     foreach label in array '{power,pow}'::text[] loop
         execute format('alter function %1$s(numeric, numeric) rename to weirline_exact_%1$s', label);
+    end loop;
+    foreach label in array '{abs,ceil,ceiling,floor,round}'::text[] loop
+        execute format('create function %1$s(varchar) returns numeric stable
+            return %1$s($1::numeric)', label);
     end loop;
     -- These give the type that they are given.
     foreach label in array '{ceil,ceiling,floor,round,trunc}'::text[] loop

@@ -39,6 +39,10 @@ begin
     end loop;
 end $$;
 
+create function weirline_add(numeric, varchar) returns numeric stable
+return coalesce($1 + $2::numeric, $1, $2::numeric);
+create aggregate sum(varchar) (sfunc = weirline_add, stype = numeric);
+
 -- Percentiles, also over a window: sort the values once, and then pick from them.
 
 create function weirline_sort(anycompatiblearray) returns anycompatiblearray immutable language sql

@@ -94,6 +94,19 @@ begin
             call weirline_operator(kind, sign, 'super', 'super', '$1::super' || sign || '$2');
         end loop;
     end loop;
+    foreach sign in array '{<,<=,>,>=}'::text[] loop
+        call weirline_operator('super', sign, 'jsonb', 'boolean', format(
+            'case when jsonb_typeof($1) = jsonb_typeof($2) then $1::jsonb %s $2 end', sign));
+    end loop;
+    foreach sign in array array['len(%s)', 'length(%s)', 'btrim(%s)', 'ltrim(%s)', 'rtrim(%s)',
+        'md5(%s)', 'initcap(%s)', '"left"(%s, $2::int)', '"right"(%s, $2::int)',
+        '"substring"(%s, $2::int, $3::int)', 'replace(%s, $2::text, $3::text)',
+        'split_part(%s, $2::text, $3::int)']
+    loop
+        execute format('create function %s returns %s immutable return %s',
+            regexp_replace(format(sign, 'super'), '\$\d::', '', 'g'),
+            case when sign ~ '^len' then 'int' else 'text' end, format(sign, 'weirline_string($1)'));
+    end loop;
     foreach sign in array '{~~,!~~,~~*,!~~*,~,!~}'::text[] loop
         call weirline_operator('super', sign, 'text', 'boolean', 'weirline_string($1) ' || sign || ' $2');
     end loop;
@@ -108,6 +121,8 @@ begin
 end $$;
 call weirline_operator('super', '||', 'text', 'text', 'weirline_scalar($1) || $2');
 call weirline_operator('text', '||', 'super', 'text', '$1 || weirline_scalar($2)');
+-- The second is JSONB, or PostgreSQL would take a quoted word there for a SUPER, and read it as JSON.
+call weirline_operator('super', '||', 'jsonb', 'text', '$1 || weirline_scalar($2::super)');
 create function weirline_negative(super) returns super stable return (-weirline_number($1))::super;
 create operator - (rightarg = super, function = weirline_negative);
 create function weirline_temporal(super) returns timestamp stable return $1::timestamp;
