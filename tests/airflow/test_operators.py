@@ -323,7 +323,7 @@ def test_a_model_that_filters_on_no_interval_is_never_green(project):
     )
     task = Task(w.DbtRunOperator, project)
     task.context["dag_run"].data_interval_end = DAY
-    with pytest.raises(AirflowException, match=r"(?s)model\.p\.filters"):
+    with pytest.raises(AirflowException, match=r"(?s)model\.p\.filters.*has no schedule"):
         task.execute()
     assert task.xcom["dbt"]["counts"] == {"success": 1, "error": 1}
 

@@ -74,7 +74,8 @@ def test_a_selection_in_default_args_counts_as_it_does_for_an_operator(dag):
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"select": "{{ params.x }}"}, {"select": []}, {"select": " "}, {"dir": "dbt"}]
+    "arguments",
+    [{"select": "{{ params.x }}"}, {"select": []}, {"select": " "}, {"dir": "{{ ds }}"}],
 )
 def test_what_cannot_be_drawn_before_a_run_is_refused(dag, arguments):
     with pytest.raises(BadInput, match="d/dbt"):

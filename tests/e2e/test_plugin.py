@@ -3,6 +3,7 @@ import json
 from urllib.parse import quote
 
 import boto3
+import pytest
 import requests
 
 from tests.fixtures.browser import browser  # noqa: F401
@@ -30,6 +31,7 @@ THEIRS = """
         DateTimeSensorAsync(task_id="wait", target_time="2020-01-01", end_from_trigger=True)
 """
 PASSWORD = "Planted-password-77"
+PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="120" height="40"><circle r="40"/></svg>'
 
 
 def test_a_failed_run_of_a_users_dag_sends_one_alert_with_nodes_errors_and_a_link(laptop):
@@ -74,7 +76,27 @@ def test_the_dbt_docs_open_inside_airflow_and_only_behind_its_login(laptop, brow
     site = page.frame_locator("iframe")
     site.get_by_text("weirline run dbt-docs").wait_for()
 
-    laptop.run("dbt-docs").check()
+    project = (laptop.root / "dbt/dbt_project.yml").read_text() + "\nasset-paths: [assets]\n"
+    overview = (laptop.root / "dbt/models/docs.md").read_text()
+    overview = overview.replace("__ %}", "__ %}![the way](assets/the%20way.svg)\n", 1)
+    files = {"dbt/dbt_project.yml": project, "dbt/models/docs.md": overview}
+    with laptop.changed(files | {"dbt/assets/the way.svg": PICTURE}):
+        laptop.run("dbt-docs").check()
+    page.reload()
+    picture = site.get_by_alt_text("the way")
+    until(lambda: picture.evaluate("image => image.naturalWidth") == 120)
+
+    site.locator(".launcher-btn").click()
+    site.locator("input[placeholder='...']").first.fill("fct_gap")
+    site.locator("#submit-graph-selection").click()
+    site.locator("#submit-graph-selection:not(.dirty-submit)").wait_for()
+    site.locator("canvas").first.click(button="right", position={"x": 30, "y": 200}, force=True)
+    with page.expect_download() as exported:
+        site.get_by_text("Export PNG").click()
+    assert exported.value.path().read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(Exception, match="SecurityError"):
+        picture.evaluate("() => top.document.cookie + document.cookie")
+
     page.reload()
     site.locator("input[placeholder^=Search]").fill("fct_gap")
     site.get_by_text("One row per hole").first.click()

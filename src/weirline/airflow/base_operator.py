@@ -193,9 +193,7 @@ class DbtBaseOperator(BaseOperator):
     def _project(self) -> str | None:
         if not self.dir:
             return None if DEPLOYED in os.environ or self.runner else str(Path.cwd())
-        folder = Path(self.dir).expanduser()
-        beside = Path(dag.fileloc).parent / folder if (dag := self.get_dag()) else folder
-        return str((beside if beside.is_dir() else folder).absolute())
+        return str(project_folder(self.dir, self.dag.fileloc))
 
     def _profile(self) -> Profile:
         if self.conn_id:
@@ -207,6 +205,13 @@ class DbtBaseOperator(BaseOperator):
         if not folder and DEPLOYED not in os.environ:
             folder = ""  # there is no stack, so dbt looks where it always does
         return Profile(folder=folder and str(folder), target=self.target)
+
+
+def project_folder(dir: str | Path, dag_file: str) -> Path:
+    """A relative `dir` starts beside the DAG file, or else in the working folder."""
+    folder = Path(dir).expanduser()
+    beside = Path(dag_file).parent / folder
+    return (beside if beside.is_dir() else folder).absolute()
 
 
 def mapping(name: str, value: object) -> dict[str, Any]:

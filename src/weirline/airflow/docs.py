@@ -1,19 +1,22 @@
 """The dbt docs site, served from the bucket to those who are logged in to Airflow."""
 
+from itertools import chain
+
 import boto3
 from airflow.api_fastapi.auth.managers.models.resource_details import AccessView
 from airflow.api_fastapi.core_api.security import requires_access_view
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response, StreamingResponse
 
+from weirline.dbt.docs_site import KEY
 from weirline.deployment import Deployment
 
-KEY = "docs/index.html"
 HEADERS = {
     # The page runs scripts and shows whatever the project's descriptions hold. The sandbox keeps
     # it from the viewer's Airflow session, and it may fetch nothing, dbt's tracker included.
     "Content-Security-Policy": (
-        "sandbox allow-scripts; default-src 'unsafe-inline' 'unsafe-eval' data: blob:"
+        "sandbox allow-scripts allow-forms allow-downloads; form-action 'none'; "
+        "default-src 'unsafe-inline' 'unsafe-eval' data: blob:"
     ),
     "Cache-Control": "private, no-cache",
 }
@@ -25,6 +28,30 @@ MISSING = """<!doctype html>
 DAGs or run <code>weirline run dbt-docs</code>, then load this page again.</p>
 <p>If there is no such DAG, any <code>DbtDocsGenerateOperator</code> task does the same.</p>
 """
+# Airflow's frame allows no download. So the site hands its PNG to the window around it, where a
+# page of ours, shown in that frame for a moment before the site, has left a listener.
+HAND_OVER = b"""<script>if (top !== self) {
+  const click = HTMLAnchorElement.prototype.click;
+  HTMLAnchorElement.prototype.click = function () {
+    this.download ? top.postMessage({dbtGraph: this.href}, "*") : click.call(this);
+  };
+}</script>"""
+FRAMED = """<!doctype html><script>
+if (top !== self && !top.document.getElementById("dbt-docs-save")) {
+  const script = top.document.createElement("script");
+  script.id = "dbt-docs-save";
+  script.src = new URL("save.js", location);
+  top.document.head.append(script);
+}
+location.replace("./");
+</script>"""
+SAVE = """addEventListener("message", ({source, data}) => {
+  const site = document.querySelector("iframe[title='dbt docs']"), href = data?.dbtGraph;
+  if (site && source === site.contentWindow && typeof href === "string"
+      && href.startsWith("data:image/png;base64,")) {
+    Object.assign(document.createElement("a"), {href, download: "dbt-dag.png"}).click();
+  }
+});"""
 
 # Airflow mounts a plugin's routes with no login, and FastAPI's own pages ignore `dependencies`.
 app = FastAPI(dependencies=[Depends(requires_access_view(AccessView.WEBSITE))], openapi_url=None)
@@ -41,5 +68,15 @@ def site(request: Request) -> Response:
     if request.headers.get("If-None-Match") == page["ETag"]:
         page["Body"].close()
         return Response(status_code=304, headers=headers)
-    chunks = page["Body"].iter_chunks(1 << 20)
+    chunks = chain(page["Body"].iter_chunks(1 << 20), [HAND_OVER])
     return StreamingResponse(chunks, media_type="text/html", headers=headers)
+
+
+@app.get("/framed")
+def framed() -> Response:
+    return HTMLResponse(FRAMED)
+
+
+@app.get("/save.js")
+def save() -> Response:
+    return Response(SAVE, media_type="text/javascript")

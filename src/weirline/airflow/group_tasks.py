@@ -60,7 +60,19 @@ class DbtNodesOperator(DbtBuildOperator):
             ended = super().invoke(context, part)
             nodes, seconds = {**whole.nodes, **ended.nodes}, whole.seconds + ended.seconds
             whole = replace(ended, verb=self.verb, nodes=nodes, seconds=seconds)
+        if self.own and "The graph and the run disagree" in (whole.error or ""):
+            self._skip_if_overtaken(context)
         return whole
+
+    def _skip_if_overtaken(self, context: "Context") -> None:
+        """A sync can add a task ahead of those that have passed. No last task would see it fail."""
+        from weirline.airflow.following import Group
+
+        group, after = Group.of(context["ti"]), self.get_flat_relative_ids(upstream=False)
+        if after and context["ti"].try_number == 1:
+            states = group.states(task_ids=list(after))
+            if "success" in states.values():
+                raise AirflowSkipException("A sync added this after the run had gone past it.")
 
     def _part(self, job: Job, verb: str, nodes: set[str]) -> Job:
         # The user's flags are those of `dbt build`, most of which the other commands would refuse.
@@ -128,13 +140,12 @@ class DbtGroupOperator(DbtNodesOperator):
 
         sender = threading.Thread(target=keep_sending, daemon=True)
         sender.start()
-        result = Result(self.verb, error=f"The task {DRIVER} was stopped: see its log.")
         try:
             if ti.try_number > 1:
                 self._keep_what_passed(context)
             result = super().invoke(context, job)
-        except Exception as error:
-            result = Result(self.verb, error=str(error))
+        except BaseException as error:
+            result = Result(self.verb, error=f"{type(error).__name__}: {error}")
             raise
         finally:
             over.set()

@@ -61,7 +61,12 @@ class WeirlinePlugin(AirflowPlugin):
     name = "weirline"
     fastapi_apps = [{"name": "dbt docs", "app": _docs_site, "url_prefix": DOCS_PATH}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
-        {"name": "dbt docs", "href": f"{DOCS_PATH}/", "url_route": "dbt-docs", "destination": "nav"}
+        {
+            "name": "dbt docs",
+            "href": f"{DOCS_PATH}/framed",
+            "url_route": "dbt-docs",
+            "destination": "nav",
+        }
     ]
 
     @property

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from airflow.sdk import BaseOperator, TaskGroup
 
 from weirline.airflow import group_tasks, published
-from weirline.airflow.base_operator import Words, mapping
+from weirline.airflow.base_operator import Words, mapping, project_folder
 from weirline.airflow.operators import DbtBuildOperator
 from weirline.dbt.command import selecting
 from weirline.dbt.graph import ASSETS, DRIVER, VERDICT, Plan, Selection
@@ -69,17 +69,25 @@ class DbtTaskGroup(TaskGroup):
             source_freshness=source_freshness,
             max_tasks=max_tasks or (None if per_task else MAX_TASKS),
         )
-        if given.get("dir") or not _is_literal([selection.select, selection.exclude, selector]):
+        folder = str(given.get("dir") or "")
+        if not _is_literal([selection.select, selection.exclude, selector, folder]):
             raise BadInput(
-                f"{selection.group}: a task group is drawn from the release, before any run, so "
-                "it takes no `dir` and no template in its selection. DbtBuildOperator takes both."
+                f"{selection.group}: a task group is drawn before any run, so it takes no "
+                "template in its selection or `dir`. DbtBuildOperator does."
             )
         if select is not None and not selection.select:
             raise BadInput(f"{selection.group}: `select` is empty. Leave it out to select all.")
         place = {"dag": self.dag, "task_group": self}
         chosen = {"select": selection.select or None, "models": None, "selector": selector}
         arguments |= place | chosen | {"exclude": selection.exclude}
-        if (plan := published.plan(selection)) is None:
+        if folder:
+            from weirline.dbt import graph_file
+
+            arguments["dir"] = project_folder(folder, self.dag.fileloc)
+            plan: Plan | None = graph_file.plan(arguments["dir"], selection)
+        else:
+            plan = published.plan(selection)
+        if plan is None:
             # DAG files and the graph reach Airflow one by one, and a run may start in between.
             log.warning("%s is not in the graph: until a sync, it is one task.", selection.group)
             DbtBuildOperator(task_id=DRIVER, **arguments)

@@ -14,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import TypeAdapter
 
 from weirline.aws import s3
+from weirline.dbt import docs_site
 from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
 from weirline.dbt.worker import environment, folder, invoke, locks, profile, report, scratch
@@ -27,7 +28,6 @@ from weirline.deployment import VARIABLE, Deployment
 from weirline.errors import BadInput, WeirlineError
 from weirline.warm import aws, messages
 
-DOCS = "docs/index.html"
 RESUMES = {*BUILDS, "test", "source freshness"}
 
 _JOB = TypeAdapter(Job)
@@ -112,6 +112,6 @@ def _run(job: Job, undo: ExitStack) -> bool:
         raise tracker.failure
     succeeded = outcome.result()
     if succeeded and job.publish_docs and bucket:
-        s3.put(bucket, DOCS, (target / "static_index.html").read_bytes())
-        report.say(f"The docs site is at s3://{bucket}/{DOCS}")
+        s3.put(bucket, docs_site.KEY, docs_site.page(target))
+        report.say(f"The docs site is at s3://{bucket}/{docs_site.KEY}")
     return succeeded
