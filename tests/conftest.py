@@ -37,3 +37,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "e2e" if item.path.parent.name == "e2e" else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
+        if item.path.name == "test_ingestion.py":  # projects get this file, and not our markers
+            item.add_marker(pytest.mark.slow)

@@ -8,7 +8,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 
 # The repository's root is the starter project. `upgrade` keeps these parts of a project current,
-OWNED = ("app.py", "cdk.json", "stacks", "lambda")
+OWNED = ("app.py", "cdk.json", "stacks", "lambda", "tests/test_ingestion.py")
 # and these are the team's own from the start.
 STARTER = ("weirline.toml", "dags", "dbt")
 IN_WHEEL = (*OWNED, *STARTER, "requirements")

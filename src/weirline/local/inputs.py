@@ -8,9 +8,11 @@ from weirline.releases import bundle
 
 def digest(root: Path) -> str:
     root = root.resolve()
+    settings = config.load(root)
+    setup_sql = settings.environment(config.LOCAL).warehouse.setup_sql
     tops = [
-        *(root / name for name in (*shipped.OWNED, config.FILE, "dags")),
-        root / config.load(root).dbt.project,
+        *(root / name for name in (*shipped.OWNED, config.FILE, "dags", setup_sql) if name),
+        root / settings.dbt.project,
         *bundle.watched(root, config.LOCAL),
         *root.glob("*.py"),
         shipped.PACKAGE,

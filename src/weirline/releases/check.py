@@ -58,7 +58,6 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
             variables,
             target=env,
             database=environment.warehouse.database,
-            schema=settings.dbt.schema_name,
         ) as dbt,
         calls.session(
             "weirline.airflow.dag_check",

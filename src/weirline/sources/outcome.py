@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.errors import WeirlineError
 from weirline.progress import say
+from weirline.warehouse import advice
 from weirline.warehouse.connect import message
 
 
@@ -27,7 +28,7 @@ def loading(table: str) -> Iterator[Outcome]:
     """Add to the outcome's rows as each transaction commits."""
     outcome, start = Outcome(table), time.monotonic()
     try:
-        with explained():
+        with explained(table):
             yield outcome
     except BaseException as error:
         outcome.error = str(error) or type(error).__name__
@@ -46,11 +47,12 @@ def finish(outcome: Outcome) -> None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(table: str = "") -> Iterator[None]:
     """Give the failures of AWS and of the warehouse as messages."""
     try:
         yield
     except (BotoCoreError, ClientError) as error:
         raise WeirlineError(f"A call to AWS failed: {error}") from None
     except redshift_connector.Error as error:
-        raise WeirlineError(f"The warehouse failed: {message(error)}") from None
+        mend = advice.on_denial(message(error), writes=table.split("."))
+        raise WeirlineError(f"The warehouse failed: {message(error)}{mend}") from None

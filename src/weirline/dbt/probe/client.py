@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from weirline import venvs
-from weirline.dbt.job import END, SCHEMA, START, THREADS
+from weirline.dbt import profiles_yml
+from weirline.dbt.job import END, START
 from weirline.warm import calls
 
 # All that a process which must not depend on the caller's shell is given.
@@ -23,12 +24,11 @@ def start(
     *,
     target: str = "default",
     database: str = "dev",
-    schema: str = SCHEMA,
 ) -> Iterator[calls.Call]:
     """The functions of `main`, which see only the variables `env` and write only in `work`."""
     # Parsing never connects, so only what a project can read from `target` has to be right.
-    output = {"type": "redshift", "host": "127.0.0.1", "port": 1, "user": "weirline"}
-    output |= {"password": "unused", "dbname": database, "schema": schema, "threads": THREADS}
+    login = {"host": "127.0.0.1", "port": 1, "user": "weirline", "password": "unused"}
+    output = profiles_yml.output(env, dbname=database, **login)
     variables = {
         **BARE,
         "HOME": str(work),

@@ -11,6 +11,8 @@ from dbt.config.project import vars_data_from_root
 from dbt.config.utils import parse_cli_vars
 from dbt_common.context import set_invocation_context
 
+from weirline.dbt import profiles_yml
+
 WORK = Path.cwd()
 
 
@@ -44,6 +46,5 @@ class Profile:
 
     def flags(self) -> list[str]:
         """Write it, and return the flags by which dbt finds it."""
-        profiles = {"weirline": {"target": self.target, "outputs": {self.target: self.output}}}
-        (WORK / "profiles.yml").write_text(json.dumps(profiles))
+        profiles_yml.write(WORK, "weirline", self.target, self.output)
         return ["--profiles-dir", str(WORK), "--profile", "weirline"]
