@@ -1,3 +1,5 @@
+import json
+import shutil
 import socket
 
 import pytest
@@ -5,7 +7,10 @@ import pytest
 from tests.fixtures.dbt import write
 from weirline.dbt.by_hand import by_hand
 from weirline.deployment import VARIABLE
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
+from weirline.releases import layout, publish
+
+pytestmark = pytest.mark.slow
 
 FILES = {"dbt_project.yml": "name: p", "models/a.sql": "select '{{ env_var('WHO') }}'::text as who"}
 
@@ -34,3 +39,59 @@ def test_a_caller_without_a_route_is_told_so(tmp_path, warehouse, monkeypatch):
         )
         with pytest.raises(WeirlineError, match="needs a route into its network"):
             by_hand(["run"], tmp_path, {}, print)
+
+
+LIVE = {
+    "dbt_project.yml": "{name: p, models: {+materialized: table}}",
+    "macros/schema.sql": """{% macro generate_schema_name(custom, node) -%}
+        {{ custom or target.schema }} {%- endmacro %}""",
+    "models/a.sql": "select {{ var('id') + 0 }} as id",
+    "models/b.sql": "{{ config(schema='marts') }} select id from {{ ref('a') }}",
+    "models/c.sql": "select id from {{ ref('b') }}",
+    "snapshots/s.sql": """{% snapshot s %} {{ config(target_schema='history', unique_key='id',
+        strategy='check', check_cols='all') }} select id from {{ ref('c') }} {% endsnapshot %}""",
+    layout.VARIABLES: "{}",
+}
+
+
+def go_live(bucket, project, bundle):
+    index = {"release": layout.digest(bytes(project)), "dags": "d", "graph": "g", "models": 3}
+    write(bundle, {layout.INDEX: json.dumps(index), layout.graph_file("g"): "{}"})
+    for name in (index["release"], "d.dags"):
+        shutil.make_archive(bundle / name, "zip", project)
+    publish.sync(bucket, bundle)
+
+
+def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_path, warehouse):
+    project = write(tmp_path / "p", LIVE)
+    go_live(warehouse.bucket, project, tmp_path / "bundle")
+    by_hand(["run", "--vars", "{id: 1}"], project, {}, print)
+
+    # An edit that also brings a package, which is not installed yet.
+    edit = "{{ config(schema='marts') }} select id + {{ lib.ten() }} as id from {{ ref('a') }}"
+    write(project, {"models/b.sql": edit, "packages.yml": "packages: [{local: ../lib}]"})
+    macro = "{% macro ten() %}10{% endmacro %}"
+    write(tmp_path / "lib", {"dbt_project.yml": "name: lib", "macros/ten.sql": macro})
+    by_hand(["build", "-s", "b+", "--vars={id: 2}"], project, {}, print, "Ann")
+
+    ids = {
+        "dbt.a": 1,
+        "marts.b": 1,
+        "dbt.c": 1,
+        "ann_marts.b": 11,
+        "ann.c": 11,
+        "ann_history.s": 11,
+    }
+    made = warehouse.admin(
+        "select schemaname || '.' || tablename from pg_tables "
+        "where schemaname ~ '^(ann|dbt|marts|history)'"
+    )
+    assert {name: warehouse.query(f"select id from {name}")[0][0] for (name,) in made} == ids
+    with pytest.raises(BadInput, match="could build in marts, where the live release has"):
+        by_hand(["run", "--vars", "{id: 2}"], project, {}, print, "MARTS")
+
+
+@pytest.mark.parametrize("name", ["", "1st", 'a"; drop', "pg_temp", "é", "a" * 64])
+def test_a_name_that_is_no_schemas_is_refused(tmp_path, warehouse, name):
+    with pytest.raises(BadInput, match="cannot name a schema"):
+        by_hand(["run"], tmp_path, {}, print, name)

@@ -269,7 +269,7 @@ with DAG("other"):
         ({"dags/bad.py": "import airflow, nonesuch  # dag"}, r"(?s)dags/bad.py.*nonesuch"),
         ({"dags/bad.py": GROUP.format("select='a ordres'")}, r"other/dbt.*'ordres' does not match"),
         ({"dags/x/profiles.yml": "p: {outputs: {dev: {password: abc}}}"}, "password in plain text"),
-        ({"weirline.toml": 'name = "a"\ndbt.env.AWS_PROFILE = "x"'}, "cannot set AWS_PROFILE"),
+        ({"weirline.toml": 'name = "a"\ndbt.env.AIRFLOW__WEIRLINE__X = "x"'}, "cannot set AIRFLOW"),
         ({"dbt/dbt_project.yml": "name: [shop"}, "not valid YAML"),
     ],
 )

@@ -42,7 +42,8 @@ flags: {allow_jinja_file_extensions: true}
     "team/shop/models/day.sql": """
         select '{{ modules.datetime.date.fromisoformat(env_var('RUN_DAY')) }}'::text as day,
             '{{ var('cutoff').strftime('%Y%m%d') }}'::text as cutoff,
-            {{ env_var('BATCH') | int + 1 }} as batch, '{{ var('region') }}'::text as region""",
+            {{ env_var('BATCH') | int + 1 }} as batch, '{{ var('region') }}'::text as region,
+            '{{ env_var('AWS_DEFAULT_REGION') }}'::text as aws""",
     "team/shop/models/.old/hidden.sql": ONE,
     "team/shop/models/.old/hidden.yml": "\ufeffmodels: [{name: hidden, config: {tags: [old]}}]",
     "team/shop/models/.old/logins.yml": f"password: {SECRET}",
@@ -125,6 +126,8 @@ def test_a_project_builds_as_under_stock_dbt_and_its_secrets_stay_behind(
 
     # As if the team had written their secrets into the new project.
     write(root / "dbt", {name: text for name, text in TREE.items() if SECRET in text})
+    with (root / config.FILE).open("a") as settings:
+        settings.write('\n[dbt.env]\nAWS_DEFAULT_REGION = "eu-west-1"')
     write(root, {"dags/shop_dag.py": DAG, "dags/.hidden.py": SECRET})
     publish.sync(warehouse.bucket, bundle.build(root, "local"))
     said = capsys.readouterr().err
@@ -143,7 +146,9 @@ def test_a_project_builds_as_under_stock_dbt_and_its_secrets_stay_behind(
     variables, _ = bundle.task_inputs(root, "local")
     result = run(Job(Command("build", vars=variables)), env=ENV).check()
     assert result.nodes.keys() == wanted
-    assert warehouse.query("select * from dbt.day") == [("2026-02-03", "20250615", 7, "eu")]
+    assert warehouse.query("select * from dbt.day") == [
+        ("2026-02-03", "20250615", 7, "eu", "eu-west-1")
+    ]
     chosen = Command("run", select=("tag:old", "path:../common"), vars=variables)
     assert run(Job(chosen), env=ENV).check().nodes.keys() == {
         "model.shop.hidden",

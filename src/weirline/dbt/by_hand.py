@@ -1,44 +1,97 @@
 """dbt as a person runs it: on the working folder, which it may write to."""
 
+import json
 import os
+import re
 import socket
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from weirline import venvs
 from weirline.dbt.command import Command
-from weirline.dbt.job import Job
+from weirline.dbt.job import Job, Profile, is_own
+from weirline.dbt.results import Result
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
 from weirline.deployment import Deployment, Warehouse
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
 
-OFFLINE = {"deps", "clean", "parse", "ls", "list", "--help", "-h", "--version"}
+NO_PROJECT = {"deps", "clean", "--help", "-h", "--version"}
+OFFLINE = {*NO_PROJECT, "parse", "ls", "list"}
 # What Redshift and AWS say to a caller without rights.
 REFUSALS = ("permission denied", "must be owner", "gave no credentials")
 INSTEAD = "`weirline sync` and `weirline run DAG_ID` run dbt in Airflow, which needs neither."
 
 
 def by_hand(
-    words: Sequence[str], project: Path, variables: Mapping[str, str], echo: Callable[[str], None]
+    words: Sequence[str],
+    project: Path,
+    variables: Mapping[str, str],
+    echo: Callable[[str], None],
+    schema: str | None = None,
+    requirements: str | None = None,
 ) -> None:
+    """With `schema`, build there, and read what is not built there from the live schemas."""
     warehouse = Deployment.current().warehouse
     if OFFLINE.isdisjoint([words[0], words[-1]]):
         _reach(warehouse)
     verb, flags = ("", words) if words[0].startswith("-") else (words[0], words[1:])
-    command = Command(verb, flags=tuple(flags))
-    result = run(
-        Job(command, str(project), writable=True, artifacts=str(project / "target")),
-        Local(venv=venvs.dbt(), warm=False),
-        env={name: os.environ.get(name, value) for name, value in variables.items()},
-        on_line=lambda line: echo(line.text),
+    job = Job(Command(verb, flags=tuple(flags)), str(project), writable=True)
+    job = replace(job, artifacts=str(project / "target"))
+    # A person may override a variable. Their AWS settings are for weirline, not for the project.
+    shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    env = {name: shell.get(name, value) for name, value in variables.items()}
+    runner = Local(
+        venv=venvs.ensure("dbt", requirements) if requirements else venvs.dbt(), warm=False
     )
+
+    def dbt(job: Job) -> Result:
+        return run(job, runner, env=env, on_line=lambda line: echo(line.text))
+
+    with tempfile.TemporaryDirectory() as state:
+        if schema is not None and NO_PROJECT.isdisjoint([words[0], words[-1]]):
+            schema = _checked(schema)
+            parse = Job(Command("parse", flags=_vars(words)), artifacts=state)
+            run(parse, runner, env=env).check()
+            _refuse_live(schema, Path(state, "manifest.json"))
+            env |= {"DBT_DEFER": "true", "DBT_STATE": state}
+            job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)
+        result = dbt(job)
+        if not result.ok and "package(s) installed" in result.explain():
+            dbt(replace(job, command=Command("deps", flags=_vars(words)))).check()
+            result = dbt(job)
     if not result.ok and any(sign in result.explain() for sign in REFUSALS):
         raise WeirlineError(
             f"{result.explain()}\ndbt by hand logs in as your own IAM identity, not as "
             f"{warehouse.user}, so it needs a route to the warehouse and grants there. {INSTEAD}"
         )
     result.check()
+
+
+def _vars(words: Sequence[str]) -> tuple[str, ...]:
+    pairs = zip(["", *words], words, strict=False)
+    return tuple(w for last, w in pairs if "--vars" in (last, w.partition("=")[0]))
+
+
+def _checked(schema: str) -> str:
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema.lower()):
+        raise BadInput(
+            f"{schema[:70]!r} cannot name a schema. Use up to 63 letters, digits and underscores, "
+            "starting with a letter."
+        )
+    return schema.lower()
+
+
+def _refuse_live(schema: str, manifest: Path) -> None:
+    live = json.loads(manifest.read_bytes())
+    for node in (*live["nodes"].values(), *live["sources"].values()):
+        if node.get("relation_name") and is_own(node["schema"], schema):
+            raise BadInput(
+                f"--schema {schema} could build in {node['schema']}, where the live release has "
+                f"{node['unique_id']}. Choose another name, such as your own."
+            )
 
 
 def _reach(warehouse: Warehouse) -> None:

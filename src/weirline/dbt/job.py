@@ -19,6 +19,10 @@ NO_INTERVAL = "this run's DAG has no schedule, so it has no interval"
 STARTS_AT_DATE = "weirline_interval_starts_at_date"  # in a run's conf
 
 
+def is_own(schema: str, own_schema: str) -> bool:
+    return f"{schema.lower()}_".startswith(f"{own_schema}_")
+
+
 @dataclass(frozen=True)
 class Profile:
     """How dbt reaches the warehouse. With nothing set, it is the stack's own, by IAM."""
@@ -88,6 +92,7 @@ class Job:
     writable: bool = False
     artifacts: str | None = None  # a folder on this machine that receives dbt's target files
     publish_docs: bool = False
+    own_schema: str | None = None  # build only there, whatever schemas the project names
     # `run` sets the rest.
     id: str = ""
     env_digest: str = ""  # of the further variables, secrets apart

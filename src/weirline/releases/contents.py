@@ -18,20 +18,12 @@ MAX_BYTES = 100 * 1024 * 1024
 SUPPLIED = "weirline_dags.py"  # the library's own DAGs
 
 _SECRET = re.compile(r"pass(word)?|token|.*(secret|private_key).*")
-# dbt shares its process with the calls that fetch the release, take locks and log in.
-_OF_THE_WORKER = re.compile(
-    r"AWS_(ACCESS_KEY_ID|(DEFAULT_)?PROFILE|DEFAULT_REGION|ENDPOINT_URL\w*|ROLE_ARN|\w+_FILE)"
-    r"|AWS_CONTAINER_\w+|AIRFLOW__WEIRLINE__\w+"
-)
 
 
 def release(folder: Path, found: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, bytes]:
     """The files that the probe `found` of the dbt project in `folder`, by their names in a zip."""
-    for name in filter(_OF_THE_WORKER.fullmatch, env):
-        raise BadInput(
-            f"[dbt.env] in {config.FILE} cannot set {name}: a worker reaches its own stack by "
-            "that variable. Have the dbt project read one of another name."
-        )
+    for name in (name for name in env if name.startswith("AIRFLOW__WEIRLINE__")):
+        raise BadInput(f"[dbt.env] in {config.FILE} cannot set {name}: it describes the stack.")
     bodies = _read(folder, {name: Path(path) for name, path in found["files"].items()})
     bodies |= {name: text.encode() for name, text in found["texts"].items()}
     # The zip starts as far up as the project reads, so that `../common` is where it was.

@@ -19,6 +19,7 @@ from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
 from weirline.dbt.worker import environment, folder, invoke, locks, profile, report, scratch
 from weirline.dbt.worker.observer import Observer
+from weirline.dbt.worker.own_schema import OwnSchema
 from weirline.dbt.worker.patches import parse_cache, settings, speedups, tracking
 from weirline.dbt.worker.patches.sessions import Sessions
 from weirline.dbt.worker.progress import Progress
@@ -62,7 +63,7 @@ def handle(request: str) -> int:
 
 
 def _observers(job: Job, bucket: str | None, release: str | None) -> list[Observer]:
-    return []
+    return [OwnSchema(job.own_schema)] if job.own_schema else []
 
 
 def _run(job: Job, undo: ExitStack) -> bool:

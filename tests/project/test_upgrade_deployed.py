@@ -1,0 +1,83 @@
+"""A project that the first release made, deployed and filled, on a laptop stack of its own."""
+
+import json
+
+import pytest
+
+from tests.fixtures.laptop import Laptop, weirline
+from weirline import files
+from weirline.aws import s3
+
+pytestmark = pytest.mark.slow
+
+QUOTES = "select id, price::text, last_updated::text from public.quote"
+MARTS = """
+from airflow.sdk import DAG
+from weirline.airflow import DbtTaskGroup
+
+with DAG("packaged"):
+    DbtTaskGroup(select="package:shared")
+"""
+
+
+@pytest.fixture
+def shop(released, tmp_path):
+    released("init", "shop", cwd=tmp_path)
+    yield Laptop(tmp_path / "shop")
+    weirline("down", "--wipe", cwd=tmp_path / "shop")
+
+
+def kept_ids(shop):
+    template = json.loads((shop.folder / "cdk.out/shop-local.template.json").read_text())
+    kinds = ("::Bucket", "::Namespace", "::Workgroup", "::Environment")
+    return {id for id, each in template["Resources"].items() if each["Type"].endswith(kinds)}
+
+
+def stored(shop):
+    with shop.attached():
+        bucket = shop.deployment.bucket
+        keys = [
+            item["Key"] for top in ("landing/", "releases/") for item in s3.listing(bucket, top)
+        ]
+        return {key: s3.get(bucket, key)[0] for key in keys if key != "releases/copied.json"}
+
+
+def test_it_works_after_an_upgrade_with_all_that_it_stored(released, shop):
+    shop.write(
+        {
+            "dags/packaged.py": MARTS,
+            "dbt/packages.yml": "packages: [{local: ../shared}]",
+            "shared/dbt_project.yml": "name: shared",
+            "shared/models/answer.sql": "select 1 as id",
+        }
+    )
+    stack = shop.root / "stacks/stack.py"
+    stack.write_text(stack.read_text() + "\n# The team's own.\n")
+    released("up", cwd=shop.root)
+    released("run", "bitcoin-price", cwd=shop.root)
+    (first,) = json.loads(released("releases", "--json", cwd=shop.root))
+    quotes = json.loads(released("sql", QUOTES, "--json", cwd=shop.root))
+    ids, objects, dags = kept_ids(shop), stored(shop), files.digest(files.walk(shop.root / "dags"))
+    assert (len(ids), len(quotes)) == (4, 1)
+
+    assert "Run `weirline upgrade`" in shop.cli("up", check=False).stderr
+    assert "+# The team's own." in shop.cli("upgrade").stdout
+    assert "Run `weirline up`" in shop.cli("sync", check=False).stderr
+    shop.write({"shared/models/answer.sql": "select 2 as id"})
+    assert "set-aside/" in shop.cli("up").stderr
+    shop = Laptop(shop.root)
+
+    assert (kept_ids(shop), files.digest(files.walk(shop.root / "dags"))) == (ids, dags)
+    assert shop.json("sql", QUOTES) == quotes
+    # The DAG files and the graph of the first release are still there, beside the new ones.
+    assert objects.items() <= stored(shop).items()
+    for dag in ("bitcoin-price", "quote-marts"):
+        shop.run(dag).check()
+    assert quotes[0] in shop.json("sql", QUOTES)
+    assert shop.sql("select symbol from dbt.dim_coin") == [{"symbol": "BTC"}]
+
+    assert shop.json("rollback") == {"release": first["release"]}
+    run = shop.run("packaged")
+    run.check()
+    assert "dbt.shared.answer" in run.tasks
+    assert shop.sql("select id from dbt.answer") == [{"id": 1}]
