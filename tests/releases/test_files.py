@@ -69,13 +69,12 @@ flags: {allow_jinja_file_extensions: true}
     "unlinked/not_followed.sql": ONE,
 }
 DAG = """
-from datetime import date
 from airflow.sdk import DAG, task
 from weirline.airflow import DbtRunOperator, DbtTaskGroup
 
 with DAG("shop"):
     env = {"RUN_DAY": "{{ ds }}", "BATCH": task(lambda: 1, task_id="batch")()}
-    DbtTaskGroup(vars={"rev": "v2", "cutoff": date(2025, 6, 15)}, env=env)["hidden"]
+    DbtTaskGroup(vars="{rev: v2, cutoff: 2025-06-15}", env=env)["hidden"]
     DbtRunOperator.partial(task_id="each", vars="{rev: v2}").expand(env=[env])
 """
 VARS = "{rev: v2, cutoff: 2025-06-15}"
