@@ -202,3 +202,21 @@ def test_the_same_text_follows_its_table_when_that_gains_the_column(db):
 )
 def test_a_plain_statement_costs_no_question(sql):
     assert resolve(sql, lambda *_: pytest.fail("PostgreSQL was asked")) == sql
+
+
+def test_case_is_kept_while_a_setting_says_so(db):
+    read = (
+        'select doc.Big::int, doc."Big"::int, 1 as "A", 2 as a, "A" + 0 as b from docs where id = 1'
+    )
+    with connect(db.deployment.warehouse) as connection:
+        cursor = connection.cursor()
+        cursor.execute("set enable_case_sensitive_identifier to true")
+        assert cursor.execute(read).fetchone() == [None, 1, 1, 2, 1]
+        cursor.execute("set local enable_case_sensitive_super_attribute = 'on'")
+        cursor.execute(
+            'create temp table cased as select doc.Big, 1 as "Id" from docs where id = 1'
+        )
+        assert cursor.execute("select * from cased").fetchone() == ["1", 1]
+        assert [column[0] for column in cursor.description] == ["big", "Id"]
+        connection.rollback()
+        assert cursor.execute('select doc."Big" from docs').fetchone() == [None]

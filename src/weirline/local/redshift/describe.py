@@ -33,24 +33,39 @@ def describe(
         wire.message(b"S"),
         wire.message(b"Q", f"{undo}\0".encode()),
     )
-    server.sendall(b"".join(questions))
     found = Description()
-    answered = 0
-    with server.makefile("rb") as answers:
-        while answered < 3:
-            if len(head := answers.read(5)) < 5:
-                raise ConnectionResetError
-            letter, body = head[:1], answers.read(int.from_bytes(head[1:]) - 4)
-            answered += letter == b"Z"
-            if letter == b"T":
-                found.columns = _columns(body)
-            elif letter == b"E" and not found.failure:
-                fields = wire.fields(body)
-                found.failure = Failure(fields["M"], int(fields.get("P", 0)) - 1)
-            elif letter == b"N" and answered == 1:
-                fields = wire.fields(body)
-                found.tree = fields["D"] if fields["M"].endswith("tree:") else found.tree
+    tree_text = ""
+    for letter, body in _ask(server, b"".join(questions), 3):
+        if letter == b"T":
+            found.columns = _columns(body)
+        elif letter == b"N":
+            tree_text = wire.fields(body).get("D", "") * tree
+        elif letter == b"1":  # it is parsed, so the last notice was its tree
+            found.tree = tree_text
+        elif letter == b"E" and not found.failure:
+            fields = wire.fields(body)
+            found.failure = Failure(fields["M"], int(fields.get("P", 0)) - 1)
     return found
+
+
+def is_on(server: socket.socket, setting: str) -> bool:
+    """SHOW, unlike a SELECT, does not take the transaction's snapshot."""
+    answers = _ask(server, wire.message(b"Q", f"show redshift.{setting}\0".encode()), 1)
+    values = {body[6:].lower() for letter, body in answers if letter == b"D"}
+    return bool(values & {b"on", b"true", b"t", b"yes", b"1"})
+
+
+def _ask(server: socket.socket, questions: bytes, count: int) -> list[tuple[bytes, bytes]]:
+    """All that the server says, until it has been ready `count` times."""
+    server.sendall(questions)
+    answers = []
+    with server.makefile("rb") as stream:
+        while count:
+            if len(head := stream.read(5)) < 5:
+                raise ConnectionResetError
+            answers.append((head[:1], stream.read(int.from_bytes(head[1:]) - 4)))
+            count -= head[:1] == b"Z"
+    return answers
 
 
 def _columns(body: bytes) -> list[Column]:

@@ -11,7 +11,8 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from weirline.local.redshift import wire
-from weirline.local.redshift.describe import describe
+from weirline.local.redshift.describe import describe, is_on
+from weirline.local.redshift.dialect.case import keep_case
 from weirline.local.redshift.dialect.copy import Column, Transfer
 from weirline.local.redshift.dialect.resolve import resolve
 from weirline.local.redshift.dialect.tokens import Refused
@@ -97,7 +98,8 @@ class Session:
 
     def _translate(self, sql: bytes, types: bytes = b"\0\0") -> tuple[bytes, list[Transfer]]:
         try:
-            translation = self._dialect(sql.decode(errors="replace"), self._database)
+            text = keep_case(sql.decode(errors="replace"), partial(is_on, self._server))
+            translation = self._dialect(text, self._database)
             if translation.alone and self._in_transaction:
                 raise Refused("ALTER TABLE ALTER COLUMN cannot run inside a transaction block")
             ask = partial(describe, self._server, self._in_transaction, types)

@@ -12,11 +12,12 @@ from weirline.local.redshift.dialect.scopes import (
     aliased,
     holds,
     insert,
+    name,
     own,
     swap,
     table_name,
 )
-from weirline.local.redshift.dialect.tokens import Token, Tokens, identifier, key_at, name, source
+from weirline.local.redshift.dialect.tokens import Token, Tokens, identifier, key_at, source
 
 _NO_COLUMN = re.compile(r'column "(.+)" does not exist', re.DOTALL)
 # These can be an alias or a part of SQL, so only PostgreSQL can say which one of them is.

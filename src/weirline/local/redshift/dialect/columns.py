@@ -2,8 +2,16 @@
 
 from collections.abc import Callable
 
-from weirline.local.redshift.dialect.scopes import NAMES, Edit, Select, aliased, own, swap
-from weirline.local.redshift.dialect.scopes import table_name as name_of
+from weirline.local.redshift.dialect.scopes import (
+    NAMES,
+    Edit,
+    Select,
+    aliased,
+    name,
+    own,
+    swap,
+    table_name,
+)
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Token,
@@ -13,7 +21,6 @@ from weirline.local.redshift.dialect.tokens import (
     key_at,
     keys,
     literal,
-    name,
     name_end,
     source,
     split,
@@ -67,7 +74,7 @@ def _exclude(select: Select, index: int, at: int, columns: Columns) -> Edit:
         if len(item) == 1 and len(set(names)) < len(names):
             if find(select.source, "using", "natural") < len(select.source):
                 raise Refused("The laptop's warehouse needs table.* here, since names repeat")
-            stars = [f"{identifier(name_of(table))}.*" for table in select.tables]
+            stars = [f"{identifier(table_name(table))}.*" for table in select.tables]
         for star in stars:
             if len(stars) > 1:
                 names = columns(select.beside(f"select {star} from {source(select.source)}"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from weirline.local.redshift.dialect import queries, types
+from weirline.local.redshift.dialect import case, queries, types
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Token,
@@ -18,8 +18,9 @@ from weirline.local.redshift.dialect.tokens import (
     split,
 )
 
-# Redshift's settings that change nothing here. PostgreSQL keeps them under "redshift.".
+# Redshift's settings that PostgreSQL lacks, and keeps under "redshift.".
 SETTINGS = {"query_group", "enable_result_cache_for_session", "wlm_query_slot_count"}
+SETTINGS |= {case.IDENTIFIERS, case.ATTRIBUTES}
 _BEFORE_NAME = ("table", "into", "view", "exists", "with")
 _DATE_PARTS = {
     spelling: spellings.split()[0]
@@ -89,7 +90,11 @@ def _next(tokens: Tokens, index: int) -> tuple[str, int]:
         text = " E" * escaped + token.text + "::text" * typed
         pattern = escaped and "~" in (before, key_at(tokens, index - 2) * (before == "*"))
         return f" weirline_pattern({text})" if pattern else text, index + 1
-    if token.kind == "word" and before != ".":
+    if token.kind == "word" and before == ".":
+        return name(token), index + 1
+    if token.kind == "word":
+        if token.key in SETTINGS and before in ("set", "reset", "show", "local", "session"):
+            return f"redshift.{token.key}", index + 1
         if before == "::" and (written := types.read(tokens, index)):
             return _counting_bytes(written[0]), written[1]
         if after == "(" and token.key in _CALLS and before not in _BEFORE_NAME:

@@ -11,6 +11,7 @@ from weirline.local.redshift.dialect.scopes import (
     aliased,
     holds,
     insert,
+    name,
     own,
     swap,
     table_name,
@@ -22,7 +23,6 @@ from weirline.local.redshift.dialect.tokens import (
     identifier,
     key_at,
     literal,
-    name,
     name_end,
     source,
 )
@@ -138,7 +138,8 @@ def _navigate(select: Select | None, level: Tokens, start: int, base: int) -> li
     while end + 1 < len(level):
         if level[end].key == "." and level[end + 1].kind in NAMES:
             last = name(level[end + 1])
-            step, end = literal(last), end + 2
+            step = literal(level[end + 1].text if level[end + 1].kind == "word" else last)
+            end += 2
         elif level[end].key == "[" and (close := _closing(level, end)):
             step, end = source(level[end + 1 : close]), close + 1
         else:

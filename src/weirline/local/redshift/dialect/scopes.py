@@ -12,7 +12,6 @@ from weirline.local.redshift.dialect.tokens import (
     find,
     key_at,
     keys,
-    name,
     name_end,
     source,
     split,
@@ -50,6 +49,13 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
+
+
+def name(token: Token) -> str:
+    """What an identifier names in translated text, where quotes keep its case."""
+    if token.kind == "quoted":
+        return token.text[1:-1].replace('""', '"')
+    return token.text.encode().lower().decode()
 
 
 def swap(tokens: Tokens, text: str) -> Edit:

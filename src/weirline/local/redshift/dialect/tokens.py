@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 MAX_DEPTH = 150
+KEEPS_CASE = "\f\f"  # as the end of the space before a name
 EMBEDDED = "$weirline$"
 
 _TOKEN = re.compile(
@@ -144,7 +145,7 @@ def name_end(tokens: Tokens, start: int) -> int:
 def name(token: Token) -> str:
     """What an identifier names. Redshift folds ASCII to lower case, in quotes or not."""
     text = token.text[1:-1].replace('""', '"') if token.kind == "quoted" else token.text
-    return text.encode().lower().decode()
+    return text if token.space.endswith(KEEPS_CASE) else text.encode().lower().decode()
 
 
 def value(token: Token) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from weirline.local.redshift.dialect import access, copy, names, refusals, show, tables, views
-from weirline.local.redshift.dialect.expressions import SETTINGS, write
+from weirline.local.redshift.dialect.expressions import write
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Tokens,
@@ -138,12 +138,6 @@ def _statement(statement: Tokens, written: str, database: str) -> str:
         return write(statement[:-2])
     if verb == "vacuum":
         return "vacuum (skip_locked)"
-    if verb in ("set", "reset", "show") and subject in SETTINGS:
-        return write([statement[0], finished(f"redshift.{subject}"), *statement[2:]])
-    if subject == "enable_case_sensitive_identifier":
-        if verb == "set" and statement[-1].text.strip("'").lower() not in ("off", "false"):
-            raise refusals.not_served("case-sensitive identifiers")
-        return f"select 'off' as {subject}"
     return write(tables.into_temporary(statement))
 
 
