@@ -86,6 +86,7 @@ class Job:
     # Tests that other tasks of this DAG run have passed. They run again, ahead of the command's
     # `nodes`, if another run has since written a table that they read.
     gates: tuple[str, ...] = ()
+    group: str = ""  # of a task that runs some of a group's nodes: they share the start hooks
     # The task has failed already, and its retry will add nodes, so on-run-end waits for that.
     incomplete: bool = False
     # For a folder on this machine that is the caller's to change: `deps` installs into it.

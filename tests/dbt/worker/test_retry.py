@@ -108,6 +108,35 @@ def test_a_start_hook_does_not_undo_what_is_carried_over(project, warehouse, not
     assert "only reads" in project.log
 
 
+def test_a_groups_tasks_run_a_start_hook_once_between_them(project, warehouse, notes):
+    warehouse.query("create table dbt.day (id int)")
+    each = note("{{ selected_resources | join }}")
+    hooks(project, ["delete from dbt.day", note("start"), each], [note("end")])
+    project.models(day=APPENDS, a="select 1 as id", flaky=LATE)
+
+    def task(name, attempt=FIRST):
+        job = {"attempt": replace(attempt, task_id=name), "group": "dbt"}
+        return project.start(nodes=(f"model.p.{name}",), job=job)
+
+    assert [run.result().ok for run in (task("day"), task("a"))] == [True, True]
+    assert not task("flaky").result().ok
+    mend(warehouse)
+    task("flaky", SECOND).result().check()
+
+    assert count(warehouse, "dbt.day") == 1
+    assert notes() == [*["end"] * 3, "model.p.a", "model.p.day", "model.p.flaky", "start"]
+    task("day", replace(SECOND, max_tries=3)).result().check()  # cleared
+    assert count(warehouse, "dbt.day") == 1
+
+
+def test_start_hooks_run_in_each_task_if_the_end_hooks_undo_them(project, warehouse):
+    hooks(project, ["create table public.late as select 1 as id"], ["drop table public.late"])
+    project.models(a=LATE, b=LATE)
+    for name in "ab":
+        job = {"attempt": replace(FIRST, task_id=name), "group": "dbt"}
+        project.run(nodes=(f"model.p.{name}",), job=job).check()
+
+
 def test_the_end_hooks_run_in_the_last_try_even_if_it_fails(project, warehouse, notes):
     hooks(project, end=[note('{{ results | map(attribute="status") | sort | join(" ") }}')])
     project.models(a="select 1 as id", flaky=LATE)

@@ -44,7 +44,7 @@ class Retry:
         self, bucket: str | None, job: Job, release: str | None, record: progress.Progress
     ) -> None:
         self._job, self._release, self._progress = job, release, record
-        self.hooks, self.batches = Hooks(job, record), Batches(bucket, job)
+        self.hooks, self.batches = Hooks(bucket, job, record), Batches(bucket, job)
         self.carried: dict[str, dict[str, Any]] = {}
         self._refused: dict[str, str] = {}
         self._appends: dict[str, str] = {}  # their fingerprints
@@ -70,7 +70,8 @@ class Retry:
         once = {id for id in (*start, *end) if earlier.get(id, {}).get("once")}
         # More work after the end hooks is a new run, if they may have undone the start's.
         reopened = (left or stale) and job.command.verb != "source freshness"
-        restart = not same.issuperset(start) or bool(reopened and once & start and once & end)
+        undone = once & start and any(earlier[id]["removed"] for id in once & end)
+        restart = not same.issuperset(start) or bool(reopened and undone)
         done = once & same - (end if reopened else set())
         if restart and (passed or once & end):
             stale, done = set(nodes), set()

@@ -1,4 +1,8 @@
-"""Work that dbt repeats, or does for nobody, taken out. None of this changes a result."""
+"""Work that dbt repeats, or does for nobody, taken out. None of this changes a result.
+
+Each says what it saves of a job's CPU time, with one model and with 100, as measured by
+`python -m bench.patches`. One that saves under 3% in both does not belong here.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -8,7 +12,6 @@ import redshift_connector
 import sqlparse
 from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
-from dbt.context import providers
 from dbt.flags import get_flags
 from dbt.plugins.manager import PluginManager
 from dbt_common.behavior_flags import BehaviorFlagRendered
@@ -25,53 +28,43 @@ def install() -> None:
 
 
 def name_the_application() -> None:
-    """The driver would read the source of every frame on the stack, to learn who called it."""
+    """14%, 1%. The driver reads the source of each frame on the stack, to learn who called it."""
     swap(redshift_connector, "connect", partial(redshift_connector.connect, application_name="dbt"))
 
 
 def name_the_flag_source() -> None:
+    """3%, 0%. So does each of the adapter's behaviour flags."""
     swap(BehaviorFlagRendered, "_default_source", staticmethod(lambda: "dbt"))
 
 
 def defer_catalog_helpers() -> None:
+    """2%, 3%. Each cursor builds large tables for catalog calls, which dbt does not make."""
     for helper in ("MetadataServerProxy", "MetadataAPIPostProcessor"):
         around(redshift_connector.cursor, helper, _OnFirstUse)
 
 
 def find_plugins_once() -> None:
+    """3%, 0%. dbt lists every installed module to find them."""
     swap(PluginManager, "get_prefixed_modules", cache(PluginManager.get_prefixed_modules))
 
 
 def share_the_empty_table() -> None:
+    """1%, 4%. Each statement that returns no rows builds one, which cannot be changed."""
     swap(agate_helper, "empty_table", cache(agate_helper.empty_table))
 
 
 def split_only_scripts() -> None:
+    """4%, 8%. dbt-redshift takes each statement apart, in Python, to see whether it is several."""
     around(sqlparse, "split", _split)
 
 
-def match_by_name_first() -> None:
+def find_relations_by_name() -> None:
+    """0%, 3%. dbt compares each model with every relation in full, so this grows as the square."""
     around(BaseAdapter, "_make_match", _match)
-
-
-def list_relations_by_key() -> None:
     swap(RelationsCache, "get_relations", _relations)
 
 
-def describe_flags_once() -> None:
-    described: dict[int, tuple[Any, dict[str, Any]]] = {}
-
-    def once(describe: Callable[[Any], dict[str, Any]], flags: Any) -> dict[str, Any]:
-        if id(flags) not in described:
-            described[id(flags)] = flags, describe(flags)
-        return dict(described[id(flags)][1])
-
-    around(providers, "args_to_dict", once)
-
-
 class _OnFirstUse:
-    """Each cursor builds large tables for catalog calls, which dbt does not make."""
-
     def __init__(self, make: Callable[[Any], Any], cursor: Any) -> None:
         self._make = partial(make, cursor)
         self._made = None
@@ -82,7 +75,7 @@ class _OnFirstUse:
 
 
 def skip_unread_events() -> None:
-    """dbt builds two protobuf messages for each debug event, whether or not it is shown."""
+    """10%, 29%. dbt builds two protobuf messages for each debug event, shown or not."""
     build = BaseEvent.__init__
 
     def later(event: Any, *arguments: Any, **named: Any) -> None:
@@ -115,7 +108,6 @@ def skip_unread_events() -> None:
 
 
 def _split(split: Callable[..., list[str]], sql: str, *rest: Any, **named: Any) -> list[str]:
-    """dbt-redshift takes each statement apart, in pure Python, to see whether it is several."""
     text = sql.strip()
     if rest or named or not text or ";" in text[:-1] or "GO" in text:
         return split(sql, *rest, **named)
@@ -125,7 +117,6 @@ def _split(split: Callable[..., list[str]], sql: str, *rest: Any, **named: Any) 
 def _match(
     match: Callable[..., Any], adapter: Any, relations: Any, database: str, schema: str, name: str
 ) -> Any:
-    """dbt compares each model with every relation in full, which grows with their product."""
     if name is not None:
         wanted = name.lower().strip('"')
         relations = [each for each in relations if wanted in str(each.path.identifier).lower()]
@@ -148,7 +139,5 @@ ALL = [
     find_plugins_once,
     share_the_empty_table,
     split_only_scripts,
-    match_by_name_first,
-    list_relations_by_key,
-    describe_flags_once,
+    find_relations_by_name,
 ]
