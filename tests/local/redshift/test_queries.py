@@ -1,7 +1,13 @@
 """The SQL that needs a table's columns to be understood: aliases, SUPER, EXCLUDE and PIVOT."""
 
+from contextlib import suppress
+from decimal import Decimal
+
+import psycopg
 import pytest
 import redshift_connector
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from weirline.local.redshift.dialect.resolve import resolve
 from weirline.warehouse.connect import connect, message
@@ -220,3 +226,63 @@ def test_case_is_kept_while_a_setting_says_so(db):
         assert [column[0] for column in cursor.description] == ["big", "Id"]
         connection.rollback()
         assert cursor.execute('select doc."Big" from docs').fetchone() == [None]
+
+
+def test_parameters_may_stand_anywhere(db):
+    sql = "select %s || g as k, 2 / 3.0, * exclude (g, x) from t where g = %s"
+    assert db.query(sql, "k", "b") == [("kb", Decimal("0.6666"), 4)]
+
+
+def test_a_client_that_does_not_wait_for_answers_gets_them_all(db):
+    db.query("create table piped (a int, b int)")
+    db.query("grant all on piped to public")
+    password, _ = db.instance.logins.issue("piper", "piper", 900, create=True)
+    place = db.deployment.warehouse
+    with psycopg.connect(
+        host=place.host, port=place.port, dbname=place.database, user="piper", password=password
+    ) as connection:
+        connection.execute("select 1")
+        sql = "insert into piped select %s::int as n, n * 2"
+        connection.cursor().executemany(sql, [(n,) for n in range(100)])
+    assert db.query("select sum(b) from piped") == [(9900,)]
+
+
+def test_a_wait_for_a_lock_ends_at_the_timeout(db):
+    with connect(db.deployment.warehouse) as holder, connect(db.deployment.warehouse) as reader:
+        holder.cursor().execute("lock t")
+        reader.cursor().execute("set statement_timeout to 200")
+        with pytest.raises(redshift_connector.Error, match="statement timeout"):
+            reader.cursor().execute("select n as m, m from t")
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(*[st.sampled_from("abcn")] * 3),
+        min_size=1,
+        max_size=6,
+        unique_by=lambda step: step[0],
+    )
+)
+def test_an_alias_has_its_expressions_value_unless_a_column_has_its_name(db, steps):
+    known, items, row = {"n": 4}, [], []
+    for alias, left, right in steps:
+        left, right = (name if name in known else "n" for name in (left, right))
+        items.append(f"{left} * 3 - {right} {alias}")
+        row.append(known[left] * 3 - known[right])
+        known.setdefault(alias, row[-1])
+    assert db.query(f"select {', '.join(items)} from t where n = 4") == [tuple(row)]
+
+
+WORDS = """
+n g doc t docs d . . [ ] 0 'a' 1.5 / , * as at from join on where group by all exclude pivot
+unpivot for in union select case when then else end coalesce with sum(n) (n) (g,n) (select) ()
+""".split()  # noqa: SIM905
+soup = st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join)
+
+
+@settings(max_examples=400)
+@given(soup, soup, soup)
+def test_any_query_is_answered_or_fails_with_an_error(db, items, tail, inner):
+    with suppress(redshift_connector.ProgrammingError):
+        db.query(f"select n as m, {items} from docs d, t {tail}" + f" ({inner})" * bool(inner))

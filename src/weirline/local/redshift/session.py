@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from weirline.local.redshift import wire
-from weirline.local.redshift.describe import describe, is_on
+from weirline.local.redshift.describe import Describer
 from weirline.local.redshift.dialect.case import keep_case
 from weirline.local.redshift.dialect.copy import Column, Transfer
 from weirline.local.redshift.dialect.resolve import resolve
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 READ_BYTES = 2**16  # more than a TLS record, so that none waits unseen in the TLS layer
 SERIALIZATION_FAILURE = "40001"
+_FLUSH = wire.message(b"H")
 _REFUSAL = re.compile(r"weirline refuses ([0-9a-f]+)")
 _OTHER_DATABASE = re.compile(r'(relation "[^".]+\.[^".]+\.[^"]+|schema "[^"]+\.[^"]+)" does not')
 _SYSTEM_TABLE = re.compile(r'relation "(?:pg_catalog\.)?((?:st[lv]|sv[lv]|svcs|sys)_\w+)" does not')
@@ -59,7 +60,8 @@ class Session:
         self._completion: Callable[[], bytes] | None = None  # in place of the server's next
         self._cause = b""  # an error, in place of the server's next
         self._stale: set[int] = set()  # late-binding views whose tables have changed
-        self._truncated = self._in_transaction = False
+        self._truncated = False
+        self._describer = Describer(server)
         self._open = ExitStack()
 
     def run(self) -> None:
@@ -74,6 +76,7 @@ class Session:
                     if not (data := source.recv(READ_BYTES)):
                         return
                     if data := changes.feed(data):
+                        self._describer.busy |= source is self._client and data != _FLUSH
                         target.sendall(data)
 
     def _parse(self, body: bytes) -> bytes:
@@ -98,11 +101,11 @@ class Session:
 
     def _translate(self, sql: bytes, types: bytes = b"\0\0") -> tuple[bytes, list[Transfer]]:
         try:
-            text = keep_case(sql.decode(errors="replace"), partial(is_on, self._server))
+            text = keep_case(sql.decode(errors="replace"), self._describer.is_on)
             translation = self._dialect(text, self._database)
-            if translation.alone and self._in_transaction:
+            if translation.alone and self._describer.in_transaction:
                 raise Refused("ALTER TABLE ALTER COLUMN cannot run inside a transaction block")
-            ask = partial(describe, self._server, self._in_transaction, types)
+            ask = partial(self._describer.describe, types)
             first, resolved = resolve(translation.first, ask), resolve(translation.sql, ask)
         except Refused as refusal:
             return _failing(refusal), []
@@ -150,7 +153,8 @@ class Session:
     def _ready(self, status: bytes) -> bytes:
         if self._truncated and status == b"T":
             self._run("commit and chain")  # as Redshift's TRUNCATE does
-        self._truncated, self._in_transaction = False, status != b"I"
+        self._truncated = False
+        self._describer.ready(status)
         # Only now, when no lock is held, so that two builds under one view cannot deadlock.
         while status == b"I" and self._stale:
             if self._run(_REBIND.format(self._stale.pop())):

@@ -27,7 +27,8 @@ def mend(statement: Tokens, failure: Failure) -> list[Edit]:
     if failure.message == "invalid input syntax for type json" and token.kind == "string":
         level, index = steps[-1]
         return [] if key_at(level, index + 1) == "::" else [insert(token.end, "::text::super")]
-    if not (unmatched := _UNMATCHED.fullmatch(failure.message)):
+    unmatched = _UNMATCHED.fullmatch(failure.message)
+    if not unmatched or unmatched[1].lower() not in WORDS:
         return []
     construct, *kinds = unmatched.groups()
     stacked = construct.lower() in SET_OPERATORS

@@ -37,6 +37,7 @@ from weirline.local.redshift.dialect.tokens import (
 )
 
 MAX_GROWTH = 2**20  # each use of an alias repeats its expression, so a chain of them can double
+MAX_MENDS = 1000
 MAX_REMEMBERED = 2**16
 SUPER = 4000
 
@@ -161,10 +162,13 @@ def _expansion(statement: Tokens, names: Callable[[str], list[str]]) -> list[Edi
 
 def _mend(sql: str, statement: Tokens, describe: Describe) -> tuple[str, Description]:
     limit = len(sql) + MAX_GROWTH
-    while (found := describe(sql, False)).failure and (edits := _remedy(statement, found.failure)):
+    for _ in range(MAX_MENDS):
+        found = describe(sql, False)
+        if not (found.failure and (edits := _remedy(statement, found.failure))):
+            return sql, found
         sql = _within(limit, apply(sql, edits))
         statement = parse(sql, _DEPTH)
-    return sql, found
+    raise Refused(f"The laptop's warehouse resolves {MAX_MENDS} aliases, paths and casts a query")
 
 
 def _remedy(statement: Tokens, failure: Failure) -> list[Edit]:
@@ -192,7 +196,7 @@ def _size(sql: str, describe: Describe, unsized: bool) -> str:
     found = describe(sql, True)
     if not found.tree or not (unsized or _OWN_QUOTIENT.search(found.tree)):
         return sql
-    average = re.findall(r":aggfnoid\s(\d+)", describe("select avg(0.0)", True).tree)[0]
+    (average,) = re.findall(r":aggfnoid\s(\d+)", describe("select avg(0.0)", True).tree)
     sizes = Sizes(found.tree, average)
     scaled = " * row(null::{0}, {0.scale})::weirline_scaled ".format
     sql = _insert_at_bytes(sql, {at: scaled(size) for at, size in sizes.quotients().items()})
