@@ -16,7 +16,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from weirline.airflow import assets, interval
 from weirline.dbt.command import BUILDS, Command
 from weirline.dbt.graph_report import details
-from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
+from weirline.dbt.job import NO_INTERVAL, SECRET, START, Attempt, Job, Profile
 from weirline.dbt.results import NAMED, Line, Node, Result, tested
 from weirline.errors import BadInput, WeirlineError
 
@@ -60,6 +60,8 @@ class DbtBaseOperator(BaseOperator):
         env: Mapping[str, Any] | None = None,
         full_refresh: bool | str = False,
         warn_error: bool = False,
+        defer: bool = False,
+        only_changed: bool = False,
         flags: Words = None,
         emit_assets: bool = True,
         verbose: bool = True,
@@ -83,6 +85,8 @@ class DbtBaseOperator(BaseOperator):
         self.env = env
         self.full_refresh = full_refresh
         self.warn_error = warn_error
+        self.deferred = defer  # every operator has a method `defer`
+        self.only_changed = only_changed
         self.flags = flags
         self.emit_assets = emit_assets and self.verb in BUILDS
         self.verbose = verbose
@@ -112,6 +116,7 @@ class DbtBaseOperator(BaseOperator):
             vars=_inert(mapping("vars", self.vars), self._vars_as_written),
             full_refresh=_truth("full_refresh", self.full_refresh),
             warn_error=self.warn_error,
+            defer=self.deferred,
             flags=_words(self.flags),
         )
 
@@ -127,7 +132,8 @@ class DbtBaseOperator(BaseOperator):
             task.max_tries,
             self.retries or 0,
         )
-        return Job(self.command(context), self._project(), self._profile(), attempt)
+        command, project, profile = self.command(context), self._project(), self._profile()
+        return Job(command, project, profile, attempt, only_changed=self.only_changed)
 
     def invoke(self, context: "Context", job: Job | None = None) -> Result:
         """Run a job, by default this task's. A failure of dbt's is in the result."""
@@ -141,6 +147,8 @@ class DbtBaseOperator(BaseOperator):
         env = interval.variables(context["dag_run"], self.dag.timetable) | given | self._secrets
         if given or job.command.vars:  # Airflow hides the values whose names suggest a secret
             mask_secret({**given, **{k: v for k, v in job.command.vars.items() if type(v) is str}})
+        masked = _masked([env, job.command.vars, job.command.flags])
+        env |= {f"{SECRET}_WEIRLINE_{number}": text for number, text in enumerate(sorted(masked))}
         if self.verbose:
             self.log.info("dbt %s", shlex.join(job.command.argv()))
         self._stop = self._stop or Event()
@@ -250,6 +258,16 @@ def _inert(variables: dict[str, Any], written: object) -> dict[str, Any]:
         return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
 
     return {key: inert(v) if isinstance(v, str) else v for key, v in variables.items()}
+
+
+def _masked(value: object) -> set[str]:
+    """What Airflow hides in its logs, such as a connection's password, history must hide too."""
+    from airflow.sdk._shared.secrets_masker import _secrets_masker
+
+    if isinstance(value, Mapping | list | tuple):
+        return set().union(*map(_masked, value.values() if isinstance(value, Mapping) else value))
+    known = _secrets_masker().replacer
+    return {found[0] for found in known.finditer(str(value))} if known else set()
 
 
 def _listed(value: Words) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from weirline.dbt.command import selecting
 from weirline.dbt.graph import ALONE, DRIVER, REPORT, Plan, Task, created_at
 from weirline.dbt.graph_report import Report, Tally, details
 from weirline.dbt.job import GraphPart, Job
-from weirline.dbt.results import Line, Node, Result, tested
+from weirline.dbt.results import UNCHANGED, Line, Node, Result, tested
 from weirline.errors import WeirlineError
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ class DbtNodesOperator(DbtBuildOperator):
             job = replace(job, gates=tuple(id for id in before if id.startswith("test.")))
         # This run's vars, variables or target may enable more than the release's did, so dbt
         # resolves the selection again. Every other task waits for one that leads.
-        if selecting(flags) == choosing and (not self.own or self.plan.leads(self.own)):
+        leads = not self.own or self.plan.leads(self.own)
+        if selecting(flags) == choosing and (leads or command.may_compare):
             others = tuple(id for task in self.plan.tasks for id in task.nodes if id not in nodes)
             return replace(job, command=command, part=GraphPart(others, self.source_freshness))
         return replace(job, command=replace(command, select=(), exclude=(), selector=None))
@@ -98,6 +99,8 @@ class DbtNodesOperator(DbtBuildOperator):
         if not self.own:
             return super().tested(result)
         if model := self.plan.tested_by(self.own):
+            if all(node.status == UNCHANGED for node in result.nodes.values()):
+                return []
             _, package, name = model.nodes[0].split(".", 2)
             theirs = model.id.startswith(f"{package}.{name}")
             return [Node(model.nodes[0], "success", package=package if theirs else None)]

@@ -1,16 +1,17 @@
-"""What weirline adds to Airflow itself: alerts, the states of groups, and the dbt docs in the UI.
+"""What weirline adds to Airflow itself: alerts, the states of groups, and two pages in the UI.
 
 Every Airflow process loads this, each task's too, so the work is imported only when it is due.
 """
 
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 from airflow.listeners import hookimpl
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-DOCS_PATH = "/dbt-docs"
+DOCS_PATH, RUN_PATH = "/dbt-docs", "/dbt-run"
 # On an Airflow that weirline did not deploy there is no bucket, and no topic for alerts.
 DEPLOYED = "AIRFLOW__WEIRLINE__DEPLOYMENT" in os.environ
 
@@ -51,23 +52,29 @@ class _WebServerListener:
 _TASKS, _SCHEDULER, _WEB_SERVER = _TaskListener(), _SchedulerListener(), _WebServerListener()
 
 
-async def _docs_site(scope: Any, receive: Any, send: Any) -> None:
-    from weirline.airflow.docs import app
+def _site(name: str, module: str, path: str) -> dict[str, Any]:
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        await import_module(f"weirline.airflow.{module}").app(scope, receive, send)
 
-    await app(scope, receive, send)
+    return {"name": name, "app": app, "url_prefix": path}
+
+
+def _view(name: str, destination: str, href: str) -> dict[str, Any]:
+    route = name.replace(" ", "-")
+    return {"name": name, "href": href, "url_route": route, "destination": destination}
+
+
+_SITES = [_site("dbt docs", "docs", DOCS_PATH), _site("dbt run", "history_tab", RUN_PATH)]
+_VIEWS = [
+    _view("dbt docs", "nav", f"{DOCS_PATH}/framed"),
+    _view("dbt run", "dag_run", RUN_PATH + "/{DAG_ID}/{RUN_ID}"),
+]
 
 
 class WeirlinePlugin(AirflowPlugin):
     name = "weirline"
-    fastapi_apps = [{"name": "dbt docs", "app": _docs_site, "url_prefix": DOCS_PATH}]  # noqa: RUF012
-    external_views = [  # noqa: RUF012
-        {
-            "name": "dbt docs",
-            "href": f"{DOCS_PATH}/framed",
-            "url_route": "dbt-docs",
-            "destination": "nav",
-        }
-    ]
+    fastapi_apps = _SITES if DEPLOYED else []
+    external_views = _VIEWS if DEPLOYED else []
 
     @property
     def listeners(self) -> list[object]:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """What dbt is asked to do."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -23,7 +24,14 @@ class Command:
     vars: Mapping[str, Any] = field(default_factory=dict)
     full_refresh: bool = False
     warn_error: bool = False
+    defer: bool = False
     flags: tuple[str, ...] = ()  # anything else, as on dbt's command line
+
+    @property
+    def may_compare(self) -> bool:
+        """Whether its selection may depend on earlier runs."""
+        words = " ".join((*self.select, *self.exclude))
+        return bool(self.selector or re.search(r"\b(state|result|source_status):", words))
 
     def argv(self) -> list[str]:
         words = self.verb.split()
@@ -35,6 +43,8 @@ class Command:
             words += ["--vars", as_yaml(self.vars)]
         if self.full_refresh and self.verb in REFRESHES:
             words.append("--full-refresh")
+        if self.defer and self.verb in SELECTS:
+            words.append("--defer")
         if self.warn_error:
             words.append("--warn-error")
         return [*words, *self.flags]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from weirline.dbt.graph import Task
-from weirline.dbt.results import NAMED, Line, Node
+from weirline.dbt.results import NAMED, UNCHANGED, Line, Node
 
 LOG_LINES = 60
 LINE_LENGTH = 1000
@@ -42,7 +42,9 @@ def details(nodes: Sequence[Node]) -> Iterator[Line]:
     """What dbt's own lines leave out. Among several nodes, only a failure's SQL is of interest."""
     for node in nodes:
         failed = node.failed or node.status == "warn"
-        if node.relation and node.passed:
+        if node.status == UNCHANGED:
+            yield Line(f"{node.id} was not run. {node.reason}")
+        elif node.relation and node.passed:
             counts = {"written": node.rows, "in all": node.table_rows}
             rows = "".join(f", {n:,} rows {what}" for what, n in counts.items() if n is not None)
             yield Line(f"Built {node.relation} in {node.seconds:.2f} s{rows}.")

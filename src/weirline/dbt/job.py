@@ -50,6 +50,10 @@ class Attempt:
     retries: int = 0  # the task's own setting
 
     @property
+    def task(self) -> str:
+        return self.task_id if self.map_index < 0 else f"{self.task_id}[{self.map_index}]"
+
+    @property
     def is_retry(self) -> bool:
         """Whether an earlier try has run since the task began, or was last cleared."""
         return self.try_number > max(1, self.max_tries - self.retries + 1)
@@ -94,7 +98,9 @@ class Job:
     artifacts: str | None = None  # a folder on this machine that receives dbt's target files
     publish_docs: bool = False
     own_schema: str | None = None  # build only there, whatever schemas the project names
+    only_changed: bool = False
     # `run` sets the rest.
+    started: int = 0  # milliseconds since 1970
     id: str = ""
     env_digest: str = ""  # of the further variables, secrets apart
     env_names: tuple[str, ...] = ()  # theirs; they alone win over the project's [dbt.env]

@@ -1,13 +1,15 @@
 """What came of a job."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from weirline.errors import BadInput, WeirlineError
 
-PASSED = frozenset({"success", "pass", "warn", "no-op", "reused"})
+UNCHANGED = "unchanged"  # weirline's own status, for a node that needed no work
+PASSED = frozenset({"success", "pass", "warn", "no-op", "reused", UNCHANGED})
 NAMED = 10  # nodes that a message or a summary names
 
 
@@ -30,6 +32,13 @@ class Node:
     thread: str | None = None
     started: float | None = None  # seconds since the epoch
     table_rows: int | None = None  # what its table holds afterwards; `rows` is what it wrote
+    reason: str | None = None  # why it was run, or was not, where that was decided
+    saved: float = 0.0  # for an unchanged node, the seconds that its last build took
+
+    def stopped(self) -> Self:
+        seconds = round(time.time() - self.started, 3) if self.started else 0.0
+        why = "dbt stopped while this was running."
+        return replace(self, status="error", message=why, seconds=seconds)
 
     @property
     def ended(self) -> float | None:

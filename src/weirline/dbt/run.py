@@ -37,15 +37,12 @@ def run(
     plain = sorted(pair for pair in env.items() if not pair[0].startswith(SECRET))
     digest = hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:12]
     job = replace(job, id=os.urandom(16).hex(), env_digest=digest, env_names=tuple(env))
-    started = time.monotonic()
+    job, started = replace(job, started=int(time.time() * 1000)), time.monotonic()
     reader = _Reader(on_line, on_node)
     status = runner.run(job.to_json(), env, reader.read, stop or Event())
     end = reader.end or {"error": reader.last_words(status)}
     reader.end_nodes()
-    if reader.end is None and reader.begun:
-        sweep = replace(job, cleanup=Cleanup(tuple(reader.sessions), reader.progress))
-        runner.run(sweep.to_json(), env, _Reader(on_line, on_node).read, Event())
-    return Result(
+    result = Result(
         job.command.verb,
         reader.nodes,
         release=reader.release,
@@ -53,6 +50,13 @@ def run(
         output=tuple(reader.output),
         **end,
     )
+    if reader.end is None and reader.begun:
+        from weirline.dbt.recording import save_for_dead
+
+        sweep = replace(job, cleanup=Cleanup(tuple(reader.sessions), reader.progress))
+        runner.run(sweep.to_json(), env, _Reader(on_line, on_node).read, Event())
+        save_for_dead(job, result)
+    return result
 
 
 class _Reader:
@@ -96,9 +100,7 @@ class _Reader:
     def end_nodes(self) -> None:
         for node in list(self.nodes.values()):
             if node.status == "running":
-                self._report(
-                    replace(node, status="error", message="dbt stopped while this was running.")
-                )
+                self._report(node.stopped())
             elif node.status == "planned":
                 self._report(Node(node.id, "skipped", "dbt stopped before it reached this."))
 

@@ -9,6 +9,7 @@ from weirline.config.project import Cron
 from weirline.errors import BadInput
 from weirline.releases import contents
 
+_ONLY_CHANGED = ", only_changed=True"
 _TEXT = '''\
 """Build the dbt project, with a task for each model. `weirline sync` keeps the graph current."""
 
@@ -27,11 +28,11 @@ with DAG(
     is_paused_upon_creation=False,
 ):
     # Workers come and go. A retry does only what has not passed.
-    DbtTaskGroup(retries=2, retry_delay=timedelta(seconds=10))
+    DbtTaskGroup(retries=2, retry_delay=timedelta(seconds=10){options})
 '''
 
 
-def write(root: Path, schedule: str = "@daily") -> tuple[Path, str]:
+def write(root: Path, schedule: str = "@daily", only_changed: bool = False) -> tuple[Path, str]:
     """Write a DAG named after the dbt project. Return its path and its id."""
     try:
         schedule = TypeAdapter(Cron).validate_python(schedule)
@@ -40,14 +41,15 @@ def write(root: Path, schedule: str = "@daily") -> tuple[Path, str]:
         raise BadInput(f"{schedule!r} is not a cron schedule of five fields. {example}") from None
     dag_id = contents.project_name(root / config.load(root).dbt.project)
     path = root / "dags" / f"{dag_id}_dag.py"
-    text = _TEXT.format(dag_id=dag_id, schedule=schedule)
+    text = _TEXT.format(dag_id=dag_id, schedule=schedule, options=_ONLY_CHANGED * only_changed)
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else text
-    if _without_schedule(old) != _without_schedule(text):
+    if _without_choices(old) != _without_choices(text):
         raise BadInput(f"{path} has been edited. Change its schedule there, or delete it first.")
     path.parent.mkdir(exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path, dag_id
 
 
-def _without_schedule(text: str) -> list[str]:
-    return [line for line in text.splitlines() if "schedule=CronDataInterval" not in line]
+def _without_choices(text: str) -> list[str]:
+    lines = text.replace(_ONLY_CHANGED, "").splitlines()
+    return [line for line in lines if "schedule=CronDataInterval" not in line]

@@ -9,6 +9,7 @@ import redshift_connector
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.errors import WeirlineError
+from weirline.history import loads
 from weirline.progress import say
 from weirline.warehouse import advice
 from weirline.warehouse.connect import message
@@ -19,6 +20,7 @@ class Outcome:
     table: str
     rows_added: int = 0
     rows_replaced: int = 0
+    rows: int | None = None  # that the table holds afterwards
     seconds: float = 0
     error: str | None = None
 
@@ -31,7 +33,9 @@ def loading(table: str) -> Iterator[Outcome]:
         with explained(table):
             yield outcome
     except BaseException as error:
-        outcome.error = str(error) or type(error).__name__
+        # History keeps this, and what a team's own code raises may hold a secret.
+        ours = isinstance(error, WeirlineError)
+        outcome.error = str(error) if ours else f"{type(error).__name__}: see the task's log."
         raise
     finally:
         outcome.seconds = time.monotonic() - start
@@ -39,11 +43,11 @@ def loading(table: str) -> Iterator[Outcome]:
 
 
 def finish(outcome: Outcome) -> None:
+    counts = f"{outcome.rows_added:,} rows added and {outcome.rows_replaced:,} replaced"
     if not outcome.error:
-        say(
-            f"{outcome.table}: {outcome.rows_added:,} rows added and {outcome.rows_replaced:,} "
-            f"replaced, in {outcome.seconds:.1f} s."
-        )
+        say(f"{outcome.table}: {counts}, in {outcome.seconds:.1f} s.")
+    said = outcome.error or counts
+    loads.save(outcome.table, outcome.seconds, outcome.rows, said, failed=bool(outcome.error))
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def whole_graph(folder: str, task: Inputs) -> dict[str, Any]:
     named = {"": [], **{name: ["--selector", name] for name in manifest.selectors}}
     selectors = {}
     for name, words in named.items():
-        with suppress(DbtBaseException):  # such as one that needs `--state`
+        with suppress(DbtBaseException):  # a run that uses it will say what is wrong
             selectors[name] = sorted(selected(folder, task, words, []))
     listed = set(selected(folder, task, ["--select", "fqn:*", "source:*"], []))
     return {

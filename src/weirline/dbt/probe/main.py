@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from weirline.dbt.probe import files, graph
+from weirline.dbt.worker.patches import selectors
 from weirline.errors import BadInput
 
 
@@ -22,6 +23,7 @@ def ready() -> None:
     """Answers once dbt is imported."""
 
 
+selectors.compare_with_nothing()
 release_files = _refusing(files.of_release)
 source_files = _refusing(files.of_source)
 nodes = _refusing(graph.nodes)

@@ -1,6 +1,7 @@
 """The variables that dbt runs with."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from weirline.dbt.worker import report
 from weirline.dbt.worker.patches import settings
 
 _OLD_NAMES = {each.name: each.old_name for each in KNOWN_ENV_VARS if each.old_name}
+# A project can read any of the worker's variables, and write it into SQL that history keeps.
+_SECRET_NAME = re.compile(r"(?i)(PASSWORD|SECRET|TOKEN|_KEY)$|^AIRFLOW_CONN_")
 
 
 def install(job: Job, folder: Path, project: Mapping[str, str]) -> None:
@@ -33,6 +36,6 @@ def install(job: Job, folder: Path, project: Mapping[str, str]) -> None:
     wanted = job.artifacts is not None or job.command.verb == "docs generate"
     os.environ["DBT_WRITE_JSON"] = str(wanted)
     settings.use_variables(for_dbt)
-    for name, value in variables.items():
-        if name.startswith(SECRET):
+    for name, value in (variables | for_dbt).items():
+        if name.startswith(SECRET) or (_SECRET_NAME.search(name) and len(value) >= 8):
             report.hide(value)

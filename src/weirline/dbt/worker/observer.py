@@ -1,4 +1,4 @@
-"""What follows a job from inside its process. `run_job._observers` lists them."""
+"""What follows a job from inside its process. `run_job` lists them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +20,13 @@ class Observer:
 
     def instead(self, node: Any) -> Any:
         """A `RunResult` for one of dbt's nodes whose turn has come, if it need not be run."""
+
+    def node_started(self, node: Node) -> None:
+        """Called from dbt's threads."""
+
+    def amended(self, node: Node) -> Node:
+        """A node's end as it is to be reported."""
+        return node
 
     def node_ended(self, node: Node) -> None:
         """Called once for each, before any node that waits for it starts, from dbt's threads."""

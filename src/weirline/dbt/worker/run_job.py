@@ -19,11 +19,14 @@ from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
 from weirline.dbt.worker import environment, folder, invoke, locks, profile, report, scratch
 from weirline.dbt.worker.observer import Observer
+from weirline.dbt.worker.only_changed.decisions import OnlyChanged
 from weirline.dbt.worker.own_schema import OwnSchema
-from weirline.dbt.worker.patches import parse_cache, settings, speedups, tracking
+from weirline.dbt.worker.patches import parse_cache, selectors, settings, speedups, tracking
 from weirline.dbt.worker.patches.sessions import Sessions
 from weirline.dbt.worker.progress import Progress
+from weirline.dbt.worker.recorder import Recorder
 from weirline.dbt.worker.retry import Retry
+from weirline.dbt.worker.stored_state import StoredState
 from weirline.dbt.worker.tracker import Tracker
 from weirline.deployment import VARIABLE, Deployment
 from weirline.errors import BadInput, WeirlineError
@@ -62,14 +65,30 @@ def handle(request: str) -> int:
     return 0 if succeeded and error is None else 1
 
 
-def _observers(job: Job, bucket: str | None, release: str | None) -> list[Observer]:
-    return [OwnSchema(job.own_schema)] if job.own_schema else []
+def _observers(
+    job: Job, bucket: str | None, recorder: Recorder | None, sessions: Sessions
+) -> list[Observer]:
+    state = StoredState(job, bucket, recorder)
+    selectors.compare_with(state)
+    own = OwnSchema(job.own_schema) if job.own_schema else None
+    observers = [each for each in (own, state, recorder) if each]
+    if job.only_changed and job.command.verb in {*BUILDS, "test"}:
+        if bucket and job.attempt:
+            observers.append(only_changed := OnlyChanged(job, bucket, sessions))
+            tracking.skip(only_changed)
+        else:
+            report.say(
+                "only_changed keeps what it knows in a deployment's bucket, so all is built."
+            )
+    return observers
 
 
 def _run(job: Job, undo: ExitStack) -> bool:
     bucket = Deployment.current().bucket if VARIABLE in os.environ else None
     project, release, variables = undo.enter_context(folder.opened(job))
     environment.install(job, project, variables)
+    recorded = job.attempt and not job.cleanup
+    recorder = undo.enter_context(Recorder(job, bucket, release)) if bucket and recorded else None
     work = undo.enter_context(scratch.folder())
     target = Path(job.artifacts or work / "target")
     warehouse = profile.install(job.profile, project, work)
@@ -92,7 +111,7 @@ def _run(job: Job, undo: ExitStack) -> bool:
 
     held = locks.Locks(lease)
     retry = progress and Retry(bucket, job, release, progress)
-    tracker = Tracker(job, held, sessions, retry, _observers(job, bucket, release))
+    tracker = Tracker(job, held, sessions, retry, _observers(job, bucket, recorder, sessions))
     undo.push(tracker.close)
     if retry:
         tracking.resume(retry)

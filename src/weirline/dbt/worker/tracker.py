@@ -14,7 +14,7 @@ from dbt.task.run import MicrobatchBatchRunner
 
 from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
-from weirline.dbt.results import Node
+from weirline.dbt.results import UNCHANGED, Node
 from weirline.dbt.worker import locks, report, selection
 from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.patches import parse_cache
@@ -125,7 +125,9 @@ class Tracker:
             return result
         self._started[node.unique_id] = now = time.time()
         thread = threading.current_thread().name
-        report.node(Node(node.unique_id, "running", started=now, thread=thread))
+        report.node(running := Node(node.unique_id, "running", started=now, thread=thread))
+        for observer in self._observers:
+            observer.node_started(running)
         return call(task, runner, *rest)
 
     def _instead(self, node: Any) -> Any:
@@ -144,7 +146,8 @@ class Tracker:
         result = build(runner, node, manifest)
         kind = getattr(node.config, "materialized", None)
         batch = isinstance(runner, MicrobatchBatchRunner)
-        if self._writes and kind in _TABLES and result.status == "success" and not batch:
+        built = result.status == "success" and result.message != UNCHANGED
+        if self._writes and kind in _TABLES and built and not batch:
             rows = _rows(result)
             if rows is None or kind not in ("table", "seed") or node.config.post_hook:
                 # A hook may have dropped it.
@@ -177,6 +180,8 @@ class Tracker:
             self._retry.ended(result, state)
         if id not in self._standing and (not node or _counts(node)):
             self.failed |= not state.passed
+            for observer in self._observers:
+                state = observer.amended(state)
             report.node(state)
             for observer in self._observers:
                 observer.node_ended(state)

@@ -77,6 +77,15 @@ class Sessions:
             report.say("The job that held these locks has died. Ending its queries.")
             self._end(note["sessions"])
 
+    def query(self, credentials: Any, sql: str) -> Any:
+        """The rows of a query of weirline's own, outside any transaction of dbt's."""
+        handle = self._take(credentials)
+        try:
+            with handle.cursor() as cursor:
+                return cursor.execute(sql).fetchall()
+        finally:
+            self._give_back(handle)
+
     def _end(self, sessions: Iterable[int]) -> None:
         with self._connect() as handle, handle.cursor() as cursor:
             handle.autocommit = True

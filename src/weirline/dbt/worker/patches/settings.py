@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt import version
+from dbt.adapters.redshift import connections
 from dbt.adapters.sql import SQLAdapter
 from dbt.cli import main, requires
 from dbt.clients import registry
@@ -42,6 +43,12 @@ def find_local_packages_from(folder: Path) -> None:
         return os.path.normpath(folder / Path(package.local).expanduser())
 
     swap(LocalPinnedPackage, "resolve_path", resolve)
+
+
+def connect_with(connect: Callable[[], Any]) -> None:
+    """For a driver that is not Redshift's own, and cancels its statements by itself."""
+    swap(connections, "get_connection_method", lambda _: connect)
+    swap(connections.RedshiftConnectionManager, "_get_backend_pid", staticmethod(lambda _: None))
 
 
 def stop_at_credentials(found: Callable[[Any], None]) -> None:

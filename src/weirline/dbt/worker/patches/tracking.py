@@ -11,6 +11,7 @@ from redshift_connector import Cursor
 from weirline.dbt.worker.patches import around
 
 if TYPE_CHECKING:
+    from weirline.dbt.worker.only_changed.decisions import OnlyChanged
     from weirline.dbt.worker.retry import Retry
     from weirline.dbt.worker.tracker import Tracker
 
@@ -32,3 +33,8 @@ def resume(retry: "Retry") -> None:
     around(MicrobatchModelRunner, "get_batches", retry.batches.choose)
     around(MicrobatchModelRunner, "_is_incremental", retry.batches.is_incremental)
     around(GraphRunnableTask, "call_runner", retry.batches.run)
+
+
+def skip(only_changed: "OnlyChanged") -> None:
+    around(BaseRunner, "run", only_changed.build)
+    around(Cursor, "execute", only_changed.execute)

@@ -1,0 +1,60 @@
+"""A job's results as a record of history."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from weirline.dbt.job import Job
+from weirline.dbt.results import Node, Result
+from weirline.deployment import VARIABLE, Deployment
+from weirline.history.keys import Try
+from weirline.history.record import NodeRun, Record
+from weirline.history.writer import Writer
+from weirline.progress import say
+
+
+def try_of(job: Job) -> Try:
+    assert job.attempt
+    return Try(job.attempt.dag_id, job.attempt.run_id, job.attempt.task, job.started)
+
+
+def run_started(job: Job) -> int:
+    assert job.attempt
+    return int(datetime.fromisoformat(job.attempt.run_started).timestamp() * 1000)
+
+
+def record(job: Job, nodes: Iterable[Node]) -> Record:
+    assert job.attempt
+    kept = tuple(_node_run(node) for node in nodes if not node.earlier)
+    of, command = try_of(job), f"dbt {job.command.verb}"
+    return Record(of, job.attempt.try_number, command, seconds=of.seconds(), nodes=kept)
+
+
+def save_for_dead(job: Job, result: Result) -> None:
+    """A job that died has left this to its task."""
+    if not job.attempt or VARIABLE not in os.environ:
+        return
+    known = record(job, result.nodes.values())
+    writer = Writer(Deployment.current().bucket, try_of(job), say)
+    writer.begin(run_started(job))
+    writer.save(replace(known, state="failed", release=result.release, error=result.error))
+
+
+def _node_run(node: Node) -> NodeRun:
+    kind, _, name = node.id.split(".", 2)
+    return NodeRun(
+        node.id,
+        # A generic test's id ends in a hash, and a unit test's has its model first.
+        name.split(".")[0] if kind == "test" else name,
+        node.status,
+        node.started and round(node.started, 3),
+        node.seconds,
+        node.table_rows,
+        node.message,
+        node.reason,
+        node.saved,
+        node.thread,
+        node.sql,
+        tuple(node.parents),
+    )

@@ -1,0 +1,112 @@
+"""The earlier tries of one task, for selectors that compare with them.
+
+Whatever is not surely known raises `Unknown`, so that a gap is never taken for "nothing changed".
+"""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from weirline.aws import s3
+from weirline.errors import WeirlineError
+from weirline.history.keys import Try
+from weirline.history.reader import Reader, last_tries
+from weirline.history.record import RUNNING, Record
+
+_FAR = 10**12  # milliseconds ahead, since another worker's clock may be
+
+
+class Unknown(Exception):
+    """The message says what is missing, to follow "since"."""
+
+
+class Past:
+    def __init__(self, bucket: str, now: Try, command: str) -> None:
+        self._bucket, self._now, self._reader = bucket, now, Reader(bucket)
+        self._command = command  # a task may check its sources first, with a record for that
+        self._read: dict[Try, Record | None] = {}
+
+    @cached_property
+    def green(self) -> Record:
+        """The last try of another run that passed. Clearing a run thus repeats its work."""
+        for record in self._tries():
+            if record.state == "success" and record.of.run != self._now.run:
+                return record
+        raise Unknown("this task has no earlier green run")
+
+    @cached_property
+    def last_states(self) -> dict[str, str]:
+        """What became of each node in the last other run."""
+        others = (record for record in self._tries() if record.of.run != self._now.run)
+        last = next(others, None)
+        if last is None:
+            raise Unknown("this task has not run before")
+        if last.state == RUNNING or last.error:
+            raise Unknown(f"the run {last.of.run} did not get through its nodes")
+        return {entry.node.id: entry.node.state for entry in last_tries(self._of_run(last.of.run))}
+
+    def manifest(self) -> Any:
+        with _unreadable():
+            saved = self.green.manifest and self._reader.read(self.green.manifest)
+        if not saved:
+            raise Unknown(f"the manifest of the run {self.green.of.run} is not stored")
+        return saved
+
+    def built_since_green(self, digest: str | None) -> set[str]:
+        """What later tries, and that run's other tries, have built with some third manifest."""
+        green, found = self.green, set()
+        later = takewhile(lambda record: record is not green, self._tries())
+        known = {digest, (green.manifest or "").rpartition("/")[2]} - {None, ""}
+        for record in (*later, *self._of_run(green.of.run)):
+            if (record.manifest or "").rpartition("/")[2] in known:
+                continue
+            if record.state == RUNNING:
+                raise Unknown(f"a try in the run {record.of.run} has not recorded its end")
+            found |= {node.id for node in record.nodes if node.state != "skipped"}
+        return found
+
+    def of_own_run(self, artifact: str) -> Any:
+        """The artifact as this run's first try stored it, if one has."""
+        found = [record.artifacts.get(artifact) for record in self._of_run(self._now.run)]
+        return next((each for each in reversed(found) if each is not None), None)
+
+    def _of_run(self, run: str) -> list[Record]:
+        with _unreadable():
+            found = (self._record(each) for each in self._markers if each.run == run)
+            return [record for record in found if record and record.command == self._command]
+
+    def _tries(self) -> Iterator[Record]:
+        """Newest first, as far back as all are recorded."""
+        with _unreadable():
+            gap = s3.get(self._bucket, self._now.gap)
+            for marker in self._markers:
+                record = self._record(marker)
+                if record is None or (gap and int(gap[0]) > marker.started):
+                    raise Unknown("the history of an earlier try was not stored")
+                if record.command == self._command:
+                    yield record
+
+    @cached_property
+    def _markers(self) -> list[Try]:
+        now = self._now
+        listed = self._reader.markers(now.dag, now.task, now.started + _FAR, page=1000)
+        return [each for each in listed if each != now]
+
+    def _record(self, of: Try) -> Record | None:
+        if of not in self._read:
+            self._read[of] = self._reader.record(of.record)
+        return self._read[of]
+
+
+@contextmanager
+def _unreadable() -> Iterator[None]:
+    damaged = OSError, EOFError, ValueError, KeyError, TypeError, zlib.error
+    try:
+        yield
+    except (BotoCoreError, ClientError, WeirlineError, *damaged) as error:
+        raise Unknown(f"history could not be read ({error})") from None

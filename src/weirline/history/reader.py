@@ -1,0 +1,195 @@
+"""Answer questions from the bucket alone, in a number of calls that does not grow with history."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from weirline.aws import s3
+from weirline.history import keys
+from weirline.history.record import RUNNING, NodeRun, Record, unpack
+from weirline.history.writer import DAY
+
+MOST_RECORDS = 1000  # that one question reads of a task, or of earlier runs
+THREADS = 10  # as many as a client has connections
+
+T, U = TypeVar("T"), TypeVar("U")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A node's result, with the try that it came from."""
+
+    node: NodeRun
+    record: Record
+
+    @property
+    def started(self) -> float:
+        return self.node.started or self.record.of.started / 1000
+
+
+@dataclass(frozen=True)
+class Run:
+    dag: str
+    id: str
+    records: tuple[Record, ...]  # newest first
+
+    @property
+    def entries(self) -> list[Entry]:
+        return last_tries(self.records)
+
+    @property
+    def latest(self) -> list[Record]:
+        """Each task's last try, which may have run several commands."""
+        last = {record.of.task: record.number for record in reversed(self.records)}
+        return [record for record in self.records if record.number == last[record.of.task]]
+
+    @property
+    def state(self) -> str:
+        states = {record.state for record in self.latest}
+        return next(state for state in ("failed", RUNNING, "success") if state in states)
+
+    @property
+    def started(self) -> float:
+        return min(record.of.started for record in self.records) / 1000
+
+    @property
+    def seconds(self) -> float:
+        """For how long any of its tries was at work."""
+        total = reached = 0.0
+        for record in reversed(self.records):
+            start = record.of.started / 1000
+            total += max(0, start + record.seconds - max(start, reached))
+            reached = max(reached, start + record.seconds)
+        return total
+
+
+class Reader:
+    def __init__(self, bucket: str) -> None:
+        self._bucket = bucket
+        s3.client()  # made here, since threads may not make it
+
+    def recent(self, limit: int, dag: str | None = None) -> list[Run]:
+        """The newest runs. Those with a task for each model may fill MOST_RECORDS sooner."""
+        seen: dict[tuple[str, str], None] = {}  # a run that was cleared is listed again
+        listed = s3.keys(self._bucket, keys.RECENT, page=1000 if dag else 2 * limit)
+        for pair in map(keys.run_of_recent, islice(listed, 10 * MOST_RECORDS)):
+            if dag in (None, pair[0]):
+                seen[pair] = None
+            if len(seen) == limit:
+                break
+        wanted: list[str] = []
+        for found in _each(lambda pair: self._keys_of_run(pair[1], pair[0]), seen):
+            wanted += found
+            if len(wanted) > MOST_RECORDS:
+                break
+        return _runs(self._records(wanted))
+
+    def runs(self, run: str, dag: str | None = None) -> list[Run]:
+        """The runs with this id. DAGs on one schedule share their ids."""
+        return _runs(self._records(self._keys_of_run(run, dag)))
+
+    def tasks_of(self, name: str, dag: str | None = None) -> dict[tuple[str, str], int]:
+        """Each DAG and task that has run a node, and the last day on which it did."""
+        return {
+            (each, task): day
+            for each, index in self._indexes(dag)
+            for known, days in index.items()
+            if f".{known}.".lower() in f".{name}.".lower()  # an id holds the name
+            for task, day in days.items()
+        }
+
+    def names(self) -> set[str]:
+        return {name for _, index in self._indexes(None) for name in index}
+
+    def node(self, name: str, limit: int, dag: str | None = None) -> list[Entry]:
+        """A node's newest results."""
+        found: list[Entry] = []
+        for (each, task), day in self.tasks_of(name, dag).items():
+            mine: list[Record] = []
+            for record in self.tries(each, task, before=(day + 1) * DAY, batch=limit + 1):
+                nodes = tuple(node for node in record.nodes if node.is_called(name))
+                mine += [replace(record, nodes=nodes, artifacts={})] if nodes else []
+                if len({kept.of.run for kept in mine}) == limit:
+                    break
+            found += last_tries(mine)
+        return sorted(found, key=lambda entry: -entry.started)[:limit]
+
+    def markers(self, dag: str, task: str, before: int, page: int) -> Iterator[keys.Try]:
+        """A task's tries that began before a time, newest first."""
+        prefix = keys.of_task(dag, task)
+        listed = s3.keys(self._bucket, prefix, prefix + keys.countdown(before - 1), page)
+        return map(keys.Try.of_marker, islice(listed, MOST_RECORDS))
+
+    def tries(self, dag: str, task: str, before: int, batch: int) -> Iterator[Record]:
+        markers = self.markers(dag, task, before, page=5 * batch)
+        while some := list(islice(markers, batch)):
+            yield from self._records(each.record for each in some)
+
+    def earlier(self, run: Run, limit: int) -> list[Entry]:
+        """The results of the runs before this one, newest first, for its longest tasks."""
+        longest = sorted(run.latest, key=lambda record: -record.seconds)[: MOST_RECORDS // limit]
+
+        def before(record: Record) -> list[str]:
+            markers = self.markers(run.dag, record.of.task, record.of.started, page=2 * limit)
+            return [each.record for each in islice((m for m in markers if m.run != run.id), limit)]
+
+        wanted = {key for found in _each(before, longest) for key in found}
+        return sorted(last_tries(self._records(wanted)), key=lambda entry: -entry.started)
+
+    def with_sql(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries with the SQL and the parents that their records share."""
+        names = list({entry.record.shared_sql for entry in entries if entry.record.shared_sql})
+        shared: dict[str | None, Any] = dict(zip(names, _each(self.read, names), strict=True))
+
+        def whole(entry: Entry) -> Entry:
+            node = entry.node
+            sql, parents = (shared.get(entry.record.shared_sql) or {}).get(node.id, (None, ()))
+            return Entry(replace(node, sql=node.sql or sql, parents=tuple(parents)), entry.record)
+
+        return list(map(whole, entries))
+
+    def record(self, key: str) -> Record | None:
+        saved = self.read(key)
+        return Record.from_json(saved) if saved else None
+
+    def read(self, key: str) -> Any:
+        found = s3.get(self._bucket, key)
+        return found and unpack(found[0])
+
+    def _indexes(self, dag: str | None) -> list[tuple[str, dict[str, dict[str, int]]]]:
+        listed = [keys.index(dag)] if dag else list(s3.keys(self._bucket, keys.INDEXES))
+        dags = (unquote(key.removeprefix(keys.INDEXES)) for key in listed)
+        return [
+            (each, index or {}) for each, index in zip(dags, _each(self.read, listed), strict=True)
+        ]
+
+    def _keys_of_run(self, run: str, dag: str | None) -> list[str]:
+        return list(s3.keys(self._bucket, keys.of_run(run, dag)))
+
+    def _records(self, wanted: Iterable[str]) -> list[Record]:
+        found = filter(None, _each(self.record, wanted))
+        return sorted(found, key=lambda record: -record.of.started)
+
+
+def last_tries(records: Iterable[Record]) -> list[Entry]:
+    """Each node's result from the last try of its task that had it. `records` are newest first."""
+    found: dict[tuple[str, ...], Entry] = {}
+    for record in records:
+        for node in record.nodes:
+            found.setdefault((record.of.run, record.of.task, node.id), Entry(node, record))
+    return list(found.values())
+
+
+def _runs(records: Iterable[Record]) -> list[Run]:
+    grouped: dict[tuple[str, str], list[Record]] = {}
+    for record in records:
+        grouped.setdefault((record.of.dag, record.of.run), []).append(record)
+    return [Run(dag, run, tuple(found)) for (dag, run), found in grouped.items()]
+
+
+def _each(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,78 @@
+"""The stored form of one try: gzipped JSON, with a version."""
+
+import gzip
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from weirline.errors import WeirlineError
+from weirline.history.keys import Try
+
+VERSION = 1
+RUNNING = "running"  # also what is left of a try whose worker was lost
+FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
+
+
+@dataclass(frozen=True)
+class NodeRun:
+    """What became of a model, a test or a load."""
+
+    id: str
+    name: str
+    state: str  # dbt's own word, or "unchanged"
+    started: float | None = None  # seconds since 1970; None if it did not run
+    seconds: float = 0.0
+    rows: int | None = None  # what its table held afterwards
+    message: str = ""
+    reason: str | None = None  # why it was built, or was not
+    saved: float = 0.0  # for an unchanged node, the seconds that its last build took
+    thread: str | None = None
+    sql: str | None = None  # stored only where it differs from the shared copy
+    parents: tuple[str, ...] = ()  # stored only in the shared copy
+
+    @property
+    def kind(self) -> str:
+        return self.id.partition(".")[0]
+
+    def is_called(self, name: str) -> bool:
+        return name.lower() in (self.name.lower(), self.id.lower())
+
+    @property
+    def ended(self) -> float:
+        return (self.started or 0) + self.seconds
+
+
+@dataclass(frozen=True)
+class Record:
+    of: Try
+    number: int  # of the try
+    command: str  # "dbt build", "load"
+    state: str = RUNNING  # or "success", or "failed"
+    seconds: float = 0.0
+    release: str | None = None
+    error: str | None = None
+    nodes: tuple[NodeRun, ...] = ()  # but for those that an earlier try had finished
+    shared_sql: str | None = None  # the key of {id: [SQL, parents]}
+    manifest: str | None = None  # the key of dbt's manifest.json
+    artifacts: Mapping[str, Any] = field(default_factory=dict)  # dbt's other files, by name
+
+    def to_json(self) -> dict[str, Any]:
+        usual = {each.name: each.default for each in fields(NodeRun)}
+        nodes = [{k: v for k, v in vars(node).items() if v != usual[k]} for node in self.nodes]
+        return {"version": VERSION, **vars(self), "of": vars(self.of), "nodes": nodes}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        if saved.pop("version") > VERSION:
+            raise WeirlineError("A later weirline wrote this history. Install that version.")
+        nodes = tuple(NodeRun(**node) for node in saved["nodes"])
+        return cls(**{**saved, "of": Try(**saved["of"]), "nodes": nodes})
+
+
+def pack(value: object) -> bytes:
+    return gzip.compress(json.dumps(value, separators=(",", ":"), default=str).encode(), 4, mtime=0)
+
+
+def unpack(body: bytes) -> Any:
+    return json.loads(gzip.decompress(body))
