@@ -1,22 +1,11 @@
 """The `weirline` command. Each subcommand imports what it needs when it runs, not before."""
 
 import sys
+from importlib import import_module
 
 import click
 
 from weirline import __version__
-from weirline.cli import (
-    airflow,
-    dbt,
-    image,
-    laptop,
-    load,
-    operate,
-    project,
-    quotes,
-    releases,
-    warehouse,
-)
 from weirline.errors import BadInput, WeirlineError
 
 
@@ -26,8 +15,9 @@ def weirline() -> None:
     """dbt on Amazon MWAA and Redshift, and the same stack on a laptop."""
 
 
-for _module in (airflow, dbt, image, laptop, load, operate, project, quotes, releases, warehouse):
-    for _command in vars(_module).values():
+_MODULES = "airflow dbt history image laptop load operate preview project quotes releases warehouse"
+for _module in _MODULES.split():
+    for _command in vars(import_module(f"weirline.cli.{_module}")).values():
         if isinstance(_command, click.Command):
             weirline.add_command(_command)
 

@@ -1,8 +1,10 @@
-# Checks each pull request on the laptop stack. On a merge, syncs if only DAGs and dbt files
-# changed, and deploys otherwise. It reads these repository variables:
+# Checks each pull request on the laptop stack, and comments with what it would do to the data.
+# On a merge, syncs if only DAGs and dbt files changed, and deploys otherwise.
+# It reads these repository variables:
 #
 #   WEIRLINE_SOURCE  where to install weirline from: git+https://...@COMMIT, or ./PATH.whl
 #   AWS_ROLE_ARN     a role that trusts this repository by OIDC; until it is set, nothing deploys
+#   AWS_PREVIEW_ROLE_ARN  the stack's output PreviewRoleArn; until it is set, nothing is previewed
 #   AWS_REGION       the environment's region
 #   WEIRLINE_ENV     the environment of weirline.toml to deliver to (default: dev)
 name: weirline
@@ -48,6 +50,43 @@ jobs:
           for dag in $DAGS; do weirline run "$dag"; done
       - if: always()
         run: weirline down
+
+  preview:
+    # Never for a fork, whose code would run with the preview's credentials.
+    if: >-
+      github.event_name == 'pull_request' && vars.AWS_PREVIEW_ROLE_ARN != '' &&
+      github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    concurrency:
+      group: preview-${{ github.event.pull_request.number }}
+      cancel-in-progress: true
+    permissions:
+      contents: read
+      id-token: write
+      pull-requests: write
+    env:
+      TARGET: ${{ vars.WEIRLINE_ENV || 'dev' }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install weirline
+        run: *install
+      - uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.AWS_PREVIEW_ROLE_ARN }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - name: Preview
+        run: weirline preview --env "$TARGET" --markdown > "$RUNNER_TEMP/preview.md"
+      - name: Comment
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: python -P -m weirline.preview.github "$RUNNER_TEMP/preview.md"
 
   deliver:
     if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main' && vars.AWS_ROLE_ARN != ''

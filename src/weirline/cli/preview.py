@@ -1,0 +1,64 @@
+"""`weirline preview`."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from weirline.cli.common import emit, env_option, json_option, printable
+
+
+@click.command()
+@click.option("--markdown", is_flag=True, help="Print a summary for a pull request: counts only.")
+@click.option("--keep", is_flag=True, help="Keep the scratch schemas for a week.")
+@click.option("--vars", "variables", metavar="YAML", help="dbt's vars, for both versions.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 86_400),
+    default=1800,
+    show_default=True,
+    metavar="SECONDS",
+    help="Cancel the preview's queries after this long.",
+)
+@env_option
+@json_option
+def preview(
+    markdown: bool, keep: bool, variables: str | None, timeout: int, env: str, as_json: bool
+) -> None:
+    """Show what the working folder's changes would do to the data. Live tables are only read."""
+    from weirline.cli.target import attach
+    from weirline.dbt.command import as_yaml
+    from weirline.preview import render
+    from weirline.preview.run import run
+    from weirline.progress import say
+    from weirline.releases import bundle, fetch, pointer
+
+    if markdown and as_json:
+        raise click.UsageError("Give --markdown or --json, not both.")
+    target = attach(env)
+    bucket = target.deployment.bucket
+    with TemporaryDirectory(prefix="weirline-preview-") as folder:
+        live = fetch.download(bucket, pointer.read(bucket).live.release, Path(folder, "live"))
+        working = bundle.checkout(target.root, env, Path(folder, "working"))
+        given, task_env = bundle.task_inputs(target.root, env)
+        found = run(
+            (live.path, live.env | task_env),
+            (working.path, working.env | task_env),
+            say,
+            flags=["--vars", as_yaml(given | _mapping(variables))],
+            seconds=timeout,
+            keep=keep,
+        )
+    lines = map(printable, render.terminal(found))
+    emit(found.to_json(), as_json, render.markdown(found) if markdown else "\n".join(lines))
+    sys.exit(0 if found.ok else 1)
+
+
+def _mapping(text: str | None) -> dict[str, object]:
+    import yaml
+
+    try:
+        return dict(yaml.safe_load(text or "{}"))
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise click.UsageError("--vars takes a dictionary, such as '{day: 2027-01-02}'.") from None

@@ -1,0 +1,72 @@
+"""Fill in a model's report from the tables that its builds left."""
+
+from collections.abc import Collection, Sequence
+
+from weirline.preview import table_diff
+from weirline.preview.result import ModelDiff
+from weirline.preview.table_diff import Query, Table
+
+Keys = Sequence[Sequence[str]]
+
+
+def compare(model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, work: str) -> None:
+    shared = [name for name in new.columns if name in old.columns]
+    model.columns_added = [name for name in new.columns if name not in old.columns]
+    model.columns_removed = [name for name in old.columns if name not in new.columns]
+    model.columns_retyped = [name for name in shared if old.columns[name] != new.columns[name]]
+    model.types = {name: [old.columns[name], new.columns[name]] for name in model.columns_retyped}
+    stable = [name for name in shared if name not in model.volatile_columns]
+    model.key = _key(keys, stable)
+    rows = table_diff.diff(query, old, new, stable, model.key, work)
+    model.rows_added, model.rows_removed = rows.added, rows.removed
+    model.rows_changed, model.changed_columns = rows.changed, rows.columns
+    model.rows_before = (model.rows_after or 0) - rows.added + rows.removed
+    model.examples = rows.examples
+
+
+def discount_noise(
+    model: ModelDiff, query: Query, old: Table, again: Table, new: Table, keys: Keys, work: str
+) -> None:
+    """Leave out what differs between `old` and `again`, which are builds of the same code."""
+    shared = [name for name in old.columns if name in again.columns and name in new.columns]
+    if table_diff.count(query, again) != model.rows_before:
+        _too_noisy(model)
+        return
+    volatile = set(table_diff.unequal_columns(query, old, again, shared))
+    stable = [name for name in shared if name not in volatile]
+    # The same values may also be dealt to other rows, as by a row_number() with ties.
+    noise = table_diff.diff(query, old, again, stable, _key(keys, stable), work)
+    volatile |= noise.columns.keys()
+    if noise.added or noise.removed or (volatile and len(volatile) == len(shared)):
+        _too_noisy(model)
+    elif volatile:
+        model.volatile_columns = [name for name in shared if name in volatile]
+        compare(model, query, old, new, keys, work)
+
+
+def judge_increment(model: ModelDiff, grown: Table, rebuilt: Table) -> None:
+    """`grown` is a copy of the live table after an increment of the new code."""
+
+    def kind(table: Table, name: str) -> str:  # dbt widens a varchar by itself
+        return table.columns.get(name, "").partition("varying(")[0]
+
+    touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
+    if stale := [name for name in touched if kind(grown, name) != kind(rebuilt, name)]:
+        model.notes.append(
+            f"An increment would leave these columns as they are: {', '.join(stale)}."
+        )
+    elif model.rows_changed or model.rows_removed or model.columns_added:
+        model.notes.append("An increment would not change the rows that are already there.")
+    else:
+        return
+    model.needs_full_refresh = True
+
+
+def _too_noisy(model: ModelDiff) -> None:
+    model.rows_added = model.rows_removed = model.rows_changed = None
+    model.changed_columns, model.examples = {}, []
+    model.notes.append("Two builds of the live release give different rows, so none are compared.")
+
+
+def _key(keys: Keys, columns: Collection[str]) -> list[str]:
+    return next((list(key) for key in keys if set(key) <= set(columns)), [])

@@ -1,0 +1,208 @@
+"""Compare two tables in the warehouse, in SQL that Redshift accepts.
+
+Rows that both tables have cancel out first, copy by copy. Those left are paired by key: a pair is
+a changed row, and the rest were added or removed. Only counts and a few examples come back.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from weirline.warehouse.sql import as_text, hash_sum, identifier, literal
+
+EXAMPLES = 3  # of each kind
+SHOWN = 60  # characters of a value in an example
+
+Query = Callable[[str], list[tuple[Any, ...]]]
+
+# The significant digits that count. A sum of floats differs in its last ones from run to run.
+_FLOATS = {"real": 6, "double precision": 12}
+_EXACT = {"smallint", "integer", "bigint", "numeric"}
+_DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # as SQL
+    columns: Mapping[str, str]  # the type of each, such as "numeric(18,2)"
+
+
+@dataclass(frozen=True)
+class Example:
+    old: dict[str, str | None] | None  # None for an added row
+    new: dict[str, str | None] | None  # None for a removed row
+
+
+@dataclass(frozen=True)
+class RowDiff:
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    columns: dict[str, int] = field(default_factory=dict)  # those in which some row changed
+    examples: list[Example] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+
+def describe(query: Query, schema: str, name: str) -> Table:
+    found = query(
+        "select column_name, data_type, character_maximum_length, numeric_precision, numeric_scale"
+        f" from svv_columns where table_schema = {literal(schema)}"
+        f" and table_name = {literal(name)} order by ordinal_position"
+    )
+    columns = {}
+    for column, kind, length, precision, scale in found:
+        if kind == "numeric" and precision is not None:
+            kind += f"({precision},{scale})"
+        elif kind.startswith("character") and length is not None:
+            kind += f"({length})"
+        columns[column] = kind
+    return Table(f"{identifier(schema)}.{identifier(name)}", columns)
+
+
+def count(query: Query, table: Table) -> int:
+    return int(query(f"select count(*) from {table.name}")[0][0])
+
+
+def diff(
+    query: Query, old: Table, new: Table, columns: Sequence[str], key: Sequence[str], scratch: str
+) -> RowDiff:
+    """Compare `columns`, which include any `key`. The table `scratch` is made and dropped."""
+    cells = {name: f"c{number}" for number, name in enumerate(columns)}
+
+    def side(sign: int, table: Table, other: Table) -> str:
+        texts = (
+            f"{_text(name, table.columns[name], other.columns[name])} as {cell}"
+            for name, cell in cells.items()
+        )
+        return f"select {', '.join([f'{sign} as side', *texts])} from {table.name}"
+
+    def hashed(names: Sequence[str]) -> str:
+        parts = (_part(cells[name], old.columns[name], new.columns[name]) for name in names)
+        joined = " || '|' || ".join(parts)
+        return f"md5({joined or literal('')})"
+
+    kept = "".join(f", {cell}" for cell in cells.values())
+    query(
+        f"""create table {scratch} as
+        with sides as ({side(-1, old, new)} union all {side(1, new, old)}),
+        hashed as (
+            select side, {hashed(columns)} as row_hash, {hashed(key) if key else "1"} as key_hash
+            {kept} from sides
+        ),
+        unequal as (
+            select row_hash, sum(side) as surplus from hashed
+            group by row_hash having sum(side) <> 0
+        ),
+        numbered as (
+            select side, hashed.row_hash, {"key_hash" if key else "hashed.row_hash"} as key_hash,
+                surplus, row_number() over (partition by hashed.row_hash order by side) as nth
+                {kept}
+            from hashed join unequal on hashed.row_hash = unequal.row_hash
+            where side * surplus > 0
+        )
+        select side, key_hash,
+            row_number() over (partition by key_hash, side order by row_hash) as pair {kept}
+        from numbered where nth <= abs(surplus)"""
+    )
+    found = _tally(query, scratch, cells)
+    if found:
+        floats = [name for name in columns if _digits(old.columns[name], new.columns[name])]
+        found.examples.extend(_examples(query, scratch, cells, floats))
+    query(f"drop table {scratch}")
+    return found
+
+
+def unequal_columns(query: Query, one: Table, other: Table, columns: Sequence[str]) -> list[str]:
+    """The columns whose values, in whatever order, are not the same in both tables."""
+
+    def sums(table: Table) -> tuple[Any, ...]:
+        texts = (_text(name, table.columns[name], table.columns[name]) for name in columns)
+        summed = ", ".join(map(hash_sum, texts))
+        return query(f"select {summed} from {table.name}")[0] if columns else ()
+
+    return [name for name, a, b in zip(columns, sums(one), sums(other), strict=True) if a != b]
+
+
+def _tally(query: Query, differing: str, cells: Mapping[str, str]) -> RowDiff:
+    # A hash, since Redshift takes 'a' and 'a ' for equal, and a collation may ignore case.
+    hashes = (f"coalesce(md5({cell}), '')" for cell in cells.values())
+    per_pair = (f"case when min({h}) <> max({h}) then 1 else 0 end" for h in hashes)
+    flags = [f"{flag} as {cell}" for flag, cell in zip(per_pair, cells.values(), strict=True)]
+    found = query(
+        f"""with pairs as (
+            select {", ".join(["sum(side) as side", *flags])}
+            from {differing} group by key_hash, pair
+        )
+        select {", ".join(["side", "count(*)", *(f"sum({cell})" for cell in cells.values())])}
+        from pairs group by side"""
+    )
+    by_side = {int(side): [int(number) for number in numbers] for side, *numbers in found}
+    changed, *in_column = by_side.get(0, [0])
+    columns = {name: number for name, number in zip(cells, in_column, strict=False) if number}
+    return RowDiff(by_side.get(1, [0])[0], by_side.get(-1, [0])[0], changed, columns)
+
+
+def _examples(
+    query: Query, differing: str, cells: Mapping[str, str], floats: Sequence[str]
+) -> list[Example]:
+    values = "".join(f", left({cell}, {SHOWN})" for cell in cells.values())
+    found = query(
+        f"""with pairs as (
+            select key_hash, pair, sum(side) as kind from {differing} group by key_hash, pair
+        ),
+        ranked as (
+            select key_hash, pair, kind,
+                row_number() over (partition by kind order by key_hash, pair) as nth
+            from pairs
+        )
+        select kind, nth, side {values} from {differing} as each_row
+        join ranked on each_row.key_hash = ranked.key_hash and each_row.pair = ranked.pair
+        where nth <= {EXAMPLES} order by kind, nth"""
+    )
+    pairs: dict[tuple[int, int], dict[int, dict[str, str | None]]] = {}
+    for kind, nth, side, *texts in found:
+        row = dict(zip(cells, texts, strict=True))
+        row |= {name: repr(float(row[name])) for name in floats if row[name] is not None}
+        pairs.setdefault((kind, nth), {})[side] = row
+    return [Example(pair.get(-1), pair.get(1)) for pair in pairs.values()]
+
+
+def _text(name: str, own: str, other: str) -> str:
+    """A column as text that equal values share, also where its type has changed."""
+    column, kinds = identifier(name), {_kind(own), _kind(other)}
+    if digits := _digits(own, other):
+        number = f"cast({column} as double precision)"
+        # The half keeps 0.9999… and 1.0 on one side of a change of exponent.
+        exponent = f"(floor(log(abs({number})) + 0.5) - {digits - 1})"
+        return (
+            f"case when {number} = 0 then '0' when abs({number}) between 1e-280 and 1e280 then "
+            f"cast(cast(round({number} / power(10, {exponent})) as bigint) as varchar) || 'e' || "
+            f"cast(cast({exponent} as integer) as varchar) else cast({number} as varchar) end"
+        )
+    if len(kinds) > 1 and kinds <= _DATES:
+        column = f"cast({column} as timestamp)"
+    text = as_text(column, own)
+    if _kind(own) == "numeric" and kinds <= _EXACT:
+        bare = f"rtrim(rtrim({text}, '0'), '.')"
+        return f"case when strpos({text}, '.') > 0 then {bare} else {text} end"
+    return text
+
+
+def _part(cell: str, *types: str) -> str:
+    """A cell's share of a row's hash. Text may be long, empty or hold the separator."""
+    plain = {*map(_kind, types)} <= {*_FLOATS, *_EXACT, *_DATES, "boolean"}
+    return f"coalesce({cell if plain else f'md5({cell})'}, '')"
+
+
+def _digits(*types: str) -> int | None:
+    """How many digits of two columns to compare, if both are numbers and one a float."""
+    kinds = set(map(_kind, types))
+    if kinds <= {*_FLOATS, *_EXACT}:
+        return min((_FLOATS[kind] for kind in kinds & _FLOATS.keys()), default=None)
+    return None
+
+
+def _kind(type_name: str) -> str:
+    return type_name.partition("(")[0]
