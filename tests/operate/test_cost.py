@@ -1,23 +1,32 @@
 import json
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
 
+from tests.history.conftest import node, store  # noqa: F401
 from weirline import config
 from weirline.config.airflow import CLASSES
 from weirline.config.environment import NODE_TYPES
-from weirline.operate import cost, prices
-from weirline.quotes.schedule import REPAIR
+from weirline.history.reader import Reader
+from weirline.operate import cost, prices, workload
+from weirline.operate.workload import Dag
+from weirline.project.init import init
 
 ROOT = Path(__file__).parents[2]
 USUAL = {"warehouse": {"kind": "cluster"}, "airflow": {"class": "mw1.small"}}
 
 
+def starter(**quotes):
+    dailies = (Dag(cron, (cron,)) for cron in ("0 3 * * *", "0 0 * * *", "2 0 * * *"))
+    quotes = config.Quotes(**quotes)
+    dags = Dag("bitcoin-price", (quotes.schedule,)), Dag("quote-marts", seconds=120), *dailies
+    return workload.with_quotes(dags, quotes)
+
+
 def bill(quotes=None, slowness=1, **environment):
     settings = config.Environment.model_validate(environment)
-    return cost.items(config.Quotes(**(quotes or {})), settings, slowness)
+    return cost.items(starter(**(quotes or {})), settings, slowness)
 
 
 def line(items, name):
@@ -46,11 +55,11 @@ def test_the_usual_stack_adds_up_by_hand():
 )
 def test_serverless_is_billed_once_for_jobs_that_overlap(quotes, seconds_a_day):
     expected = seconds_a_day / 86_400 * 730
-    assert cost.busy_hours(config.Quotes(**quotes)) == pytest.approx(expected, rel=0.001)
+    assert workload.busy_hours(starter(**quotes)) == pytest.approx(expected, rel=0.001)
 
 
 def test_a_short_job_is_billed_for_a_minute():
-    hours = cost.busy_hours(None, slowness=0.01)
+    hours = workload.busy_hours((Dag("daily", ("@daily",), seconds=3),))
     assert hours == pytest.approx(60 / 86_400 * 730)
 
 
@@ -63,31 +72,51 @@ def test_a_second_zone_doubles_the_cluster_and_an_existing_vpc_needs_no_gateway(
 
 def test_a_saving_is_what_the_changed_setting_really_saves():
     settings = config.Environment.model_validate(USUAL)
-    found = {one.setting: one.monthly_usd for one in cost.savings(config.Quotes(), settings)}
+    found = {
+        one.setting: one.monthly_usd for one in cost.savings(starter(), config.Quotes(), settings)
+    }
     changed = bill({"load_every": "1h"}, airflow=USUAL["airflow"])
     best = next(iter(found))
     assert best == 'warehouse.kind = "serverless", quotes.load_every = "1h"'
     assert found[best] == pytest.approx(cost.total(bill(**USUAL)) - cost.total(changed))
 
 
-def test_the_documented_configuration_costs_under_two_fifths_of_the_usual(project, cli):
+THEIRS = """
+from datetime import timedelta
+
+from airflow.sdk import DAG, Asset, task
+
+for name, schedule in {"often": timedelta(hours=1), "after": [Asset("x")], "by-hand": None}.items():
+    with DAG(name, schedule=schedule):
+        task(lambda: 1, task_id="t", outlets=[Asset("x")] if name == "often" else [])()
+"""
+
+
+@pytest.mark.slow
+def test_the_project_s_own_dags_are_priced_as_the_manual_says(tmp_path, monkeypatch, cli):
     page = (ROOT / "docs/operations.md").read_text()
     text = re.search(r"### Five-minute quotes.*?```toml\n(.*?)```", page, re.DOTALL)[1]
-    quotes = tomllib.loads(text)["quotes"]
-    assert quotes["schedule"] == "*/5 * * * *"
-    project(text)
+    init(root := tmp_path / "shop")
+    monkeypatch.chdir(root)
+    (root / "weirline.toml").write_text(f'name = "shop"\n{text}')
     printed = json.loads(cli("cost", "--json").out)
     assert printed["monthly_usd"] == pytest.approx(sum(i["monthly_usd"] for i in printed["items"]))
-    assert f"${printed['monthly_usd']:.0f}" in page
-    assert printed["monthly_usd"] < cost.total(bill(quotes, slowness=2)) <= 0.4 * 790
+    assert f"This comes to ${printed['monthly_usd']:.0f}" in page
+
+    (root / "dags/theirs.py").write_text(THEIRS)
+    more = json.loads(cli("cost", "--json").out)
+    added = {each["dag"]: each["runs"] for each in more["dags"] if each not in printed["dags"]}
+    assert added == {"often": 730, "after": 730}
+    assert more["monthly_usd"] > printed["monthly_usd"] + 30
 
 
-def test_the_daily_dags_that_are_priced_are_the_starters():
-    written = "".join(path.read_text() for path in (ROOT / "dags").glob("*.py"))
-    crons = {*re.findall(r'"(\d+ \d+ \* \* \*)"', written.replace("@daily", "0 0 * * *"))}
-    assert crons | {REPAIR} == set(cost.DAILY)
+def test_recorded_runs_replace_the_assumed_time(store, bucket):  # noqa: F811
+    for number, seconds in enumerate((400, 500, 9000)):
+        store(f"r{number}", [node("a", number * 10_000, seconds)], at=number * 10_000)
+    found = workload.measured((Dag("shop"), Dag("new")), Reader(bucket))
+    assert [(dag.seconds, dag.measured) for dag in found] == [(500, True), (90, False)]
 
 
-def test_a_schedule_that_passes_the_usage_limit_is_pointed_out(project, cli):
-    project("[quotes]\n[env.dev]\nwarehouse = { usage_limit = 100 }")
-    assert "raise usage_limit" in cli("cost", "--env", "dev").out
+def test_a_schedule_that_passes_the_usage_limit_is_pointed_out():
+    settings = config.Environment.model_validate({"warehouse": {"usage_limit": 100}})
+    assert "raise usage_limit" in " ".join(cost.notes(starter(), settings))

@@ -10,6 +10,8 @@ from unittest.mock import patch
 import pendulum
 from airflow.dag_processing.dagbag import BundleDagBag
 from airflow.sdk import DAG, XComArg
+from airflow.sdk.definitions.timetables._cron import CronMixin
+from airflow.sdk.definitions.timetables._delta import DeltaMixin
 from airflow.sdk.execution_time import macros
 from airflow.serialization.serialized_objects import DagSerialization
 
@@ -61,8 +63,32 @@ def import_dags() -> dict[str, object]:
     return {
         "errors": errors,
         "groups": groups,
+        "schedules": [_schedule(dag) for dag in bag.dags.values()],
         "tries": _tries(tasks, {"vars": {}, "env": {}}),
         "tasks": _distinct([_inputs(_aimed(task)) for task in tasks]),
+    }
+
+
+def _schedule(dag: DAG) -> dict[str, object]:
+    """What `weirline cost` needs to know of it."""
+
+    def names(assets: Any) -> list[str]:
+        parts = getattr(assets, "objects", None)
+        return (
+            [n for part in parts for n in names(part)] if parts else [getattr(assets, "name", "")]
+        )
+
+    timed = getattr(dag.timetable, "timetable", dag.timetable)  # it may wait for assets too
+    tables = getattr(timed, "timetables", [timed])
+    every = timed.delta if isinstance(timed, DeltaMixin) else None
+    awaited = getattr(dag.timetable, "asset_condition", None)
+    return {
+        "id": dag.dag_id,
+        "crons": [table.expression for table in tables if isinstance(table, CronMixin)],
+        "every": every and (_DAY + every - _DAY).total_seconds(),
+        "waits_for": list(filter(None, names(awaited))),
+        "emits": [name for task in dag.tasks for each in task.outlets for name in names(each)],
+        "tasks": len(dag.tasks),
     }
 
 

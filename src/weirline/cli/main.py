@@ -15,8 +15,10 @@ def weirline() -> None:
     """dbt on Amazon MWAA and Redshift, and the same stack on a laptop."""
 
 
-_MODULES = "airflow dbt history image laptop load operate preview project quotes releases warehouse"
-for _module in _MODULES.split():
+for _module in (
+    *("airflow", "cost", "dbt", "history", "image", "laptop", "load", "operate", "preview"),
+    *("project", "quotes", "releases", "warehouse"),
+):
     for _command in vars(import_module(f"weirline.cli.{_module}")).values():
         if isinstance(_command, click.Command):
             weirline.add_command(_command)

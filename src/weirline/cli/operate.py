@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weirline.cli.common import emit, env_option, json_option, table
+from weirline.cli.common import emit, env_option, json_option
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
 
@@ -73,38 +73,6 @@ def secret(name: str, connection: bool, env: str) -> None:
     location = secrets.location(config.secrets_prefix(env), name, connection)
     secrets.store(location, secrets.value_of(name, data), settings.kms_key)
     say(f"Stored {location}. The next task reads it.")
-
-
-@click.command()
-@env_option
-@json_option
-def cost(env: str, as_json: bool) -> None:
-    """Estimate an environment's monthly AWS bill. For local, that of `cdk deploy`."""
-    from weirline import config
-    from weirline.operate import cost as bill
-    from weirline.operate import prices
-
-    project = config.load(config.find_root())
-    if env == config.LOCAL and "dev" in project.env:
-        say("The laptop costs nothing. This is dev, which `cdk deploy` makes; --env names another.")
-        env = "dev"
-    quotes, settings = project.quotes, project.environment(env)
-    items, savings = bill.items(quotes, settings), bill.savings(quotes, settings)
-    total, notes = bill.total(items), bill.notes(quotes, settings)
-    rows = [{"item": i.item, "$/month": f"{i.monthly_usd:7.2f}", "basis": i.basis} for i in items]
-    rows.append({"item": "Total", "$/month": f"{total:7.2f}", "basis": ""})
-    cuts = [
-        {"setting": s.setting, "saves": f"{s.monthly_usd:5.0f}", "catch": s.catch} for s in savings
-    ]
-    result = {
-        "monthly_usd": total,
-        "items": list(map(asdict, items)),
-        "savings": list(map(asdict, savings)),
-        "prices_of": prices.DATE,
-        "notes": notes,
-    }
-    parts = [table(rows), *([table(cuts[:5])] if cuts else []), "\n".join(notes)]
-    emit(result, as_json, "\n\n".join(parts))
 
 
 def _doctor(env: str) -> Iterator["Check"]:

@@ -19,7 +19,7 @@ from urllib.parse import quote, unquote
 RECENT = "history/recent/"
 INDEXES = "history-shared/nodes/"
 
-_END_OF_TIME = 10**13 - 1  # milliseconds
+END_OF_TIME = 10**13 - 1  # milliseconds
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Try:
     @classmethod
     def of_record(cls, key: str) -> Self:
         run, dag, task, at = _parts(key)
-        return cls(dag, run, task, _END_OF_TIME - int(at))
+        return cls(dag, run, task, END_OF_TIME - int(at))
 
     @classmethod
     def of_marker(cls, key: str) -> Self:
         dag, task, at, run = _parts(key)
-        return cls(dag, run, task, _END_OF_TIME - int(at))
+        return cls(dag, run, task, END_OF_TIME - int(at))
 
 
 def of_run(run: str, dag: str | None = None) -> str:
@@ -87,7 +87,7 @@ def memos(dag: str, task: str) -> str:
 
 
 def countdown(milliseconds: int) -> str:
-    return f"{_END_OF_TIME - milliseconds:013d}"
+    return f"{END_OF_TIME - milliseconds:013d}"
 
 
 def _path(*names: str) -> str:

@@ -14,11 +14,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.history.keys import Try
+from weirline.history.keys import END_OF_TIME, Try
 from weirline.history.reader import Reader, last_tries
 from weirline.history.record import RUNNING, Record
-
-_FAR = 10**12  # milliseconds ahead, since another worker's clock may be
 
 
 class Unknown(Exception):
@@ -94,7 +92,7 @@ class Past:
     @cached_property
     def _markers(self) -> list[Try]:
         now = self._now
-        listed = self._reader.markers(now.dag, now.task, now.started + _FAR, page=1000)
+        listed = self._reader.markers(now.dag, now.task, END_OF_TIME, page=1000)
         return [each for each in listed if each != now]
 
     def _record(self, of: Try) -> Record | None:

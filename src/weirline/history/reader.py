@@ -73,11 +73,10 @@ class Reader:
 
     def recent(self, limit: int, dag: str | None = None) -> list[Run]:
         """The newest runs. Those with a task for each model may fill MOST_RECORDS sooner."""
-        seen: dict[tuple[str, str], None] = {}  # a run that was cleared is listed again
-        listed = s3.keys(self._bucket, keys.RECENT, page=1000 if dag else 2 * limit)
-        for pair in map(keys.run_of_recent, islice(listed, 10 * MOST_RECORDS)):
-            if dag in (None, pair[0]):
-                seen[pair] = None
+        listed = self._of_dag(dag, limit) if dag else self._of_all(limit)
+        seen: dict[tuple[str, str], None] = {}  # a run is listed for each try, or each clearing
+        for pair in listed:
+            seen[pair] = None
             if len(seen) == limit:
                 break
         wanted: list[str] = []
@@ -158,6 +157,21 @@ class Reader:
     def read(self, key: str) -> Any:
         found = s3.get(self._bucket, key)
         return found and unpack(found[0])
+
+    def _of_all(self, limit: int) -> Iterator[tuple[str, str]]:
+        return map(keys.run_of_recent, s3.keys(self._bucket, keys.RECENT, page=3 * limit))
+
+    def _of_dag(self, dag: str, limit: int) -> Iterator[tuple[str, str]]:
+        """The runs of its most recently run tasks."""
+        ((_, index),) = self._indexes(dag)
+        days = sorted((day, task) for tasks in index.values() for task, day in tasks.items())
+        tasks = list(dict.fromkeys(task for _, task in reversed(days)))[:THREADS]
+
+        def newest(task: str) -> list[keys.Try]:
+            return list(islice(self.markers(dag, task, keys.END_OF_TIME, 3 * limit), 3 * limit))
+
+        tries = (each for found in _each(newest, tasks) for each in found)
+        return ((dag, each.run) for each in sorted(tries, key=lambda each: -each.started))
 
     def _indexes(self, dag: str | None) -> list[tuple[str, dict[str, dict[str, int]]]]:
         listed = [keys.index(dag)] if dag else list(s3.keys(self._bucket, keys.INDEXES))

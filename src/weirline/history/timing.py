@@ -17,7 +17,8 @@ class Trend:
 
     @classmethod
     def of(cls, newest_first: Iterable[NodeRun]) -> "Trend":
-        built = [n.seconds for n in newest_first if n.started and n.state not in FAILED]
+        other = {*FAILED, "unchanged"}
+        built = [node.seconds for node in newest_first if node.started and node.state not in other]
         return cls(tuple(reversed(built)))
 
     @property

@@ -2,33 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from weirline.config import Environment, Quotes
-from weirline.operate import prices
-from weirline.sources import schedule
+from weirline.operate import prices, workload
+from weirline.operate.workload import Dags, busy_hours
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
-# How long each job is taken to keep Serverless busy. None was measured on Redshift.
-LOAD_SECONDS = 90
-MARTS_SECONDS = 120
-DAILY_SECONDS = 90
-DBT_SECONDS = 300  # a project with no [quotes], once a day
-# The starter's other DAGs: quote-repair, example-daily-average and dbt-docs.
-DAILY = ("0 3 * * *", "0 0 * * *", "2 0 * * *")
-LEAST_BILLED_SECONDS = 60
 # Volumes that no setting fixes.
 NAT_GB, LOGS_GB, DATABASE_GB, STORED_GB = 10, 4, 5, 10
-WRITES_PER_RUN, SECRETS, ALARMS, METRICS = 10, 3, 4, 5
-
-# Four weeks hold each day of the week equally often.
-_START, _SPAN = datetime(2027, 2, 1), timedelta(days=28)
-_TO_A_MONTH = timedelta(hours=prices.HOURS) / _SPAN
+WRITES_PER_RUN, SECRETS, ALARMS, METRICS = 16, 4, 4, 5
 
 
 @dataclass(frozen=True)
@@ -45,10 +31,10 @@ class Saving:
     catch: str
 
 
-def items(quotes: Quotes | None, settings: Environment, slowness: float = 1) -> list[Item]:
+def items(dags: Dags, settings: Environment, slowness: float = 1) -> list[Item]:
     """The bill's lines, dearest first. `slowness` multiplies the time that each job takes."""
     lines = [
-        Item(name, round(usd, 2), basis) for name, usd, basis in _lines(quotes, settings, slowness)
+        Item(name, round(usd, 2), basis) for name, usd, basis in _lines(dags, settings, slowness)
     ]
     return sorted((line for line in lines if line.monthly_usd), key=lambda line: -line.monthly_usd)
 
@@ -57,17 +43,21 @@ def total(lines: list[Item]) -> float:
     return round(sum(line.monthly_usd for line in lines), 2)
 
 
-def savings(quotes: Quotes | None, settings: Environment) -> list[Saving]:
+def savings(dags: Dags, quotes: Quotes | None, settings: Environment) -> list[Saving]:
     """What each change would save by itself, found by pricing the changed configuration."""
-    now = total(items(quotes, settings))
+
+    def priced(changed: Quotes | None) -> Dags:
+        return workload.with_quotes(dags, changed) if changed and changed != quotes else dags
+
+    now = total(items(dags, settings))
     found = [
-        Saving(setting, round(now - total(items(other_quotes, other)), 2), catch)
-        for setting, catch, other_quotes, other in _alternatives(quotes, settings)
+        Saving(setting, round(now - total(items(priced(changed), other)), 2), catch)
+        for setting, catch, changed, other in _alternatives(quotes, settings)
     ]
     return sorted((one for one in found if one.monthly_usd >= 1), key=lambda one: -one.monthly_usd)
 
 
-def notes(quotes: Quotes | None, settings: Environment) -> list[str]:
+def notes(dags: Dags, settings: Environment) -> list[str]:
     """What the estimate rests on, and how far it may be out."""
     warehouse = settings.warehouse
     found = [f"An estimate from second-hand {prices.REGION} list prices of {prices.DATE}."]
@@ -76,16 +66,10 @@ def notes(quotes: Quotes | None, settings: Environment) -> list[str]:
     if warehouse.existing:
         found.append("The existing warehouse's own bill is left out.")
     elif warehouse.kind == "serverless":
-        assumed = (
-            f"{LOAD_SECONDS} s for a load, {MARTS_SECONDS} s for the marts and "
-            f"{DAILY_SECONDS} s for each daily DAG"
-            if quotes
-            else f"{DBT_SECONDS} s once a day"
-        )
-        slow = total(items(quotes, settings, slowness=2))
-        found.append(f"It has the warehouse awake {assumed}. At twice that it is ${slow:,.0f}.")
-        found.append("Your own DAGs and queries are extra.")
-        if warehouse.base_rpu * busy_hours(quotes) > warehouse.monthly_rpu_hours:
+        slow = total(items(dags, settings, slowness=2))
+        found.append(f"If each run took twice as long, it would be ${slow:,.0f}.")
+        found.append("Runs that people start, and their queries, are extra.")
+        if warehouse.base_rpu * busy_hours(dags) > warehouse.monthly_rpu_hours:
             limit = warehouse.monthly_rpu_hours
             found.append(f"This passes the usage limit of {limit} RPU-hours: raise usage_limit.")
     if settings.fargate:
@@ -93,41 +77,7 @@ def notes(quotes: Quotes | None, settings: Environment) -> list[str]:
     return found
 
 
-@cache
-def busy_hours(quotes: Quotes | None, slowness: float = 1) -> float:
-    """The hours a month that Serverless bills. Jobs that overlap are billed once."""
-    seconds, busy_until = 0.0, _START
-    for start, length in sorted(_jobs(quotes, slowness)):
-        end = start + timedelta(seconds=max(length, LEAST_BILLED_SECONDS))
-        seconds += max(0, (end - max(start, busy_until)).total_seconds())
-        busy_until = max(busy_until, end)
-    return min(prices.HOURS, seconds / 3600 * _TO_A_MONTH)
-
-
-def _jobs(quotes: Quotes | None, slowness: float) -> Iterator[tuple[datetime, float]]:
-    if quotes is None:
-        yield from ((at, DBT_SECONDS * slowness) for at in _times("0 0 * * *"))
-        return
-    load = LOAD_SECONDS + (0 if quotes.marts_cron else MARTS_SECONDS)
-    due = None
-    for at in _times(quotes.schedule):
-        due = due or (schedule.ceiling(at, quotes.load_interval) if quotes.load_interval else at)
-        if at >= due:
-            yield at, load * slowness
-            due = None
-    if quotes.marts_cron:
-        yield from ((at, MARTS_SECONDS * slowness) for at in _times(quotes.marts_cron))
-    yield from ((at, DAILY_SECONDS * slowness) for cron in DAILY for at in _times(cron))
-
-
-@cache
-def _times(cron: str) -> list[datetime]:
-    return schedule.times(cron, _START, _START + _SPAN)
-
-
-def _lines(
-    quotes: Quotes | None, settings: Environment, slowness: float
-) -> Iterator[tuple[str, float, str]]:
+def _lines(dags: Dags, settings: Environment, slowness: float) -> Iterator[tuple[str, float, str]]:
     airflow, warehouse, hours = settings.airflow, settings.warehouse, prices.HOURS
     base, worker = prices.MWAA[airflow.size]
     yield "MWAA", base * hours, f"{airflow.size} at ${base} an hour"
@@ -140,7 +90,7 @@ def _lines(
         rate = prices.NODE_HOUR[warehouse.node_type]
         yield "Redshift", nodes * rate * hours, f"{nodes} {warehouse.node_type} at ${rate} an hour"
     else:
-        busy = busy_hours(quotes, slowness)
+        busy = busy_hours(dags, slowness)
         basis = f"{warehouse.base_rpu} RPU for {busy:.0f} hours at ${prices.RPU_HOUR} an RPU-hour"
         yield "Redshift Serverless", warehouse.base_rpu * busy * prices.RPU_HOUR, basis
     if nat := settings.nat_gateways:
@@ -148,7 +98,7 @@ def _lines(
         yield "NAT gateways", usd, f"{nat} at ${prices.NAT_HOUR} an hour, and {NAT_GB} GB"
     watching = LOGS_GB * prices.LOGS_GB + ALARMS * prices.ALARM + METRICS * prices.METRIC
     yield "CloudWatch", watching, f"{LOGS_GB} GB of logs, {ALARMS} alarms, {METRICS} metrics"
-    writes = len(_times(quotes.schedule)) * _TO_A_MONTH * WRITES_PER_RUN if quotes else 0
+    writes = WRITES_PER_RUN * sum(workload.runs_a_month(dags, dag) for dag in dags)
     stored = DATABASE_GB * prices.MWAA_DATABASE_GB + STORED_GB * prices.STORAGE_GB
     basis = f"{DATABASE_GB} GB in Airflow's database, {STORED_GB} GB of data, {writes:,.0f} writes"
     yield "Storage", stored + writes * prices.S3_WRITE, basis

@@ -40,6 +40,7 @@ def build(root: Path, env: str) -> Path:
             tree = tree if checked.watched == last["watched"] else _digest(root, checked.watched)
             last = {"tree": tree, "bundle": _save(checked, work), "watched": checked.watched}
             last |= {"inputs": checked.inputs, "notes": checked.notes}
+            last |= {"schedules": checked.schedules}
             (work / "last.partial").write_text(json.dumps(last))
             (work / "last.partial").rename(work / _RECORD)
     for note in filter(None, [*last["notes"], versions.edits_problem(root)]):
@@ -58,6 +59,12 @@ def task_inputs(root: Path, env: str) -> tuple[dict[str, Any], dict[str, str]]:
     """The `vars` and `env` of the dbt tasks in the last build, taken together."""
     inputs = _last(root, env)["inputs"]
     return yaml.safe_load(inputs["vars"]), inputs["env"]
+
+
+def schedules(root: Path, env: str) -> list[dict[str, Any]]:
+    """When each of the working folder's DAGs runs."""
+    build(root, env)
+    return list(_last(root, env)["schedules"])
 
 
 def watched(root: Path, env: str) -> list[Path]:

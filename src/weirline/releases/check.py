@@ -36,6 +36,7 @@ class Checked:
     inputs: Inputs  # what the tasks give dbt, taken together
     watched: list[str]  # all that was read of the dbt project
     notes: list[str]
+    schedules: list[dict[str, Any]]  # of the DAGs
 
 
 def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
@@ -89,7 +90,9 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
         raise BadInput("\n".join(problems).replace(f"{home}{os.sep}", "").strip())
     left = set(files.walk(root / "dags", files.is_leftover)) - {root / "dags" / n for n in dags}
     notes = found["notes"] + contents.left_out(left | set(map(Path, found["left"])), root)
-    return Checked(release, dags, graph, models, inputs, found["watched"], notes)
+    return Checked(
+        release, dags, graph, models, inputs, found["watched"], notes, imported["schedules"]
+    )
 
 
 def _write(folder: Path, bodies: Mapping[str, bytes]) -> None:
