@@ -88,7 +88,7 @@ def test_a_project_builds_twice_and_is_documented(warehouse, tmp_path):
     warehouse.query("update event set name = 'changed'")
     warehouse.query("insert into event values (2, 'b', '2026-01-02 01:00')")
     dbt("build", *period)
-    dbt("run", "--select", "stored", "events", "--vars", "{auto: true}")
+    dbt("run", "--select", "stored", "events", "listed", "--vars", "{auto: true}")
     dbt("source", "freshness")
     dbt("docs", "generate", "--no-compile")
 

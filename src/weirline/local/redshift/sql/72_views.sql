@@ -53,16 +53,16 @@ begin
     perform weirline_bind(view, true);
 end $$;
 
-create function weirline_is_late(view oid) returns boolean stable
-return exists (
-    select from pg_depend
-    where refobjid = view and refclassid = 'pg_class'::regclass and classid = 'pg_proc'::regclass
-        and deptype = 'a'
-        and objid in (
-            select refobjid from pg_depend join pg_rewrite on pg_rewrite.oid = objid
-            where ev_class = view and classid = 'pg_rewrite'::regclass
-        )
-);
+-- A view that was replaced by an ordinary one still has its notes, but no longer calls its function.
+create function weirline_is_late(view oid) returns boolean stable language plpgsql as $$
+begin
+    return exists (
+        select from pg_rewrite
+        join pg_depend on classid = 'pg_rewrite'::regclass and objid = pg_rewrite.oid
+        join pg_proc on pg_proc.oid = refobjid
+        where ev_class = view and proname = format('run_%s', view)::name
+    );
+end $$;
 
 create function weirline_column_list(relation oid, typed boolean) returns text stable
 return (

@@ -76,14 +76,18 @@ end $$;
 
 create view pg_redshift.pg_views as
 select nspname as schemaname, relname as viewname, pg_get_userbyid(relowner) as viewowner,
-    weirline_view_definition(pg_class.oid) as definition
+    case when relkind = 'v' and pg_class.oid not in (select objoid from pg_seclabel)
+        then pg_get_viewdef(pg_class.oid) else weirline_view_definition(pg_class.oid)
+    end as definition
 from pg_class join pg_namespace on pg_namespace.oid = relnamespace
 where relkind in ('v', 'm');
 
 create view pg_redshift.views as
 select current_database() as table_catalog, nspname as table_schema, relname as table_name,
-    case when pg_has_role(relowner, 'usage') then weirline_view_definition(pg_class.oid) end
-        as view_definition,
+    case when not pg_has_role(relowner, 'usage') then null
+        when relkind = 'v' and pg_class.oid not in (select objoid from pg_seclabel)
+        then pg_get_viewdef(pg_class.oid) else weirline_view_definition(pg_class.oid)
+    end as view_definition,
     'NONE'::text as check_option, 'NO'::text as is_updatable, 'NO'::text as is_insertable_into
 from pg_class join pg_namespace on pg_namespace.oid = relnamespace
 where relkind in ('v', 'm') and not pg_is_other_temp_schema(relnamespace)
