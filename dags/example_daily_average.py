@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from airflow.providers.standard.operators.python import PythonOperator
 from airflow.sdk import DAG, CronDataIntervalTimetable
+from airflow.sdk.exceptions import AirflowSkipException
 
 from weirline.airflow import DbtRunOperator, settings
 
@@ -16,8 +17,15 @@ def newest_load() -> int:
     from weirline.deployment import Deployment
     from weirline.warehouse.connect import connect
 
+    schema = settings().dbt.schema_name
     with connect(Deployment.current().warehouse) as connection:
-        cursor = connection.cursor().execute("select coalesce(max(load_id), 0) from dbt.quote")
+        cursor = connection.cursor()
+        built = (
+            "select 1 from information_schema.tables where table_schema = %s and table_name = %s"
+        )
+        if not cursor.execute(built, (schema, "quote")).fetchall():
+            raise AirflowSkipException("No quotes have been loaded yet.")
+        cursor.execute(f'select coalesce(max(load_id), 0) from "{schema}".quote')
         return int(cursor.fetchone()[0])
 
 
@@ -25,7 +33,6 @@ if settings().quotes:
     with DAG(
         "example-daily-average",
         doc_md=__doc__,
-        # A bare cron string would give each run an empty interval.
         schedule=CronDataIntervalTimetable("0 0 * * *", timezone="UTC"),
         start_date=datetime(2025, 1, 1, tzinfo=UTC),
         catchup=False,

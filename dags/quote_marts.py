@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
+from airflow.providers.standard.operators.python import ShortCircuitOperator
 from airflow.sdk import DAG, CronDataIntervalTimetable
 
 from weirline.airflow import QUOTES, DbtTaskGroup, settings
-from weirline.quotes.schedule import step
+from weirline.airflow.quotes import has_quotes
+from weirline.quotes.schedule import dbt_variables
 
 if quotes := settings().quotes:
     cron = quotes.marts_cron
@@ -19,8 +21,9 @@ if quotes := settings().quotes:
         is_paused_upon_creation=False,
         default_args={"retries": 2, "retry_delay": timedelta(seconds=30)},
     ):
-        DbtTaskGroup(
+        loaded = ShortCircuitOperator(task_id="loaded", python_callable=has_quotes)
+        loaded >> DbtTaskGroup(
             select="+tag:marts",
             exclude="test_type:unit",  # they check the SQL, which does not change by the hour
-            env={"QUOTE_INTERVAL_SECONDS": int(step(quotes.schedule).total_seconds())},
+            env=dbt_variables(quotes.schedule),
         )

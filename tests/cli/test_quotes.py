@@ -18,6 +18,7 @@ from tests.quotes.bodies import coin, error, latest
     ids=["an error", "no price", "empty", "missing"],
 )
 def test_a_bad_file_is_named_before_anything_is_landed(cli, tmp_path, body, cause):
+    (tmp_path / "weirline.toml").write_text('name = "trial"\n[quotes]')
     (tmp_path / "good.json").write_bytes(latest())
     if body is not None:
         (tmp_path / "bad.json").write_bytes(body)
@@ -30,6 +31,10 @@ def test_a_bad_file_is_named_before_anything_is_landed(cli, tmp_path, body, caus
     [
         (["load"], "Name the files"),
         (["load", "."], "not a regular file"),
+        (["load", "a.csv", "--key", "id"], "--table raw_data.orders"),
+        (["load", "a.csv", "--table", "a.b.c"], "SCHEMA.TABLE"),
+        (["load", "a.csv", "--table", "weirline.loads"], "other than weirline"),
+        (["load", "a.csv", "--table", "orders"], "a.csv does not exist"),
         (["backfill", "--from", "last week", "--to", "2026-03-01"], "not a date"),
         (["backfill", "--from", "2026-03-01", "--to", "9999-12-31"], "not a date"),
         (["backfill", "--from", "2026-03-02", "--to", "2026-03-01"], "before --to"),
@@ -39,7 +44,8 @@ def test_a_bad_file_is_named_before_anything_is_landed(cli, tmp_path, body, caus
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_call_is_refused(cli, arguments, cause):
+def test_a_wrong_call_is_refused(cli, tmp_path, arguments, cause):
+    (tmp_path / "weirline.toml").write_text('name = "trial"\n[quotes]')
     status, _, err = cli(*arguments)
     assert status == 2 and cause in err
 

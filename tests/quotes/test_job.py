@@ -255,3 +255,9 @@ def test_a_task_gets_the_log_the_result_and_the_error_from_the_other_process(
         place.stop_all(tmp_path)
     assert any("1 rows added" in line for line in log)
     assert api.requests[1].path.startswith("/public-api/"), "the first task's key must be gone"
+
+
+def test_the_marts_learn_whether_a_load_has_made_the_table(do):
+    assert do("look")["result"] == {"exists": False}
+    do("load", rebuild=False)
+    assert do("look")["result"] == {"exists": True}

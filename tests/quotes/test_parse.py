@@ -142,3 +142,20 @@ def test_any_json_gives_storable_quotes_or_a_refusal(data, status):
         for quote in parsed(json.dumps({"data": data, "status": status}).encode()).quotes:
             assert quote.price > 0 and quote.currency and quote.last_updated.tzinfo is None
             assert all(math.isfinite(getattr(quote, name) or 0) for name in MEASURES)
+
+
+@pytest.mark.parametrize("wrap", [lambda one: one, lambda one: [one]], ids=["by id", "by symbol"])
+def test_a_price_conversion_is_refused_by_its_endpoint(wrap):
+    fifty = {"id": 1, "amount": 50, "quote": {"USD": {"price": 3_000_000, "last_updated": AT}}}
+    with pytest.raises(BadResponse, match="price-conversion"):
+        parse(response.read(envelope(wrap(fifty))))
+
+
+def test_a_currency_that_is_named_by_its_id_gets_its_symbol_or_is_refused():
+    def currency(quote):
+        return parse(response.read(envelope([{"id": 1, "quote": quote}]))).quotes[0].currency
+
+    priced = {"price": 1, "last_updated": AT}
+    assert currency({"2781": priced}) == currency([priced | {"id": 2781}]) == "USD"
+    with pytest.raises(BadResponse, match="convert_id"):
+        currency({"9999": priced})

@@ -200,3 +200,13 @@ def test_what_was_bought_before_a_refusal_is_loaded(warehouse, api, market, repa
     with pytest.raises(Refused, match="credits are spent"):
         replace(repair, client=Client(api.url, "key")).backfill(Span(NOW - 2 * DAY, NOW - DAY))
     assert warehouse.query("select source from public.quote") == [("history",)]
+
+
+def test_a_weekend_with_no_run_due_is_no_hole(repair, collected, market):
+    weekdays = replace(repair, quotes=Quotes(coins=(1, 2, 3), schedule="*/5 * * * 1-5"))
+    collected((80, 72), (24, 0))  # NOW is a Tuesday's midnight
+    assert weekdays.recent() == Outcome()
+    # Two hours of Friday are missing.
+    collected((80, 74), (24, 0), coins=(4,))
+    late = replace(weekdays, quotes=weekdays.quotes.model_copy(update={"coins": (4,)}))
+    assert late.recent() == Outcome(rows_added=23, predicted=1, credits=1)

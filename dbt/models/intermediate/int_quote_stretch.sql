@@ -27,7 +27,8 @@ numbered as (
 
     select
         *,
-        sum(case when {{ is_gap('previous_updated', 'last_updated', 300) }} then 1 else 0 end) over (
+        {%- set apart = dbt.datediff('previous_updated', 'last_updated', 'second') %}
+        sum(case when {{ is_gap(apart, 300) }} then 1 else 0 end) over (
             partition by coin_id, currency, period_start
             order by last_updated
             rows unbounded preceding

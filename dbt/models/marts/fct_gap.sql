@@ -1,8 +1,9 @@
 {# A view, because a gap that has been filled must vanish, and an upsert removes nothing. #}
 {{ config(materialized='view', bind=false) }}
 
-{#- The DAG quote-marts sets this from the schedule. Read under `execute`, it spares the parse cache. #}
+{#- These follow the schedule. Read under `execute`, they spare the parse cache. #}
 {%- set due_every = env_var('QUOTE_INTERVAL_SECONDS', '300') | int if execute else 300 %}
+{%- set rests = env_var('QUOTE_RESTS', '').split() if execute else [] %}
 
 with
 
@@ -23,6 +24,16 @@ between_stretches as (
         first_quoted_at as gap_end
     from stretches
 
+),
+
+timed as (
+
+    select
+        *,
+        {{ due_seconds('gap_end', rests) }} - {{ due_seconds('gap_start', rests) }} as seconds_due
+    from between_stretches
+    where gap_start is not null
+
 )
 
 select
@@ -30,9 +41,6 @@ select
     currency,
     gap_start,
     gap_end,
-    cast(
-        round(1.0 * {{ dbt.datediff('gap_start', 'gap_end', 'second') }} / {{ due_every }})
-        as bigint
-    ) - 1 as missing_quotes
-from between_stretches
-where {{ is_gap('gap_start', 'gap_end', due_every) }}
+    cast(round(1.0 * seconds_due / {{ due_every }}) as bigint) - 1 as missing_quotes
+from timed
+where {{ is_gap('seconds_due', due_every) }}

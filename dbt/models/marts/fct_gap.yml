@@ -13,7 +13,7 @@ models:
 unit_tests:
   - name: midnight_is_no_gap_and_a_missing_day_is_one
     model: fct_gap
-    overrides: {env_vars: {QUOTE_INTERVAL_SECONDS: '300'}}
+    overrides: {env_vars: {QUOTE_INTERVAL_SECONDS: '300', QUOTE_RESTS: ''}}
     given:
       - input: ref('int_quote_stretch')
         format: csv
@@ -33,7 +33,7 @@ unit_tests:
 
   - name: an_hourly_schedule_has_a_gap_only_where_an_hour_is_missing
     model: fct_gap
-    overrides: {env_vars: {QUOTE_INTERVAL_SECONDS: '3600'}}
+    overrides: {env_vars: {QUOTE_INTERVAL_SECONDS: '3600', QUOTE_RESTS: ''}}
     given:
       - input: ref('int_quote_stretch')
         format: csv
@@ -47,3 +47,20 @@ unit_tests:
       rows: |
         gap_start,missing_quotes
         2026-03-01 01:00:00,2
+
+  - name: a_weekend_off_is_no_gap_and_a_late_monday_is_one
+    model: fct_gap
+    overrides: {env_vars: {QUOTE_INTERVAL_SECONDS: '300', QUOTE_RESTS: 432000-604800}}
+    given:
+      - input: ref('int_quote_stretch')
+        format: csv
+        rows: |
+          coin_id,currency,first_quoted_at,last_quoted_at
+          1,USD,2026-03-06 00:00:00,2026-03-06 23:54:00
+          1,USD,2026-03-08 23:59:00,2026-03-13 23:55:00
+          1,USD,2026-03-16 00:10:00,2026-03-16 01:00:00
+    expect:
+      format: csv
+      rows: |
+        gap_start,missing_quotes
+        2026-03-13 23:55:00,2

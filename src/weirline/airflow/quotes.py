@@ -33,6 +33,11 @@ def repair_quotes() -> dict[str, Any]:
     return _do("repair", **_api())
 
 
+def has_quotes() -> bool:
+    """Whether a load has made public.quote. Until then there is nothing to build."""
+    return bool(_do("look")["exists"])
+
+
 def skip_unless_loaded(context: Context) -> None:
     """Leave the warehouse asleep if `load_every` had the task before only land its quotes."""
     for task_id in context["task"].upstream_task_ids:

@@ -91,7 +91,7 @@ def demo() -> None:
         )
     with control.borrowed(root):
         attach(config.LOCAL)
-        click.echo(table(run_demo(quotes)))
+        click.echo(table(run_demo(quotes, config.load(root).dbt.schema_name)))
         click.echo(f"\n{terminal.chart()}\n")
         click.echo(f"Report: {report.write(root / 'report.html')}")
     say("To see these runs in Airflow's UI, `weirline up` gives its address and login.")

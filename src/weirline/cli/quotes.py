@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
-from datetime import UTC, date, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from weirline import dates
 from weirline.cli.common import emit, env_option, json_option, table
 from weirline.errors import BadInput
 from weirline.progress import say
@@ -46,7 +47,7 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
             return False
         return yes or not sys.stdin.isatty() or click.confirm(f"Spend {price:,}?", err=True)
 
-    span = Span(_moment("--from", start), _moment("--to", end, after=timedelta(days=1)))
+    span = Span(_time("--from", start), _time("--to", end, after=timedelta(days=1)))
     if span.start >= min(span.end, utc_now()):
         raise BadInput(f"--from {start} must be in the past, and before --to {end}.")
     done = commands.backfill(_attach(env), span, confirm)
@@ -101,21 +102,14 @@ def _attach(env: str) -> "Quotes":
     return settings
 
 
-def _moment(option: str, text: str, after: timedelta = timedelta()) -> datetime:
-    """A naive time in UTC. A bare date means its midnight, and `after` that."""
+def _time(option: str, text: str, after: timedelta = timedelta()) -> datetime:
+    """Naive, in UTC. A bare date means its midnight, and `after` that."""
     from weirline.quotes.parse import YEARS
 
-    with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text.strip().upper())
-        if moment.year in YEARS:
-            with contextlib.suppress(ValueError):
-                date.fromisoformat(text.strip())
-                return moment + after
-            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    raise BadInput(
-        f"{option} {text!r} is not a date such as 2026-12-01 or a time such as 2026-12-01T06:00, "
-        f"in the years {YEARS[0]} to {YEARS[-1]}."
-    )
+    typed = dates.parse(text, option)
+    if typed.at.year not in YEARS:
+        raise BadInput(f"{option} {text} is not a date in the years {YEARS[0]} to {YEARS[-1]}.")
+    return typed.utc + after * typed.whole_day
 
 
 @click.command()

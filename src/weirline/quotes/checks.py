@@ -36,7 +36,7 @@ def doctor(config: Config, env: str, readable: bool) -> Iterator[Check]:
 
 def status(config: Config, deployment: Deployment) -> Iterator[Check]:
     if quotes := config.quotes:
-        table = "dbt.quote"
+        table = f"{config.dbt.schema_name}.quote"
         yield attempt("newest quote", lambda: _newest_quote(quotes, deployment, table))
         yield attempt("API key", lambda: _stored(deployment))
 

@@ -9,11 +9,11 @@ from weirline.warehouse import data_api
 
 NEWEST = """
 select symbol, price, currency, last_updated, source
-from dbt.quote order by last_updated desc, coin_id limit 5
+from {}.quote order by last_updated desc, coin_id limit 5
 """
 
 
-def run(quotes: Quotes) -> list[dict[str, object]]:
+def run(quotes: Quotes, schema: str) -> list[dict[str, object]]:
     deployment = Deployment.current()
     say("Landing a day of simulated quotes in S3")
     market.land_a_day(deployment.bucket, quotes)
@@ -21,5 +21,5 @@ def run(quotes: Quotes) -> list[dict[str, object]]:
     runs.run("bitcoin-price").check()
     say("Running the DAG quote-marts: candles and gaps, with a task per model")
     runs.run("quote-marts").check()
-    say("The newest prices in dbt.quote:")
-    return data_api.query(deployment.warehouse, NEWEST)
+    say(f"The newest prices in {schema}.quote:")
+    return data_api.query(deployment.warehouse, NEWEST.format(schema))

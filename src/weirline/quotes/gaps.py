@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 from weirline.config import Quotes
 from weirline.quotes import credits, schedule
 from weirline.quotes.client import POINTS_PER_CALL
-from weirline.quotes.table import NAME, SCHEMA, TABLE
+from weirline.quotes.schedule import GAP
+from weirline.quotes.table import EXISTS, TABLE
 from weirline.sources.schedule import ceiling, longest_wait, times
 
-# Live quotes drift by a minute or two, so fixed slots would show holes that are not there.
-GAP = 1.5
 CLEARANCE = timedelta(minutes=1)
 # A call's ids are kept in its S3 object's metadata, which holds 2 KB.
 COINS_PER_CALL = 100
@@ -67,10 +66,7 @@ def find(query: Query, quotes: Quotes, span: Span, *, extend: bool) -> Holes:
     step, grid = schedule.step(quotes.schedule), _grid(quotes)
     start, end = ceiling(span.start, grid), ceiling(span.end, grid)
     mine = f"from {TABLE} where currency = '{quotes.currency}'"  # the config allows A-Z and 0-9
-    exists = query(
-        "select 1 as one from information_schema.tables "
-        f"where table_schema = '{SCHEMA}' and table_name = '{NAME}'"
-    )
+    exists = query(EXISTS)
     series = "over (partition by coin_id order by last_updated)"
     apart = f"interval '{(step * GAP).total_seconds():.0f} seconds'"
     edges = f"""

@@ -17,6 +17,7 @@ from weirline.quotes.client import Client, Refused
 from weirline.quotes.collect import Run, collect, due
 from weirline.quotes.lanes import LANES
 from weirline.quotes.repair import Repair
+from weirline.quotes.table import EXISTS
 from weirline.sources import freshness
 from weirline.sources.landing import Landing
 from weirline.sources.outcome import explained
@@ -87,6 +88,12 @@ def repair(quotes: Json, key: str | None) -> Json:
         now=utc_now(),
     )
     return asdict(work.recent())
+
+
+@_errors()
+def look() -> Json:
+    with connect(Deployment.current().warehouse) as connection:
+        return {"exists": bool(connection.cursor().execute(EXISTS).fetchall())}
 
 
 def _client(settings: Quotes, key: str | None, landing: Landing) -> Client:

@@ -1,6 +1,6 @@
 """A simulated market that answers in CoinMarketCap's shapes. No price here is real.
 
-A price depends only on the coin and the moment, so history agrees with what was quoted live.
+A price depends only on the coin and the time, so history agrees with what was quoted live.
 Credits are counted and limited as on the free plan, and start afresh with each server.
 """
 
@@ -108,8 +108,8 @@ def latest(ids: list[int], currency: str, now: float) -> list[Json]:
     return entries
 
 
-def history(ids: list[int], currency: str, moments: range) -> Json:
-    stamps = {at: _iso(at) for at in moments}
+def history(ids: list[int], currency: str, times: range) -> Json:
+    stamps = {at: _iso(at) for at in times}
     series = {}
     for one in map(coin, ids):
         points = [
@@ -211,10 +211,10 @@ class Market:
             entries = latest(_ids(query), currency, self.clock())
             return entries, credits.price(len(entries))
         if path == client.HISTORY:
-            ids, moments = _ids(query), self._moments(query)
-            if len(ids) * len(moments) > client.POINTS_PER_CALL:
+            ids, times = _ids(query), self._times(query)
+            if len(ids) * len(times) > client.POINTS_PER_CALL:
                 raise Refusal(400, 400, f"A call gives at most {client.POINTS_PER_CALL} points.")
-            return history(ids, currency, moments), credits.price(len(ids) * len(moments))
+            return history(ids, currency, times), credits.price(len(ids) * len(times))
         if path == client.MAP:
             start = int(query.get("start", 1)) - 1
             page = sorted({*FAMILIAR, *range(1, LISTED + 1)})[start:][
@@ -225,7 +225,7 @@ class Market:
             return self._key_info(), 0
         raise Refusal(404, 404, "No such endpoint.")
 
-    def _moments(self, query: dict[str, str]) -> range:
+    def _times(self, query: dict[str, str]) -> range:
         start, end = (
             datetime.fromisoformat(query[f"time_{e}"]).timestamp() for e in ("start", "end")
         )

@@ -10,7 +10,8 @@ from weirline.quotes.response import BadResponse, Response
 from weirline.quotes.table import COUNTS, CURRENCY_BYTES, MEASURES, TEXT_BYTES, Quote, Source
 
 YEARS = range(2000, 2200)
-SAME_MOMENT = timedelta(minutes=2)
+SAME_TIME = timedelta(minutes=2)
+CURRENCIES = {"1": "BTC", "1027": "ETH", "2781": "USD", "2790": "EUR", "2791": "GBP"}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 Json = dict[str, Any]
@@ -35,14 +36,14 @@ def parse(response: Response) -> Parsed:
         symbol, name = (_text(coin.get(part), TEXT_BYTES) for part in ("symbol", "name"))
         for point in _objects(coin["quotes"]) if is_history else [coin]:
             for currency, quote in _by_currency(point.get("quote")) or [("", {})]:
-                price, moment = _number(quote.get("price")), _moment(point, quote, currency)
+                price, at = _number(quote.get("price")), _priced_at(point, quote, currency)
                 if price is None or price <= 0:
                     parsed.skipped[coin_id] = "no price"
-                elif moment is None or not currency:
+                elif at is None or not currency:
                     parsed.skipped[coin_id] = "no time" if currency else "no currency"
                 else:
                     values = point | quote
-                    head = coin_id, symbol, name, currency, price, moment, source, is_history
+                    head = coin_id, symbol, name, currency, price, at, source, is_history
                     measures = map(_number, map(values.get, MEASURES))
                     counts = map(_count, map(values.get, COUNTS))
                     parsed.quotes.append(Quote._make((*head, *measures, *counts)))
@@ -59,6 +60,11 @@ def _coins(data: object) -> list[Json]:
     coins = [one for one in found if "quote" in one or "quotes" in one]
     if found and not coins:
         raise BadResponse('nothing in its "data" has a "quote": it is not from a quotes endpoint')
+    if any("amount" in one for one in coins):
+        raise BadResponse(
+            "it is from /tools/price-conversion, which prices an amount and not one coin. "
+            "Save /v3/cryptocurrency/quotes/latest instead"
+        )
     return coins
 
 
@@ -68,13 +74,23 @@ def _objects(value: object) -> Iterator[Json]:
 
 def _by_currency(quote: object) -> list[tuple[str, Json]]:
     if isinstance(quote, dict):
-        pairs = [(name, one) for name, one in quote.items() if isinstance(one, dict)]
+        pairs = [(_symbol(name), one) for name, one in quote.items() if isinstance(one, dict)]
     else:
-        pairs = [(one.get("symbol"), one) for one in _objects(quote)]
+        pairs = [(one.get("symbol") or _symbol(one.get("id")), one) for one in _objects(quote)]
     return [(_text(str(name or "").strip().upper(), CURRENCY_BYTES) or "", q) for name, q in pairs]
 
 
-def _moment(point: Json, quote: Json, currency: str) -> datetime | None:
+def _symbol(name: object) -> object:
+    """Asked by `convert_id`, the API names a currency by its id."""
+    if (text := str(name).strip()).isdecimal() and text not in CURRENCIES:
+        raise BadResponse(
+            f"its currency is the id {text:.20}, which has no symbol here. "
+            "Ask with `convert`, not `convert_id`"
+        )
+    return CURRENCIES.get(text, name)
+
+
+def _priced_at(point: Json, quote: Json, currency: str) -> datetime | None:
     """When the price was made. It is never the time of asking, so a stale price stays old."""
     own = _time(quote.get("last_updated") or quote.get("timestamp"))
     if own and currency == "USD" and point.get("is_active") != 0:
@@ -82,19 +98,19 @@ def _moment(point: Json, quote: Json, currency: str) -> datetime | None:
     coins = _time(point.get("last_updated") or point.get("timestamp"))
     # A converted quote bears the time of the exchange rate, which is fresh even for a dead coin.
     # v3 can give all its quotes one time in USD too, so an inactive coin's is not trusted.
-    if own and coins and abs(own - coins) > SAME_MOMENT:
+    if own and coins and abs(own - coins) > SAME_TIME:
         return coins
     return own or coins
 
 
 def _time(value: object) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(str(value).strip().upper())
+        at = datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
         return None
-    if moment.year not in YEARS:
+    if at.year not in YEARS:
         return None
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return at.astimezone(UTC).replace(tzinfo=None) if at.tzinfo else at
 
 
 def _number(value: Any) -> float | None:

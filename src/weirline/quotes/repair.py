@@ -130,6 +130,11 @@ class Repair:
             for key in self.landing.between(lane, times[0].start - slack, times[-1].end)
             if _touches(times, Span(date_of(key) + slack, date_of(key) + slack * 2))
         ]
+        if len(found) > MAX_REPLAYED:
+            say(
+                f"Only the newest {MAX_REPLAYED:,} of {len(found):,} landed responses are read. "
+                "`weirline load --rebuild` reads all, for no credit."
+            )
         return sorted(found, key=date_of)[-MAX_REPLAYED:]
 
     def _buy(self, wanted: Holes, outcome: Outcome) -> None:

@@ -6,6 +6,10 @@ from typing import Literal, NamedTuple
 SCHEMA = "public"
 NAME = "quote"
 TABLE = f"{SCHEMA}.{NAME}"
+EXISTS = (
+    "select 1 as one from information_schema.tables "
+    f"where table_schema = '{SCHEMA}' and table_name = '{NAME}'"
+)
 TEXT_BYTES = 256
 CURRENCY_BYTES = 64
 

@@ -25,6 +25,11 @@ def runs(cron: str, start: datetime, end: datetime) -> int:
     return len(times(cron, start, end))
 
 
+def is_weekly(cron: str) -> bool:
+    _, _, days, months, weekdays = croniter(cron).expressions
+    return days == months == "*" and not {"#", "l"} & set(weekdays.lower())
+
+
 def longest_wait(cron: str) -> timedelta:
     return max(_waits(cron))
 

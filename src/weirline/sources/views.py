@@ -11,7 +11,7 @@ from weirline.warehouse.connect import message
 from weirline.warehouse.sql import identifier, literal
 
 _READERS = """
-select distinct v.oid::bigint, n.nspname::varchar, v.relname::varchar, v.relkind::varchar,
+select distinct v.oid::bigint, n.nspname::varchar, v.relname::varchar,
     pg_get_userbyid(v.relowner)::varchar = current_user::varchar
 from pg_depend as d
 join pg_rewrite as r on r.oid = d.objid
@@ -40,16 +40,16 @@ def set_aside(
     views: dict[int, str] = {}  # each after those that it reads
     where = _OF_COLUMNS.format(literal(schema), literal(table), ", ".join(map(literal, columns)))
     while level := run(_READERS.format(where)).fetchall():
-        for oid, home, name, kind, mine in level:
-            if kind != "v" or not mine:
-                raise BadInput(
-                    f"{why} {home}.{name} reads. "
-                    f"That view is materialized or another user's. {way_out}"
-                )
+        for oid, home, name, mine in level:
+            if not mine:
+                raise BadInput(f"{why} {home}.{name} reads. That view is another user's. {way_out}")
             views.pop(oid, None)
             views[oid] = f"{identifier(home)}.{identifier(name)}"
         where = f"d.refobjid in ({', '.join(str(row[0]) for row in level)})"
     queries = {oid: run(f"select pg_get_viewdef({oid})").fetchone()[0] for oid in views}
+    for oid, query in queries.items():
+        if query.lower().startswith("create"):  # how Redshift shows a materialized view
+            raise BadInput(f"{why} the materialized view {views[oid]} reads. {way_out}")
     for view in reversed(views.values()):
         run(f"drop view {view}")
     yield

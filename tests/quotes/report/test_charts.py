@@ -37,7 +37,7 @@ def test_a_price_keeps_five_digits_at_any_size(value, text):
 
 @given(st.lists(prices, min_size=1, max_size=6))
 def test_any_prices_fit_the_chart_under_distinct_labels_that_stand_where_they_say(values):
-    chart = charts.line(points(*values), STEP)
+    chart = charts.line(points(*values), ())
     scale = charts.Scale.over(values)
 
     assert all(0 <= x <= 100 and 0 < y < 100 for line in chart.lines for x, y in line)
@@ -47,7 +47,7 @@ def test_any_prices_fit_the_chart_under_distinct_labels_that_stand_where_they_sa
 
 
 def test_the_line_breaks_at_a_gap():
-    chart = charts.line(points(1, 2, None, 3, 4), 1.5 * STEP)
+    chart = charts.line(given := points(1, 2, None, 3, 4), [given[2][0]])
     assert [[x for x, _ in line] for line in chart.lines] == [[0, 25], [75, 100]]
     assert chart.holes == [(25, 75)]
 

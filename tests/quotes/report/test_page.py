@@ -8,7 +8,7 @@ import pytest
 
 from tests.dbt_project.project import quote
 from weirline.errors import BadInput
-from weirline.quotes import report
+from weirline.quotes import report, schedule
 from weirline.quotes.market import Market
 from weirline.quotes.report import terminal
 from weirline.sources.schedule import utc_now
@@ -80,7 +80,10 @@ def test_it_shows_prices_candles_gaps_freshness_and_credits(project, look, monke
     assert early.locator(".coin svg").count() == 3
     assert "weirline run quote-marts" in early.inner_text(".coin")
     assert early.inner_text("#credits b") == "123"
-    assert "unknown" in early.inner_text("#gap-count")
+    # The list of gaps does not wait for the marts, so it agrees with the chart.
+    assert early.inner_text("#gap-count b") == "1" == str(early.locator(".hole").count())
+    boxes = [cell.bounding_box() for cell in early.locator("#gaps td").all()]
+    assert max(box["x"] + box["width"] for box in boxes) <= PHONE["width"]
 
     project.marts()
     page = look()
@@ -98,6 +101,19 @@ def test_it_shows_prices_candles_gaps_freshness_and_credits(project, look, monke
     assert "coin 99." in page.inner_text("#unquoted")
     assert "unknown" in page.inner_text("#credits")  # the API is down, and the rest still shows
     assert terminal.chart().startswith("Coin: 100.00 USD, simulated\n")
+
+
+def test_a_weekend_off_is_no_gap_in_the_list_the_chart_or_the_model(project, look, root):
+    cron = "*/5 * * * 1-5"
+    (root / "weirline.toml").write_text(f'name = "shop"\n[quotes]\nschedule = "{cron}"')
+    friday_ends = 3 * 1440 + 720
+    project.load(*(quote(friday_ends + at, percent_change_24h=1.0) for at in (-5, 2880, 2895)))
+    project.dbt("run", "+fct_gap", env=schedule.dbt_variables(cron))
+    page = look()
+    assert project.rows("fct_gap", "missing_quotes") == [(2,)]
+    assert page.locator("#gaps td").all_inner_texts()[1:3] == ["15 min", "2"]
+    assert page.locator(".hole").count() == 1
+    assert "in 24 h" in page.inner_text(".coin header")
 
 
 def test_five_thousand_coins_and_a_year_of_quotes_make_a_small_page(project, look, root):

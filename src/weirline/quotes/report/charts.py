@@ -3,7 +3,7 @@
 The page stretches a chart to any width and writes the labels as text, so they stay legible.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -67,20 +67,20 @@ class Chart:
     bars: Sequence[Bar] = ()
 
 
-def line(points: Sequence[Point], longest_wait: timedelta) -> Chart:
-    """The price as a line, which breaks where two quotes lie more than `longest_wait` apart."""
+def line(points: Sequence[Point], gap_ends: Collection[datetime]) -> Chart:
+    """The price as a line, which breaks at each gap."""
     scale = Scale.over([price for _, price in points])
     start, end = points[0][0], points[-1][0]
 
-    def x(moment: datetime) -> float:
-        return round((moment - start) / (end - start) * 100, 2) if end > start else 50
+    def x(when: datetime) -> float:
+        return round((when - start) / (end - start) * 100, 2) if end > start else 50
 
     lines, holes = [[(x(start), scale.y(points[0][1]))]], []
-    for (before, _), (moment, price) in pairwise(points):
-        if moment - before > longest_wait:
-            holes.append((x(before), x(moment)))
+    for (before, _), (when, price) in pairwise(points):
+        if when in gap_ends:
+            holes.append((x(before), x(when)))
             lines.append([])
-        lines[-1].append((x(moment), scale.y(price)))
+        lines[-1].append((x(when), scale.y(price)))
     return Chart(start, end, scale.ticks(), lines=lines, holes=holes)
 
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from weirline import config
 from weirline.deployment import Deployment
+from weirline.quotes import schedule
 from weirline.warehouse import data_api
+from weirline.warehouse.sql import identifier, literal
 
 PRICE_SPAN = timedelta(days=1)
 CANDLE_SPANS = {"hourly": timedelta(hours=72), "daily": timedelta(days=366)}
@@ -64,7 +67,7 @@ def built() -> set[str]:
     """The names of the models that exist so far."""
     rows = _query(
         "select table_name::varchar as name from information_schema.tables"
-        " where table_schema = 'dbt'"
+        f" where table_schema = {literal(_schema())}"
     )
     return {row["name"] for row in rows}
 
@@ -72,7 +75,7 @@ def built() -> set[str]:
 def series() -> list[Series]:
     """Every series, the largest by market value first."""
     rows = _query(
-        """
+        f"""
         with totals as (
             select
                 coin_id,
@@ -80,12 +83,12 @@ def series() -> list[Series]:
                 max(last_updated) as newest,
                 count(*) as quotes,
                 sum(case when source = 'simulated' then 1 else 0 end) as simulated
-            from dbt.quote
+            from {_model("quote")}
             group by coin_id, currency
         )
         select totals.*, latest.symbol, latest.name, latest.price, latest.percent_change_24h
         from totals
-        inner join dbt.quote as latest
+        inner join {_model("quote")} as latest
             on totals.coin_id = latest.coin_id
             and totals.currency = latest.currency
             and totals.newest = latest.last_updated
@@ -109,27 +112,29 @@ def series() -> list[Series]:
 
 def prices(chosen: Sequence[Series]) -> dict[Key, list[Point]]:
     found = defaultdict(list)
-    for row in _recent("quote", "last_updated", "price", chosen, PRICE_SPAN):
-        found[_key(row)].append((datetime.fromisoformat(row["moment"]), row["price"]))
+    for row in _recent(_model("quote"), "last_updated", "price", chosen, PRICE_SPAN):
+        found[_key(row)].append((datetime.fromisoformat(row["quoted_at"]), row["price"]))
     return dict(found)
 
 
 def candles(chosen: Sequence[Series], grain: str) -> dict[Key, list[Candle]]:
     found = defaultdict(list)
     columns = '"open", high, low, "close"'
-    for row in _recent(f"fct_candle_{grain}", "period_start", columns, chosen, CANDLE_SPANS[grain]):
-        start = datetime.fromisoformat(row["moment"])
+    table = _model(f"fct_candle_{grain}")
+    for row in _recent(table, "period_start", columns, chosen, CANDLE_SPANS[grain]):
+        start = datetime.fromisoformat(row["quoted_at"])
         found[_key(row)].append(Candle(start, row["open"], row["high"], row["low"], row["close"]))
     return dict(found)
 
 
-def gaps() -> Gaps:
+def gaps(cron: str) -> Gaps:
+    """From the quotes that the charts show. The model fct_gap may be an hour behind them."""
     totals = _query(
         "select coin_id, currency, count(*) as gaps, sum(missing_quotes)::bigint as missing"
-        " from dbt.fct_gap group by coin_id, currency"
+        f" from {_gaps(cron)} group by coin_id, currency"
     )
     newest = _query(
-        f"select * from dbt.fct_gap order by gap_end desc, coin_id, currency limit {LISTED_GAPS}"
+        f"select * from {_gaps(cron)} order by gap_end desc, coin_id, currency limit {LISTED_GAPS}"
     )
     return Gaps(
         sum(row["gaps"] for row in totals),
@@ -146,6 +151,42 @@ def gaps() -> Gaps:
     )
 
 
+def gap_ends(chosen: Sequence[Series], cron: str) -> set[tuple[Key, datetime]]:
+    ids = ", ".join(f"{each.coin_id:d}" for each in chosen)
+    gaps = _gaps(cron, f"coin_id in ({ids})")
+    rows = _recent(gaps, "gap_end", "gap_start", chosen, PRICE_SPAN)
+    return {(_key(row), datetime.fromisoformat(row["quoted_at"])) for row in rows}
+
+
+def _gaps(cron: str, where: str = "true") -> str:
+    """As fct_gap counts them: in the time during which runs are due."""
+    step, rests = schedule.weekly(cron)
+    seconds = f"datediff(second, timestamp '{schedule.MONDAY}', last_updated)"
+    week = int(schedule.WEEK.total_seconds())
+    due = seconds + "".join(
+        f" - {seconds} / {week} * {end - start}"
+        f" - least(greatest({seconds} % {week} - {start}, 0), {end - start})"
+        for start, end in rests
+    )
+    series = "over (partition by coin_id, currency order by last_updated)"
+    return f"""(
+        select *, round(1.0 * apart / {step})::bigint - 1 as missing_quotes from (
+            select coin_id, currency, lag(last_updated) {series} as gap_start,
+                last_updated as gap_end, due - lag(due) {series} as apart
+            from (select *, {due} as due from {_model("quote")} where {where}) as quotes
+        ) as neighbours
+        where apart > {schedule.GAP * step}
+    ) as gaps"""
+
+
+def _model(name: str) -> str:
+    return f"{identifier(_schema())}.{name}"
+
+
+def _schema() -> str:
+    return config.load(config.find_root()).dbt.schema_name
+
+
 def _recent(
     table: str, time: str, columns: str, chosen: Sequence[Series], span: timedelta
 ) -> list[dict[str, Any]]:
@@ -158,7 +199,7 @@ def _recent(
         for index, each in enumerate(chosen)
     )
     return _query(
-        f"select coin_id, currency, {time} as moment, {columns} from dbt.{table}"
+        f"select coin_id, currency, {time} as quoted_at, {columns} from {table}"
         f" where {conditions} order by {time}",
         {f"currency{index}": each.currency for index, each in enumerate(chosen)},
     )

@@ -13,7 +13,7 @@ from weirline.errors import BadInput, WeirlineError
 from weirline.quotes import account, schedule
 from weirline.quotes.report import charts, data, figures
 from weirline.quotes.report.data import Series
-from weirline.sources.schedule import utc_now
+from weirline.sources.schedule import longest_wait, utc_now
 
 CHARTED = 12
 MAX_CHARTED = 50
@@ -36,7 +36,8 @@ def _gather(quotes: config.Quotes, coins: Sequence[int]) -> dict[str, Any]:
     built = data.built()
     series = data.series() if "quote" in built else []
     chosen = _choose(series, coins, quotes)
-    step = schedule.step(quotes.schedule)
+    ends, wait = data.gap_ends(chosen, quotes.schedule), longest_wait(quotes.schedule)
+    step = max(schedule.step(quotes.schedule), quotes.load_interval or timedelta())
     try:
         credits, credits_error = account.usage(quotes), None
     except WeirlineError as error:
@@ -47,9 +48,10 @@ def _gather(quotes: config.Quotes, coins: Sequence[int]) -> dict[str, Any]:
         "series": {each.key: each for each in series},
         "chosen": chosen,
         "unquoted": sorted(set(quotes.coins) - {each.coin_id for each in series}),
-        "stale_after": 3 * max(step, quotes.load_interval or step),
+        "stale_after": 2 * step + max(step, wait),
         "prices": {
-            key: charts.line(points, 1.5 * step) for key, points in data.prices(chosen).items()
+            key: charts.line(points, {at for of, at in ends if of == key})
+            for key, points in data.prices(chosen).items()
         },
         "candles": {
             grain: {
@@ -59,7 +61,7 @@ def _gather(quotes: config.Quotes, coins: Sequence[int]) -> dict[str, Any]:
             for grain, period in PERIODS.items()
             if f"fct_candle_{grain}" in built
         },
-        "gaps": data.gaps() if "fct_gap" in built else None,
+        "gaps": data.gaps(quotes.schedule) if series else None,
         "credits": credits,
         "credits_error": credits_error,
     }
@@ -74,7 +76,7 @@ def _choose(series: list[Series], coins: Sequence[int], quotes: config.Quotes) -
         raise BadInput(f"A report charts at most {MAX_CHARTED} coins, not {len(asked)}.")
     if unknown := sorted(asked - {each.coin_id for each in series}):
         raise BadInput(
-            f"dbt.quote has no quote of coin {', '.join(map(str, unknown))}. "
+            f"There is no quote of coin {', '.join(map(str, unknown))}. "
             "`weirline coins TEXT` finds ids, and `weirline report` lists those that have quotes."
         )
     return [each for each in series if each.coin_id in asked]

@@ -23,8 +23,8 @@ def draw(series: Series, points: Sequence[Point]) -> str:
     width = min(WIDTH, len(points))
     # Each column shows its last price, and stays empty if it has none.
     columns = {
-        round((moment - start) / (end - start) * (width - 1)) if end > start else 0: price
-        for moment, price in points
+        round((when - start) / (end - start) * (width - 1)) if end > start else 0: price
+        for when, price in points
     }
     low, high = min(columns.values()), max(columns.values())
     steps = len(BLOCKS) - 1

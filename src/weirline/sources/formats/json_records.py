@@ -20,7 +20,7 @@ from weirline.sources.rows import MAX_COLUMNS, Chunk, Rows, Unreadable, column_n
 
 MAX_RECORD_BYTES = 16 * 2**20
 CHUNK_BYTES = 2**20
-_ENVELOPES = ("data", "results", "records", "rows")
+_ENVELOPES = ("data", "results", "records", "rows", "features")
 
 
 class Number(str):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 from pyarrow import types
 
@@ -12,6 +13,7 @@ from weirline.sources.formats import json_records
 from weirline.sources.rows import Chunk, Rows, Unreadable, column_names
 
 CHUNK_BYTES = 4 * 2**20
+CHUNK_CELLS = 200_000
 
 
 def read(path: Path) -> Rows:
@@ -24,15 +26,35 @@ def _chunks(path: Path) -> Iterator[Chunk]:
             names = column_names(file.schema_arrow.names)
             kinds = dict(zip(names, map(_kinds, file.schema_arrow.types), strict=True))
             yield Chunk(0, dict.fromkeys(names, pa.array([], pa.string())), kinds)
-            for index in range(file.num_row_groups):
-                group = file.metadata.row_group(index)
-                size = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
-                size = max(1, min(size, 200_000 // max(1, len(names))))
-                for batch in file.iter_batches(size, [index], use_threads=False):
-                    texts = dict(zip(names, map(_text, batch.columns), strict=True))
-                    yield Chunk(len(batch), texts, kinds)
+            # Some writers store text as bytes. Where any value is not text, all are given in hex.
+            fields = file.schema_arrow
+            binary = [one.name for one in fields if "binary" in str(one.type).partition("<")[0]]
+            hexed = {
+                name
+                for batch in (_batches(file, binary) if binary else ())
+                for name in binary
+                if not _is_text(batch[name])
+            }
+            for batch in _batches(file, None):
+                texts = [_text(batch.column(n), one.name in hexed) for n, one in enumerate(fields)]
+                yield Chunk(len(batch), dict(zip(names, texts, strict=True)), kinds)
     except (pa.ArrowException, OSError, TypeError, ValueError, OverflowError) as error:
         raise Unreadable(f"cannot be read as Parquet: {error!s:.200}") from None
+
+
+def _batches(file: pa.parquet.ParquetFile, columns: list[str] | None) -> Iterator[pa.RecordBatch]:
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        size = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
+        size = max(1, min(size, CHUNK_CELLS // max(1, group.num_columns)))
+        yield from file.iter_batches(size, [index], columns, use_threads=False)
+
+
+def _is_text(column: pa.Array) -> bool:
+    try:
+        return not pc.match_substring(column.cast(pa.string()), "\0").true_count
+    except pa.ArrowInvalid:
+        return False
 
 
 def _kinds(type: pa.DataType) -> set[str]:
@@ -47,7 +69,7 @@ def _kinds(type: pa.DataType) -> set[str]:
     return {"boolean"} if types.is_boolean(type) else set()
 
 
-def _text(column: pa.Array) -> pa.Array:
+def _text(column: pa.Array, in_hex: bool) -> pa.Array:
     if isinstance(column, pa.ExtensionArray) and column.type != pa.uuid():
         column = column.storage
     type = column.type
@@ -61,7 +83,6 @@ def _text(column: pa.Array) -> pa.Array:
     if types.is_nested(type):
         values = column.to_pylist(maps_as_pydicts="strict")
         return pa.array([v if v is None else json_records.text(v) for v in values], pa.string())
-    try:
-        return column.cast(pa.string())
-    except pa.ArrowInvalid:  # bytes that are not text
+    if in_hex:
         return pa.array([v if v is None else v.hex() for v in column.to_pylist()], pa.string())
+    return column.cast(pa.string())
