@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import figures, importing, loading, rig, runs
+from bench import figures, importing, loading, loading_files, rig, runs
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
@@ -18,6 +18,7 @@ CASES = {
     "tasks-100": (partial(runs.task_per_model, models=100, tests=100), 2),
     "import-1000": (importing.case, 5),
     "load": (loading.case, 3),
+    "load-files": (loading_files.case, 2),
     "tasks-100-celery": (partial(runs.task_per_model, models=100, tests=100, workers=2), 1),
 }
 

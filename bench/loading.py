@@ -5,8 +5,11 @@ import random
 import resource
 import sys
 import time
+import uuid
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import awswrangler as wr
@@ -24,7 +27,9 @@ from weirline.warehouse.connect import connect
 STORED, BATCH, REPEATED, COINS = 1_000_000, 100_000, 10_000, 1000
 START, STEP = datetime(2026, 1, 1), timedelta(minutes=5)
 KEY = ["coin_id", "currency", "last_updated"]
-TABLES = {"weirline": table.NAME, "to_sql": "upserted_quote"}
+TABLES = {"weirline": table.NAME, "awswrangler": "upserted_quote"}
+
+Timed = Callable[[], object]
 
 
 def case(rig: Rig, seed: int, rounds: int) -> Results:
@@ -43,19 +48,16 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
         f"timestamp '{START}' - (n / {COINS} + 1) * interval '{STEP}', 'live', 1, now(), "
         f"{', '.join(['random()'] * len(table.MEASURES))} "
         f"from generate_series({STORED - REPEATED - 1}, 0, -1) as n; "
-        f"insert into {TABLES['to_sql']} select * from quote"
+        f"insert into {TABLES['awswrangler']} select * from quote"
     )
     new = f"last_updated >= '{START + REPEATED // COINS * STEP}'"
-    results = {name: meter.Series() for name in TABLES}
-    for _ in range(rounds + 1):
-        for name, series in results.items():
-            rig.admin(f"delete from {TABLES[name]} where {new}")
-            rig.admin(f"vacuum analyze {TABLES[name]}")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                sample, used = fresh.submit(_load, name, seed, rig.shared).result()
-            series.samples.append(sample)
-            series.peak_mb = max(series.peak_mb, used)
-            say(f"  {name}: {sample.wall:.2f} s, {sample.cpu:.2f} s of CPU")
+
+    def reset(side: str) -> None:
+        rig.admin(f"delete from {TABLES[side]} where {new}")
+        rig.admin(f"vacuum analyze {TABLES[side]}")
+
+    sides = {"weirline": partial(_ours, seed), "awswrangler": partial(_awswrangler, seed)}
+    results = compare(rig, sides, reset, rounds)
     row = f"row({', '.join(table.Quote._fields)})::text"
     digest = f"select count(*), sum(hashtext({row})) filter (where last_updated >= '{START}') from "
     first, second = (rig.admin(digest + name)[0] for name in TABLES.values())
@@ -78,24 +80,57 @@ def _quotes(seed: int, count: int) -> list[table.Quote]:
     ]
 
 
-def _load(side: str, seed: int, servers: list[Path]) -> tuple[meter.Sample, float]:
-    """Each side starts with its rows in memory, in the form that it takes, and a connection."""
-    deployment = Deployment.current()
-    rows = _quotes(seed, BATCH)
-    if side != "weirline":
-        rows = pd.DataFrame(rows).assign(load_id=2, inserted_at=START)
+def _ours(seed: int) -> Timed:
+    deployment, quotes = Deployment.current(), _quotes(seed, BATCH)
     staging = loader.Staging(deployment.bucket, deployment.warehouse.copy_role_arn)
-    with connect(deployment.warehouse) as connection:
-        memory, served = psutil.Process().memory_info().rss, meter.cpu(servers)
-        wall, cpu = time.perf_counter(), time.process_time()
-        if side == "weirline":
-            loader.load(connection, rows, staging)
-        else:
-            wr.redshift.to_sql(
-                rows, connection, TABLES[side], "public", mode="upsert", primary_keys=KEY
-            )
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        cpu += meter.cpu(servers) - served
+    return partial(loader.load, connect(deployment.warehouse), quotes, staging)
+
+
+def _awswrangler(seed: int) -> Timed:
+    """Its fastest way: Parquet, then `copy_from_files`."""
+    deployment = Deployment.current()
+    rows = pd.DataFrame(_quotes(seed, BATCH)).assign(load_id=2, inserted_at=START)
+    connection = connect(deployment.warehouse)
+
+    def work() -> None:
+        url = f"s3://{deployment.bucket}/staging/{uuid.uuid4().hex}.parquet"
+        wr.s3.to_parquet(rows, url)
+        wr.redshift.copy_from_files(
+            url,
+            connection,
+            TABLES["awswrangler"],
+            "public",
+            iam_role=deployment.warehouse.copy_role_arn,
+            mode="upsert",
+            primary_keys=KEY,
+        )
+
+    return work
+
+
+def compare(
+    rig: Rig, sides: Mapping[str, Callable[[], Timed]], reset: Callable[[str], None], rounds: int
+) -> Results:
+    """Each side in turn, in a new process, where it gets ready and returns the work to time."""
+    results = {name: meter.Series() for name in sides}
+    for _ in range(rounds + 1):
+        for name, series in results.items():
+            reset(name)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                sample, used = fresh.submit(_measure, sides[name], rig.shared).result()
+            series.samples.append(sample)
+            series.peak_mb = max(series.peak_mb, used)
+            say(f"  {name}: {sample.wall:.2f} s, {sample.cpu:.2f} s of CPU")
+    return results
+
+
+def _measure(side: Callable[[], Timed], servers: list[Path]) -> tuple[meter.Sample, float]:
+    work = side()
+    memory, served = psutil.Process().memory_info().rss, meter.cpu(servers)
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    cpu += meter.cpu(servers) - served
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     return meter.Sample(wall, cpu), (peak - memory) / meter.MB
