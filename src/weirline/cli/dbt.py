@@ -25,6 +25,7 @@ def dbt(env: str, schema: str | None, args: tuple[str, ...]) -> None:
     from weirline.dbt.by_hand import by_hand
     from weirline.dbt.command import BUILDS
     from weirline.progress import say
+    from weirline.quotes import schedule
     from weirline.releases.mwaa_files import dbt_requirements
 
     target = attach(env)
@@ -40,4 +41,6 @@ def dbt(env: str, schema: str | None, args: tuple[str, ...]) -> None:
         )
     requirements = dbt_requirements(target.config.environment(env).airflow)
     project = target.root / target.config.dbt.project
-    by_hand(args, project, target.config.dbt_variables(env), click.echo, schema, requirements)
+    variables, quotes = target.config.dbt_variables(env), target.config.quotes
+    variables = (schedule.dbt_variables(quotes.schedule) if quotes else {}) | variables
+    by_hand(args, project, variables, click.echo, schema, requirements)

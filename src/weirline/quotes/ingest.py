@@ -33,6 +33,7 @@ def load_landed(landing: Landing, warehouse: Warehouse, keys: Sequence[str]) -> 
             done += len(some)
             say(f"Loaded {done:,} of {len(keys):,} responses.")
             quotes.clear()
+        (outcome.rows,) = connection.cursor().execute(f"select count(*) from {TABLE}").fetchone()
     return outcome.rows_added
 
 

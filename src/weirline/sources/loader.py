@@ -39,6 +39,7 @@ def opened(log: Log, warehouse: Warehouse) -> Iterator["Loader"]:
         table.prepare()
         try:
             yield Loader(log, table, outcome)
+            outcome.rows = table.count() if table.state().columns else None
         except Overtaken:
             raise WeirlineError(f"Other loads kept changing {log.table}. Try again.") from None
 

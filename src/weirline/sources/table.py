@@ -66,6 +66,9 @@ class Table:
         noted = self._run(f"select entry, entry_id {mine}").fetchone()
         return State(columns, *(noted or (0, "")))
 
+    def count(self) -> int:
+        return int(self._run(f"select count(*) from {self._quoted}").fetchone()[0])
+
     def has(self, condition: str = "true") -> bool:
         return bool(self._run(f"select 1 from {self._quoted} where {condition} limit 1").fetchall())
 

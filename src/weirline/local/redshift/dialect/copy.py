@@ -165,6 +165,8 @@ def _options(
             options[option.key] = value(given) if given.kind == "string" else given.text.lower()
     if not options.keys() & {"iam_role", "credentials", "access_key_id"}:
         raise Refused(f"{verb} needs IAM_ROLE, or another way to authorise its use of S3")
+    if options.get("maxerror") == "0":  # the default, which dlt spells out for Parquet too
+        del options["maxerror"]
     for one in sorted(options.keys() & conflicts.keys()):
         if others := conflicts[one] & options.keys():
             raise Refused(f"{min(others).upper()} is not supported with {one.upper()} in {verb}")
