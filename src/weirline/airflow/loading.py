@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from weirline.airflow import assets
 from weirline.airflow.published import settings
-from weirline.config import sources
+from weirline.config import LOCAL, sources
 from weirline.deployment import Deployment
 from weirline.errors import BadInput
 
@@ -137,7 +137,7 @@ class RequestOperator(_Loads):
         from weirline.sources.log import Entry
 
         params = context["params"]
-        table = sources.table_name(params["table"])
+        table = sources.table_name(params["table"], any_database=Deployment.current().env == LOCAL)
         try:
             with (
                 self.opened(table) as log,

@@ -118,9 +118,9 @@ def options(**given: object) -> LoadOptions:
         raise BadInput(f"The option {problem['loc'][0]}: {advice}") from None
 
 
-def table_name(text: str) -> str:
-    """A name with no schema is in raw_data."""
+def table_name(text: str, *, any_database: bool = False) -> str:
+    """A name with no schema is in raw_data. Only a sample, on the laptop, can name a database."""
     name = (text if "." in text else f"{RAW_SCHEMA}.{text}").strip().lower()
-    if not re.fullmatch(_TABLE, name):
+    if not re.fullmatch(rf"([a-z][\w-]*\.)?{_TABLE}" if any_database else _TABLE, name):
         raise BadInput(f"{text!r:.80} cannot be loaded. Write {_TABLE_IN_WORDS}.")
     return name

@@ -16,8 +16,9 @@ FOLDER = "samples"
 
 
 def load(root: Path, config: Config) -> None:
-    """Load samples/SOURCE/ and samples/SCHEMA.TABLE/, each if it has changed since last time."""
+    """Load samples/SOURCE/ and samples/[DATABASE.]SCHEMA.TABLE/, each if it has changed."""
     bucket, known = Deployment.current().bucket, config.sources_in(LOCAL)
+    database = Deployment.current().warehouse.database
     for folder in sorted((root / FOLDER).glob("[!.]*")):
         if folder.suffix == ".md":
             continue
@@ -39,7 +40,9 @@ def load(root: Path, config: Config) -> None:
             _put(source, folder, paths)
             runs.run(source.feed(folder.name).dag).check()
         else:
-            by_hand.load(paths, sources.table_name(folder.name), LoadOptions(), replace=True)
+            table = sources.table_name(folder.name, any_database=True)
+            table = table.removeprefix(f"{database}.") if table.count(".") == 2 else table
+            by_hand.load(paths, table, LoadOptions(), replace=True)
         s3.put(bucket, note, state)
 
 

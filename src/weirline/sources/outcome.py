@@ -58,5 +58,5 @@ def explained(table: str = "") -> Iterator[None]:
     except (BotoCoreError, ClientError) as error:
         raise WeirlineError(f"A call to AWS failed: {error}") from None
     except redshift_connector.Error as error:
-        mend = advice.on_denial(message(error), writes=table.split("."))
+        mend = advice.on_denial(message(error), writes=table.rsplit(".", 1))
         raise WeirlineError(f"The warehouse failed: {message(error)}{mend}") from None

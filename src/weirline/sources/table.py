@@ -32,7 +32,7 @@ class State:
 class Table:
     def __init__(self, connection: Connection, name: str, role: str | None) -> None:
         self._connection, self.name, self._role = connection, name, role
-        self._schema, self._bare = name.split(".")
+        self._schema, self._bare = name.rsplit(".", 1)
         self._quoted = f"{identifier(self._schema)}.{identifier(self._bare)}"
         connection.autocommit = True
         connection.max_prepared_statements = 0  # the table changes under this connection

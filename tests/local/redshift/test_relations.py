@@ -147,6 +147,10 @@ def test_another_databases_tables_are_kept_apart_from_this_ones(db):
     db.query("drop schema lake.s cascade")
 
 
+def test_the_query_group_starts_as_default(db):
+    assert db.query("select current_setting('query_group')") == [("default",)]
+
+
 def test_truncate_commits(db):
     run(db, "begin", "create table s.kept (n int)", "truncate s.t", "insert into s.kept values (1)")
     db.query("rollback")

@@ -15,6 +15,7 @@ from weirline.local.redshift.session import S3
 SETTINGS = {
     "default_transaction_isolation": "repeatable read",
     "track_commit_timestamp": "on",  # for sys_query_detail
+    "redshift.query_group": "default",
     "password_encryption": "md5",
     "log_min_error_statement": "panic",  # a failed CREATE USER would put its password in the log
 }
