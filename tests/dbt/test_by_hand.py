@@ -23,7 +23,9 @@ def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(tmp_path, wareho
     assert "PASS=1" in lines[-1]
 
 
-def test_a_caller_without_grants_is_told_so(tmp_path, warehouse):
+def test_a_caller_without_grants_is_told_so(tmp_path, warehouse, monkeypatch):
+    on_aws = warehouse.deployment.model_copy(update={"env": "dev"})
+    monkeypatch.setenv(VARIABLE, on_aws.model_dump_json())
     warehouse.admin("alter schema dbt owner to reader")
     with pytest.raises(WeirlineError, match=r"(?s)permission denied.*your own IAM identity"):
         by_hand(["run"], write(tmp_path, FILES), {"WHO": "me"}, print)

@@ -62,7 +62,8 @@ def by_hand(
         if not result.ok and "package(s) installed" in result.explain():
             dbt(replace(job, command=Command("deps", flags=_vars(words)))).check()
             result = dbt(job)
-    if not result.ok and any(sign in result.explain() for sign in REFUSALS):
+    as_airflow = Deployment.current().env == "local"
+    if not result.ok and not as_airflow and any(sign in result.explain() for sign in REFUSALS):
         raise WeirlineError(
             f"{result.explain()}\ndbt by hand logs in as your own IAM identity, not as "
             f"{warehouse.user}, so it needs a route to the warehouse and grants there. {INSTEAD}"
