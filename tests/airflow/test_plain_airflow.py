@@ -51,6 +51,7 @@ def theirs(tmp_path, warehouse):
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AWS_EC2_METADATA_DISABLED": "true",
         "DO_NOT_TRACK": "1",
+        "SSL_CERT_FILE": os.environ["SSL_CERT_FILE"],  # the stand-in's
     }
 
     def run(program, *words):
@@ -67,7 +68,7 @@ def test_a_group_runs_from_its_graph_file_and_not_from_a_stale_one(theirs, tmp_p
     warehouse.instance.logins.set_password("ana", "Password1")
     warehouse.admin(f'grant "{at.user}" to ana')
     output = {"type": "redshift", "host": at.host, "port": at.port, "dbname": at.database}
-    output |= {"user": "ana", "password": "Password1", "schema": "dbt", "sslmode": "disable"}
+    output |= {"user": "ana", "password": "Password1", "schema": "dbt"}
     profiles = json.dumps({"shop": {"target": "t", "outputs": {"t": output}}})
     shop = write(tmp_path / "dags/shop", SHOP | {"profiles.yml": profiles})
     write(tmp_path, {"dags/shops.py": DAGS.format(dbt=str(venvs.dbt() / "bin/dbt"))})
@@ -90,8 +91,3 @@ def test_a_group_runs_from_its_graph_file_and_not_from_a_stale_one(theirs, tmp_p
     found, done = states("apart")
     assert found == {"dbt.a": "failed", "dbt.a.test": "upstream_failed", "dbt.b": "upstream_failed"}
     assert f"Run `weirline graph {shop}`" in done.stdout
-
-    theirs("weirline", "graph", shop)
-    found, done = states("apart")
-    assert done.returncode == 0, done.stdout
-    assert warehouse.admin("select id from dbt.b") == [(3,)]

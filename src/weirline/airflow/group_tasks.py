@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from airflow.sdk import BaseOperator
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSkipException,
+)
 from airflow.triggers.base import StartTriggerArgs
 
 from weirline.airflow import assets
@@ -242,6 +246,8 @@ class DbtFollower(BaseOperator):
         follower = Follower(context["ti"], self.log)
         if ending := follower.decide(*follower.group.poll()):
             return self._end(context, *ending)
+        if _in_dag_test():
+            raise AirflowRescheduleException(datetime.now(UTC))
         assert self.start_trigger_args and self.start_trigger_args.timeout
         waited = timedelta(seconds=time.time() - created_at(follower.ti.id))
         timeout = min(max(self.start_trigger_args.timeout, waited), LONGEST_WAIT)
@@ -286,6 +292,14 @@ class DbtFollower(BaseOperator):
         """dbt runs once for all, so it is the driver that must wait for what any task waits for."""
         self.driver.set_upstream(task_or_task_list)
         super().set_upstream(task_or_task_list, edge_modifier)
+
+
+def _in_dag_test() -> bool:
+    """`airflow dags test` runs one task at a time, and would wait in a trigger for ever."""
+    from airflow.sdk.execution_time import supervisor, task_runner
+
+    comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
+    return isinstance(comms, supervisor.InProcessSupervisorComms)
 
 
 def _if_it_ran(callback: Callable[["Context"], None], context: "Context") -> None:
