@@ -108,6 +108,37 @@ def test_a_start_hook_does_not_undo_what_is_carried_over(project, warehouse, not
     assert "only reads" in project.log
 
 
+@pytest.mark.parametrize("group", ["", "dbt"])
+@pytest.mark.parametrize(
+    "delete", ["delete from dbt.day", "{% do run_query('truncate dbt.day') %}"]
+)
+def test_a_start_hook_that_had_nothing_to_do_does_nothing_later(project, warehouse, delete, group):
+    exists = "execute and adapter.get_relation(target.database, 'dbt', 'day')"
+    hooks(project, [f"{{% if {exists} %}}{delete}{{% endif %}}"])
+    project.models(day=APPENDS, flaky=LATE)
+    assert not project.run(job={"attempt": FIRST, "group": group}).ok
+    mend(warehouse)
+
+    later = replace(FIRST, task_id="flaky") if group else SECOND
+    nodes = ("model.p.flaky",) if group else ()
+    project.run(nodes=nodes, job={"attempt": later, "group": group}).check()
+
+    assert count(warehouse, "dbt.day") == 1
+
+
+def test_a_table_named_by_the_clock_keeps_its_name_in_a_retry(project, warehouse):
+    project.models(
+        a="{{ config(alias='archive_' ~ py_current_timestring()) }} select 1 as id",
+        b="select id from {{ ref('a') }} join public.late using (id)",
+    )
+    assert not project.run(job={"attempt": FIRST}).ok
+    mend(warehouse)
+
+    assert ran(project.run(job={"attempt": SECOND}).check()) == {"b"}
+
+    assert count(warehouse, "pg_tables where left(tablename, 8) = 'archive_'") == 1
+
+
 def test_a_groups_tasks_run_a_start_hook_once_between_them(project, warehouse, notes):
     warehouse.query("create table dbt.day (id int)")
     each = note("{{ selected_resources | join }}")
@@ -205,6 +236,7 @@ def test_rows_that_were_committed_before_a_failure_are_not_appended_again(
     project, warehouse, in_transaction
 ):
     hook = {"sql": LATE, "transaction": in_transaction}
+    hooks(project, ["set seed to 0"])  # so that the model has to open a connection
     project.models(log=f"{{{{ config(post_hook={hook}) }}}} {APPENDS}")
     assert not project.run(job={"attempt": FIRST}).ok
     mend(warehouse)

@@ -23,21 +23,24 @@ class GroupHooks:
         self._key = f"{run_prefix(job.attempt)}hooks/{name}.json"
 
     @contextmanager
-    def starting(self) -> Iterator[set[str]]:
-        """The hooks that need not run. Add those that have now."""
+    def starting(self) -> Iterator[dict[str, bool]]:
+        """The hooks that have passed, and whether each wrote. Add those that pass now."""
         with self._record() as record:
             tasks, attempt = record["tasks"], self._attempt
             cleared = tasks.setdefault(attempt.task_id, attempt.max_tries) != attempt.max_tries
             tasks[attempt.task_id] = attempt.max_tries
-            if record["undone"] and record["done"]:
+            if record["undone"] and any(record["build"].values()):
                 report.say(
                     "on-run-end may undo on-run-start, so both run in each task. "
                     "Leave out per_task to run them once.",
                     "warn",
                 )
-            done = set() if cleared or record["undone"] else set(record["done"])
-            yield done
-            record["done"] = sorted(done.union(record["done"]))
+            # A hook that does nothing in a check of freshness may yet have work to do in a build.
+            own = "freshness" if self._job.command.verb == "source freshness" else "build"
+            wrote = {id: True for id, once in record["freshness"].items() if once}
+            passed = {} if cleared or record["undone"] else record[own] | record["build"] | wrote
+            yield passed
+            record[own] |= passed
 
     def undone(self) -> None:
         """An end hook has removed something, which a start hook may have made."""
@@ -50,7 +53,7 @@ class GroupHooks:
         with locks.lease(self._bucket, own) if self._bucket else nullcontext() as lease:
             if lease:
                 lease.take([self._key])
-            new = {"done": [], "tasks": {}, "undone": False}
+            new = {"build": {}, "freshness": {}, "tasks": {}, "undone": False}
             record = progress.read(self._bucket, self._key) or new
             yield record
             progress.write(self._bucket, self._key, record)

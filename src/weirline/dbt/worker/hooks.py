@@ -1,7 +1,8 @@
 """on-run-start and on-run-end, when a task's tries make one run between them.
 
-A hook that has changed the warehouse is not run again, so it cannot undo a model that is carried
-over. The end hooks wait for the try that finishes the work, or for the last.
+A hook that has changed the warehouse is not run again, and one that has not is kept from doing so
+later: neither can undo a model that is carried over. The end hooks wait for the try that
+finishes the work, or for the last.
 """
 
 import re
@@ -35,7 +36,7 @@ class Hooks:
         # A check of freshness is a run of its own, whose end must come before the build's start.
         self._may_wait = job.attempt.will_retry and job.command.verb != "source freshness"
         self._group = GroupHooks(bucket, job) if job.group else None
-        self.done: set[str] = set()
+        self.passed: dict[str, bool] = {}  # earlier, and whether each is not to run at all
         self.fingerprints: Mapping[str, str] = {}
         self.start_failed = False
         self._current: str | None = None
@@ -61,11 +62,13 @@ class Hooks:
             finally:
                 if self._removed:
                     self._group.undone()
-        with self._group.starting() as done:
-            self.done |= done
+        with self._group.starting() as shared:
+            self.passed = shared | self.passed
             status = self._run_all(run, task, adapter, kind, context)
-            once = (id for id, entry in self._ran.items() if entry["once"])
-            done.update(id for id in once if not reads_the_selection(task.manifest, id))
+            for id, entry in self._ran.items():
+                final = entry["once"] or status == RunStatus.Success
+                if final and not reads_the_selection(task.manifest, id):
+                    shared[id] = entry["once"]
         return status
 
     def _run_all(
@@ -85,7 +88,7 @@ class Hooks:
         self, render: Callable[..., str], task: Any, adapter: Any, hook: Any, *rest: Any
     ) -> str:
         self._pass(task)  # dbt renders a hook only if the one before it has passed
-        if hook.unique_id in self.done:
+        if self.passed.get(hook.unique_id):
             self._passed[hook.unique_id] = self._entry(hook.unique_id, once=True)
             report.say(f"{hook.name} has run in this DAG run, and is not run again.")
             return ""
@@ -98,6 +101,8 @@ class Hooks:
     ) -> Any:
         if self._current:  # no node runs meanwhile
             self._handle = cursor._c
+            if self._current in self.passed and writes(sql):
+                return send(cursor, "select 1 where false")
             self._wrote |= (wrote := writes(sql))
             self._removed |= wrote and first_word(sql) not in _ADDS
             self._temporary |= bool(_TEMPORARY.search(sql))

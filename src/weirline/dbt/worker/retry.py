@@ -5,7 +5,7 @@ is, unless it appends: running that twice doubles its rows, so it is carried ove
 """
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,12 +18,14 @@ from weirline.dbt.job import Job
 from weirline.dbt.results import Node
 from weirline.dbt.worker import fingerprints, progress, report
 from weirline.dbt.worker.batches import Batches
-from weirline.dbt.worker.hooks import END, START, Hooks
+from weirline.dbt.worker.hooks import END, START, Hooks, writes
+from weirline.dbt.worker.locks import Locks
 from weirline.warehouse.sql import first_word
 
 _ASKED = "asked"  # the entry that is no node's
 _REPLACES = {"table", "view", "materialized_view", "ephemeral"}
 _KEPT = ("status", "seconds", "rows", "table_rows", "started", "thread")
+_PLACE = ("database", "schema", "alias", "relation_name")
 _CLEAR = "Check its table, then clear the task to run it again."
 _HALF_DONE = (
     "An earlier try may have committed this model's rows before it failed, and running it again "
@@ -51,28 +53,34 @@ class Retry:
         self._spoiled: set[str] = set()  # failed, or built on what failed
         self._building = threading.local()
 
-    def plan(self, task: Any, nodes: Mapping[str, Any], rewritten: Collection[str]) -> None:
-        """Decide on each node. Another run may have written the tables of the `rewritten`."""
+    def plan(self, task: Any, nodes: Mapping[str, Any], locks: Locks) -> None:
+        """Decide on each node and hook."""
         self._progress.load()
         earlier, job = self._progress.entries.copy(), self._job
         inputs = replace(job.command, nodes=()), job.profile, job.env_digest
         asked = fingerprints.digest(inputs, self._release or fingerprints.of_project(task))
+        passed = {id for id in nodes if "status" in earlier.get(id, ())}
+        changed = earlier.get(_ASKED, asked) != asked
+        for id in () if changed else passed:
+            # A name that is made from the clock stays what it was when its table was built.
+            vars(nodes[id]).update(earlier[id]["place"])
         start, end = (_hooks(task, kind) for kind in (START, END))
         appending = [id for id, node in nodes.items() if _appends(task, node)]
         prints = fingerprints.of_nodes(task, [*appending, *start, *end], asked)
         self._appends = {id: prints[id] for id in appending}
 
-        passed = {id for id in nodes if "status" in earlier.get(id, ())}
         left = nodes.keys() - passed
-        stale = set(nodes) if earlier.get(_ASKED, asked) != asked else set()
-        stale |= passed.intersection(rewritten) if left else set()
+        stale = set(nodes) if changed else set()
+        stale |= locks.rewritten(nodes[id] for id in passed) if left else set()
         same = {id for id in prints if earlier.get(id, {}).get("fingerprint") == prints[id]}
         once = {id for id in (*start, *end) if earlier.get(id, {}).get("once")}
         # More work after the end hooks is a new run, if they may have undone the start's.
         reopened = (left or stale) and job.command.verb != "source freshness"
         undone = once & start and any(earlier[id]["removed"] for id in once & end)
         restart = not same.issuperset(start) or bool(reopened and undone)
-        done = once & same - (end if reopened else set())
+        done = (same & (start | end)) - (end if reopened else set())
+        # Until all start hooks have passed nothing is built, so one that only read may now write.
+        done &= done if earlier.keys() >= start else once
         if restart and (passed or once & end):
             stale, done = set(nodes), set()
         behind = _descendants(task, left | stale)
@@ -85,10 +93,13 @@ class Retry:
             batched = [id for id, node in nodes.items() if _in_batches(node)]
             self._refused = dict.fromkeys([*appending, *batched], _UNKNOWN)
         self.carried = {id: earlier[id] for id in keep}
-        self.hooks.done, self.hooks.fingerprints = done, prints
+        self.hooks.passed = {id: id in once for id in done}
+        self.hooks.fingerprints = prints
         self.batches.afresh = stale | behind
         # What is done again is forgotten first, in case this try is cut short.
-        changes: dict[str, Any] = dict.fromkeys((passed - keep) | (once - done))
+        changes: dict[str, Any] = dict.fromkeys(
+            (passed - keep) | (((start | end) & earlier.keys()) - done)
+        )
         changes |= {id: {"refuse": reason} for id, reason in self._refused.items()}
         self._progress.note({_ASKED: asked} | changes, now=bool(changes))
         if keep:
@@ -121,7 +132,8 @@ class Retry:
         elif not state.earlier and result.node.resource_type not in ("source", "operation"):
             entry = {name: getattr(state, name) for name in _KEPT}
             entry |= {"message": state.message, "failures": result.failures}
-            entry |= {"fingerprint": self._appends.get(state.id)}
+            place = {name: getattr(result.node, name) for name in _PLACE if state.relation}
+            entry |= {"fingerprint": self._appends.get(state.id), "place": place}
             with progress.may_fail():
                 self._progress.note({state.id: entry}, now=state.id in self._appends)
 
@@ -180,7 +192,7 @@ def _appends(task: Any, node: Any) -> bool:
 def _commits(handle: Any, sql: str) -> bool:
     if handle.in_transaction or not handle.autocommit:
         return first_word(sql) in ("commit", "end", "truncate")
-    return first_word(sql) != "begin"
+    return writes(sql)
 
 
 def _descendants(task: Any, ids: Iterable[str]) -> set[str]:

@@ -105,7 +105,7 @@ class Tracker:
                 self._standing.add(id)
         if self._retry:
             own = {id: node for id, node in nodes.items() if id not in self._gates}
-            self._retry.plan(task, own, self._locks.rewritten(own.values()))
+            self._retry.plan(task, own, self._locks)
         for observer in self._observers:
             observer.planned(task, nodes, parse_cache.identity)
 

@@ -16,7 +16,7 @@ from dbt.deps.local import LocalPinnedPackage
 from dbt.events import logging
 from dbt_common.exceptions import DbtDatabaseError
 
-from weirline.dbt.worker.patches import around, swap
+from weirline.dbt.worker.patches import around, speedups, swap
 
 
 def install() -> None:
@@ -31,6 +31,7 @@ def install() -> None:
 
 def use_variables(for_dbt_alone: Mapping[str, str]) -> None:
     """Give dbt this job's variables, which came after it was imported."""
+    speedups.secrets.cache_clear()
     if hub := os.environ.get("DBT_PACKAGE_HUB_URL"):
         swap(registry, "DEFAULT_REGISTRY_BASE_URL", hub)
     around(requires, "get_env", lambda get_env: {**get_env(), **for_dbt_alone})

@@ -16,10 +16,14 @@ from dbt.flags import get_flags
 from dbt.plugins.manager import PluginManager
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.clients import agate_helper
+from dbt_common.clients.jinja import MacroFuzzTemplate, NativeSandboxTemplate
 from dbt_common.events.base_types import BaseEvent, EventLevel
 from dbt_common.events.event_manager import EventManager
+from dbt_common.exceptions import base as exceptions
 
 from weirline.dbt.worker.patches import around, swap, templates
+
+secrets = cache(exceptions.env_secrets)  # cleared once a job has its variables
 
 
 def install() -> None:
@@ -51,6 +55,16 @@ def find_plugins_once() -> None:
 def share_the_empty_table() -> None:
     """1%, 4%. Each statement that returns no rows builds one, which cannot be changed."""
     swap(agate_helper, "empty_table", cache(agate_helper.empty_table))
+
+
+def find_secrets_once() -> None:
+    """SECRETS. Each dispatch raises errors to itself, and each error reads every variable."""
+    swap(exceptions, "env_secrets", secrets)
+
+
+def share_test_contexts() -> None:
+    """CONTEXTS. A test's arguments get a copy of every macro, where a model's SQL gets a view."""
+    swap(NativeSandboxTemplate, "new_context", MacroFuzzTemplate.new_context)
 
 
 def split_only_scripts() -> None:
@@ -138,6 +152,8 @@ ALL = [
     defer_catalog_helpers,
     find_plugins_once,
     share_the_empty_table,
+    find_secrets_once,
+    share_test_contexts,
     split_only_scripts,
     find_relations_by_name,
 ]

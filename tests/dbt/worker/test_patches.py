@@ -1,0 +1,29 @@
+"""test_parse_cache.py also compares a whole patched build with plain dbt's."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import weirline
+from weirline import venvs
+
+PACKAGE = Path(weirline.__file__).parent
+
+
+@pytest.mark.slow
+def test_speedups_change_no_result_and_lock_names_grow_with_the_project_alone(tmp_path):
+    env = os.environ | {"PYTHONPATH": str(PACKAGE.parent), "DBT_ENV_SECRET_X": "hunter2"}
+    script = Path(__file__).with_name("patch_checks.py")
+    checks = ("speedups_change_nothing", "lock_names_are_linear")
+    subprocess.run(
+        [venvs.dbt() / "bin/python", "-P", script, *checks], env=env, cwd=tmp_path, check=True
+    )
+
+
+def test_the_worker_patches_dbt_in_one_folder():
+    patching = re.compile(r"\b(around|swap|briefly|setattr)\(")
+    files = (PACKAGE / "dbt/worker").glob("*.py")
+    assert [path.name for path in files if patching.search(path.read_text())] == []
