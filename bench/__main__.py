@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import figures, importing, loading, loading_files, rig, runs
+from bench import changing, figures, importing, loading, loading_files, previewing, rig, runs
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
@@ -19,6 +19,10 @@ CASES = {
     "import-1000": (importing.case, 5),
     "load": (loading.case, 3),
     "load-files": (loading_files.case, 2),
+    "changed-none": (partial(changing.case, changed=0), 2),
+    "changed-source": (partial(changing.case, changed=1), 2),
+    "changed-all": (partial(changing.case, changed=changing.SOURCES), 2),
+    "preview-500": (previewing.case, 3),
     "tasks-100-celery": (partial(runs.task_per_model, models=100, tests=100, workers=2), 1),
 }
 
@@ -52,7 +56,7 @@ def main(
         chart.write_text(figures.chart(found))
     if as_json:
         wanted = ("peer", "wall_ratio", "cpu_ratio")
-        click.echo(json.dumps({name: {k: found[name][k] for k in wanted} for name in found}))
+        click.echo(json.dumps({name: {k: found[name].get(k) for k in wanted} for name in found}))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ def summary(results: dict[str, Series]) -> dict:
     """Each ratio is the best peer's median over ours, so wall and CPU may be of different peers."""
     sides = {name: _side(series) for name, series in results.items()}
     peers = [name for name in sides if name != OURS]
+    if not peers:
+        return {"sides": sides}
     ratios = {
         f"{kind}_ratio": round(min(sides[p][kind][0] for p in peers) / sides[OURS][kind][0], 2)
         for kind in ("wall", "cpu")
@@ -36,7 +38,8 @@ def table(cases: dict[str, dict]) -> str:
         for name, side in found["sides"].items():
             wall, cpu = ("{:.2f} ({:.2f} to {:.2f})".format(*side[k]) for k in ("wall", "cpu"))
             ratios = [
-                f"{found[k]:.1f}x" if name == OURS else "" for k in ("wall_ratio", "cpu_ratio")
+                f"{found[k]:.1f}x" if name == OURS and k in found else ""
+                for k in ("wall_ratio", "cpu_ratio")
             ]
             cold = "{:.2f} ({:.2f})".format(*side["cold"])
             cells = [f"`{case}`" if name == OURS else "", name, wall, cpu, cold, side["peak_mb"]]
@@ -46,6 +49,7 @@ def table(cases: dict[str, dict]) -> str:
 
 def chart(cases: dict[str, dict]) -> str:
     """Bars for each case's two ratios, as SVG. The dashed line is the best peer."""
+    cases = {name: found for name, found in cases.items() if "peer" in found}
     left, width, row = 150, 480, 44
     longest = max(found[kind] for found in cases.values() for kind in ("wall_ratio", "cpu_ratio"))
     height = 50 + row * len(cases)

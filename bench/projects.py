@@ -22,7 +22,7 @@ def generate(seed: int, models: int, tests: int) -> dict[str, str]:
         parents = draw.sample(above, min(len(above), draw.randint(1, 2)))
         # A view holds up no other model, since dbt-redshift drops a table's views with it.
         kind = "view" if layer == LAYERS - 1 else "table"
-        sql = _joined(parents, draw) if parents else _literal(draw)
+        sql = joined(parents, draw) if parents else _literal(draw)
         files[f"models/layer{layer}/{name}.sql"] = f"{{{{ config(materialized='{kind}') }}}}\n{sql}"
         checks = ["unique", "not_null"][: len(range(number, tests, models))]
         column = {"name": "id", "data_tests": checks}
@@ -37,7 +37,7 @@ def _literal(draw: random.Random) -> str:
     return "\nunion all ".join(rows)
 
 
-def _joined(parents: list[str], draw: random.Random) -> str:
+def joined(parents: list[str], draw: random.Random) -> str:
     total = " + ".join([*(f"{parent}.amount" for parent in parents), str(draw.randrange(1000))])
     first, *others = (f"{{{{ ref('{parent}') }}}} as {parent}" for parent in parents)
     joins = "".join(f"\njoin {other} using (id)" for other in others)

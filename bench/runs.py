@@ -21,7 +21,7 @@ def one_task(rig: Rig, seed: int, rounds: int, *, models: int, tests: int) -> Re
     verb = "build" if tests else "run"
     files = projects.generate(seed, models, tests)
     dag_id = f"one_task_{models}"
-    _publish(rig, files, dag_id, f"Dbt{verb.title()}Operator", "task_id='dbt'")
+    publish(rig, files, dag_id, f"Dbt{verb.title()}Operator", "task_id='dbt'")
     peers = (
         ("bash_operator", dags.bash, venvs.airflow(), venvs.dbt()),
         ("airflow_dbt_python", dags.airflow_dbt_python, *[environment("airflow-dbt-python")] * 2),
@@ -39,7 +39,7 @@ def task_per_model(
 ) -> Results:
     files = projects.generate(seed, models, tests)
     dag_id = f"tasks_{models}_{workers}"
-    _publish(rig, files, dag_id, "DbtTaskGroup", workers=workers)
+    publish(rig, files, dag_id, "DbtTaskGroup", workers=workers)
     venv = environment("cosmos")
     text = dags.cosmos("cosmos", rig.peer_project("cosmos", files, venv))
     with rig.peer(venv, {"cosmos": text}, dags.PEER_ENVIRONMENT) as peers:
@@ -77,7 +77,7 @@ def pipeline(rig: Rig, seed: int, rounds: int) -> Results:
         text = dags.pipeline(name, rig.peer_project(name, files, venvs.dbt()), ticker.url)
         with rig.peer(venvs.airflow(), {name: text}, dags.PEER_ENVIRONMENT, secrets=True) as peers:
             sides = [rig.ours("bitcoin-price"), *peers]
-            results = _interleave(sides, rounds, ticker.tick)
+            results = interleave(sides, rounds, ticker.tick)
     for side in sides:
         prices = rig.admin(f"select price from {side.schema}.quote order by last_updated")
         if [price for (price,) in prices] != ticker.prices:
@@ -120,7 +120,7 @@ class _Answer(BaseHTTPRequestHandler):
         pass
 
 
-def _publish(
+def publish(
     rig: Rig, files: dict[str, str], dag_id: str, name: str, arguments: str = "", workers: int = 0
 ) -> None:
     dag = {"dags/ours.py": dags.weirline(dag_id, name, arguments)}
@@ -133,7 +133,7 @@ def _compare_models(rig: Rig, sides: Sequence[Side], rounds: int, models: int) -
     for side in sides:
         rig.admin(f"drop schema if exists {side.schema} cascade")
         rig.admin(f'create schema {side.schema} authorization "{user}"')
-    results = _interleave(sides, rounds)
+    results = interleave(sides, rounds)
     built = [
         [rig.admin(f"select * from {side.schema}.m{n:04} order by id") for n in range(models)]
         for side in sides
@@ -143,7 +143,7 @@ def _compare_models(rig: Rig, sides: Sequence[Side], rounds: int, models: int) -
     return results
 
 
-def _interleave(
+def interleave(
     sides: Sequence[Side], rounds: int, before_round: Callable[[], None] = lambda: None
 ) -> Results:
     """A cold round, in which memory is read too, then `rounds` steady ones."""
