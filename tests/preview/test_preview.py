@@ -1,6 +1,5 @@
 """Previews of a small shop, by real dbt, as the preview's own user."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -80,7 +79,7 @@ def test_macros_vars_seeds_and_new_and_removed_models_count(shop, preview, wareh
         {"seeds/raw_sale.csv": SHOP["seeds/raw_sale.csv"].replace("4,cy", "4,ann")},
     ]
     with ThreadPoolExecutor() as pool:  # previews do not get in each other's way
-        started = [time.sleep(0.2) or pool.submit(preview, files) for files in edits]
+        started = [pool.submit(preview, files) for files in edits]
     macro, var, seed = (report(each.result()) for each in started)
     assert macro["sale"] == ("modified", 0, 0, 3, {"amount": 3})
     assert "large" not in macro

@@ -30,26 +30,29 @@ def preview(
     from weirline.cli.target import attach
     from weirline.dbt.command import as_yaml
     from weirline.preview import render
+    from weirline.preview.result import Side
     from weirline.preview.run import run
     from weirline.progress import say
     from weirline.releases import bundle, fetch, pointer
 
     if markdown and as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
-    target = attach(env)
-    bucket = target.deployment.bucket
+    target, asked = attach(env), _mapping(variables)
+    root, bucket = target.root, target.deployment.bucket
+
+    def side(release: fetch.Release) -> Side:
+        given, task_env = bundle.task_inputs(root, env)
+        return Side(str(release.path), release.env | task_env, as_yaml(given | asked))
+
+    def prepare() -> tuple[Side, Side]:
+        working = bundle.checkout(root, env, Path(folder, "working"))
+        return side(live), side(working)
+
+    cache = root / ".weirline/build" / env / "preview.msgpack"
+    cache.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="weirline-preview-") as folder:
         live = fetch.download(bucket, pointer.read(bucket).live.release, Path(folder, "live"))
-        working = bundle.checkout(target.root, env, Path(folder, "working"))
-        given, task_env = bundle.task_inputs(target.root, env)
-        found = run(
-            (live.path, live.env | task_env),
-            (working.path, working.env | task_env),
-            say,
-            flags=["--vars", as_yaml(given | _mapping(variables))],
-            seconds=timeout,
-            keep=keep,
-        )
+        found = run(side(live), prepare, say, cache=cache, seconds=timeout, keep=keep)
     lines = map(printable, render.terminal(found))
     emit(found.to_json(), as_json, render.markdown(found) if markdown else "\n".join(lines))
     sys.exit(0 if found.ok else 1)

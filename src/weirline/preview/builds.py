@@ -5,8 +5,10 @@ The nodes are moved in the parsed project, so no naming macro has a say in where
 
 import copy
 import os
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,11 @@ from dbt.cli.main import dbtRunner
 from dbt.config import RuntimeConfig
 from dbt.flags import get_flags
 
+from weirline.dbt.job import END, START, Profile
+from weirline.dbt.worker import profile
 from weirline.errors import BadInput, WeirlineError
 from weirline.preview.changes import Version, is_ephemeral
+from weirline.preview.result import Side
 from weirline.preview.scratch import Place
 
 TAG = "weirline_preview"
@@ -25,14 +30,19 @@ _REFUSALS = ("permission denied", "must be owner")
 
 
 class Builder:
-    def __init__(self, database: str, flags: Sequence[str], on_node: Callable[[], None]) -> None:
-        self._database, self._flags, self._on_node = database, flags, on_node
-        self._environ = dict(os.environ)
+    def __init__(self, database: str, work: Path, on_node: Callable[[], None]) -> None:
+        self._database, self._work, self._on_node = database, work, on_node
+        # The caller's own settings for dbt would make it differ from Airflow's.
+        own = {name for name in os.environ if re.match("DBT_(?!ENV_)", name)}
+        self._environ = {name: os.environ[name] for name in os.environ.keys() - own}
+        # A preview belongs to no run, so its data interval is the last whole day.
+        today = datetime.now(UTC).date()
+        self._environ |= {START: f"{today - timedelta(1)} 00:00:00", END: f"{today} 00:00:00"}
         self._refused: set[str] = set()  # the hooks that the warehouse will not let a preview run
         self.without_hooks: set[str] = set()  # the nodes that were built without one
 
-    def parse(self, folder: Path, variables: Mapping[str, str], title: str) -> Version:
-        outcome = self._invoke(folder, variables, None, ["parse"])
+    def parse(self, side: Side, title: str) -> Version:
+        outcome = self._invoke(side, None, ["parse"])
         if not outcome.success:
             raise BadInput(f"{title} does not parse:\n{outcome.exception}")
         values = defaultdict(list)
@@ -49,7 +59,7 @@ class Builder:
         # `on-run-start` and `on-run-end` are about the live run.
         for id in [id for id, node in manifest.nodes.items() if node.resource_type == "operation"]:
             del manifest.nodes[id]
-        return Version(folder, manifest, variables, {k: str(v) for k, v in values.items()})
+        return Version(side, manifest, {k: str(v) for k, v in values.items()})
 
     def build(
         self, version: Version, ids: Collection[str], places: Mapping[str, Place]
@@ -80,8 +90,9 @@ class Builder:
                     shelf[id] = self._moved(node, places.get(id), id in ids)
         manifest.build_flat_graph()
         words = [verb, "--select", f"tag:{TAG}", "--indirect-selection=empty", "--no-fail-fast"]
+        words.append("--cache-selected-only")
         try:
-            outcome = self._invoke(version.folder, version.variables, manifest, words)
+            outcome = self._invoke(version.side, manifest, words)
         finally:
             for shelf, original in zip(shelves, originals, strict=True):
                 shelf.update(original)
@@ -114,13 +125,13 @@ class Builder:
         self._refused |= {sql for sql in hooks if "this" not in sql} or hooks
         return bool(hooks)
 
-    def _invoke(
-        self, folder: Path, variables: Mapping[str, str], manifest: Any, words: list[str]
-    ) -> Any:
-        os.chdir(folder)
+    def _invoke(self, side: Side, manifest: Any, words: list[str]) -> Any:
+        os.chdir(side.folder)
         os.environ.clear()
-        os.environ.update({**variables, **self._environ})
-        return dbtRunner(manifest, [self._hear]).invoke([*words, *_QUIET, *self._flags])
+        os.environ.update(self._environ | side.env, DBT_SEND_ANONYMOUS_USAGE_STATS="false")
+        os.environ.update(DBT_TARGET_PATH=f"{self._work}/target", DBT_LOG_PATH=str(self._work))
+        profile.install(Profile(), Path(side.folder), self._work)
+        return dbtRunner(manifest, [self._hear]).invoke([*words, *_QUIET, "--vars", side.vars])
 
     def _hear(self, event: Any) -> None:
         if event.info.name == "NodeFinished":

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from weirline.preview.result import Side
+
 BUILT = ("model", "seed", "snapshot", "function")
 TESTS = ("test", "unit_test")
 
@@ -27,9 +29,8 @@ Name = tuple[str, str]
 class Version:
     """A parsed project."""
 
-    folder: Path
+    side: Side
     manifest: Any
-    variables: Mapping[str, str]  # the environment's
     vars: Mapping[str, str]  # each var's values, in all packages, as text
 
     @property
@@ -133,7 +134,7 @@ def _changed_names(old: Version, new: Version) -> set[Name]:
     )
     changed = {name for id in unequal(old_code, new_code) for name in _called_as(id)}
     changed |= {("var", name) for name in unequal(old.vars, new.vars)}
-    changed |= {("var", name) for name in unequal(old.variables, new.variables)}
+    changed |= {("var", name) for name in unequal(old.side.env, new.side.env)}
     if not changed:
         return changed
     users: dict[Name, set[Name]] = defaultdict(set)

@@ -1,25 +1,25 @@
 """A preview's process, in dbt's environment."""
 
-import os
-import tempfile
+import json
+import shutil
 import threading
 import time
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from weirline.dbt.job import Profile
-from weirline.dbt.worker import profile
 from weirline.dbt.worker.patches import settings, speedups
 from weirline.deployment import Deployment
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
 from weirline.preview.builds import Builder
+from weirline.preview.changes import Version
 from weirline.preview.compare import Comparison
 from weirline.preview.driver import Driver
-from weirline.preview.result import Preview
+from weirline.preview.result import Preview, Side
 from weirline.preview.scratch import KEPT_SECONDS, Scratch, sweep
 from weirline.progress import say
 from weirline.warm import calls
@@ -35,74 +35,74 @@ def prepare() -> None:
 
 
 def preview(
-    live: tuple[str, dict[str, str]],
-    working: tuple[str, dict[str, str]],
-    flags: list[str],
-    seconds: float,
-    keep: bool,
+    guess: dict[str, Any], work: str, cache: str | None, seconds: float, keep: bool
 ) -> dict[str, Any]:
-    """Compare two versions of a project. Each is a folder and its variables."""
+    """`run.run` describes the arguments."""
     warehouse = Deployment.current().warehouse
     driver = Driver(warehouse, seconds)
     settings.connect_with(driver.connect)
     scratch = Scratch(driver.query, seconds + keep * KEPT_SECONDS)
+    builder = Builder(warehouse.database, Path(work), _Heartbeat().beat)
     outcome: Future[Preview] = Future()
 
-    def work_through(work: Path) -> None:
+    def work_through() -> None:
         try:
-            _configure(Path(working[0]), work)
-            builder = Builder(warehouse.database, flags, _Heartbeat().beat)
-            say("Parsing the live release and the working folder")
-            old = builder.parse(Path(live[0]), live[1], "The live release")
-            new = builder.parse(Path(working[0]), working[1], "The working folder")
+            old, new = _parse(builder, Side(**guess), Path(work), cache)
             outcome.set_result(Comparison(old, new, builder, scratch, driver.query, say).run())
         except (BotoCoreError, ClientError) as error:
             outcome.set_exception(WeirlineError(f"AWS refused the preview: {error}"))
         except BaseException as error:
             outcome.set_exception(error)
 
-    with tempfile.TemporaryDirectory(
-        prefix="weirline-preview-", ignore_cleanup_errors=True
-    ) as work:
-        # In a thread, so that this one is free to stop it. dbt logs by this name.
-        threading.Thread(None, work_through, "MainThread", [Path(work)], daemon=True).start()
-        try:
-            if not wait([outcome], seconds).done:
+    # In a thread, so that this one is free to stop it. dbt logs by this name.
+    threading.Thread(target=work_through, name="MainThread", daemon=True).start()
+    deadline, kept = time.monotonic() + seconds, False
+    try:
+        # A signal that the system gives to another thread is seen only when this one wakes.
+        while not wait([outcome], 0.2).done:
+            if time.monotonic() > deadline:
                 raise WeirlineError(
                     f"The preview took over {seconds:g} seconds, so its queries were cancelled. "
                     "Give it longer with --timeout."
                 )
-            found = outcome.result()
-        except BaseException:
-            driver.stop()
-            wait([outcome], 10)
+        found, kept = outcome.result(), keep
+    finally:
+        driver.stop()
+        wait([outcome], 10 if scratch.schemas else 0)
+        if not kept:
             scratch.drop(driver.query_after_stop, say)
-            raise
-        finally:
+        with suppress(WeirlineError, BotoCoreError, ClientError):  # the next one will
             sweep(driver.query_after_stop)
-    if keep:
-        found.schemas = scratch.schemas
-    else:
-        scratch.drop(driver.query_after_stop, say)
-    return asdict(found)
+    return asdict(found) | {"schemas": scratch.schemas if kept else []}
 
 
-def _configure(project: Path, work: Path) -> None:
-    """The caller's own settings for dbt would make it differ from Airflow's."""
-    for name in [name for name in os.environ if name.startswith("DBT_")]:
-        if not name.startswith("DBT_ENV_"):
-            del os.environ[name]
-    profile.install(Profile(), project, work)
-    os.environ["DBT_TARGET_PATH"], os.environ["DBT_LOG_PATH"] = f"{work}/target", f"{work}/logs"
-    os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
+def _parse(builder: Builder, guess: Side, work: Path, cache: str | None) -> tuple[Version, Version]:
+    """Each parse starts from what dbt saved of the one before, and the first from the `cache`."""
+    saved, old = work / "target/partial_parse.msgpack", None
+    saved.parent.mkdir()
+    if cache and Path(cache).exists():
+        shutil.copyfile(cache, saved)
+    with suppress(BadInput):  # it may need what the DAG files give
+        old = builder.parse(guess, "")
+    while not (work / "sides.json").exists():
+        time.sleep(0.02)
+    sides = [Side(**side) for side in json.loads((work / "sides.json").read_bytes())]
+    if not sides:
+        raise BadInput("The working folder could not be read.")
+    if old is None or sides[0] != guess:
+        old = builder.parse(sides[0], "The live release")
+    if cache and saved.exists():
+        Path(shutil.copyfile(saved, f"{cache}.{work.name}")).replace(cache)
+    return old, builder.parse(sides[1], "The working folder")
 
 
 class _Heartbeat:
     def __init__(self) -> None:
-        self._nodes, self._said = 0, time.monotonic()
+        self._nodes, self._said = 0, 0.0
 
     def beat(self) -> None:
-        self._nodes += 1
-        if time.monotonic() - self._said > HEARTBEAT:
-            self._said = time.monotonic()
+        self._nodes, now = self._nodes + 1, time.monotonic()
+        self._said = self._said or now
+        if now - self._said > HEARTBEAT:
+            self._said = now
             say(f"  {self._nodes:,} nodes have run")

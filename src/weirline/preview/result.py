@@ -1,4 +1,4 @@
-"""What a preview found."""
+"""What a preview compares, and what it found."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -7,6 +7,15 @@ from typing import Any, Literal, Self
 from weirline.preview.table_diff import Example
 
 Change = Literal["added", "removed", "modified", "downstream"]
+
+
+@dataclass(frozen=True)
+class Side:
+    """A dbt project with its packages, and what dbt is given with it."""
+
+    folder: str
+    env: dict[str, str] = field(default_factory=dict)
+    vars: str = "{}"
 
 
 @dataclass

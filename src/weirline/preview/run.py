@@ -1,45 +1,52 @@
 """Start a preview, on the caller's side."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from weirline import venvs
-from weirline.dbt.job import END, START
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.preview.result import Preview
+from weirline.preview.result import Preview, Side
 from weirline.warm import calls
-
-Version = tuple[Path, Mapping[str, str]]  # a dbt project with its packages, and its variables
 
 
 def run(
-    live: Version,
-    working: Version,
+    live: Side,
+    prepare: Callable[[], tuple[Side, Side]],
     say: Callable[[str], None],
     *,
-    flags: Sequence[str] = (),
+    cache: Path | None = None,
     seconds: float = 1800,
     keep: bool = False,
 ) -> Preview:
+    """Compare the live and the working side that `prepare` returns.
+
+    Meanwhile dbt starts, and parses `live`, which is a guess at the first of them. The file
+    `cache` keeps that parse for the next preview.
+    """
     if not Deployment.current().warehouse.preview_secret_arn:
-        raise WeirlineError(
-            "This deployment has no warehouse user for previews. Run `weirline upgrade`, "
-            "then deploy again."
-        )
-    # A preview belongs to no run, so its data interval is the last whole day.
-    today = datetime.now(UTC).date()
-    interval = {START: f"{today - timedelta(days=1)} 00:00:00", END: f"{today} 00:00:00"}
-    found = calls.call_in(
-        venvs.dbt() / "bin/python",
-        "weirline.preview.job",
-        "preview",
-        say,
-        live=(live[0], interval | dict(live[1])),
-        working=(working[0], interval | dict(working[1])),
-        flags=flags,
-        seconds=seconds,
-        keep=keep,
-    )
+        raise WeirlineError("This deployment has no warehouse user for previews. Deploy again.")
+    with TemporaryDirectory(prefix="weirline-preview-") as work, ThreadPoolExecutor(1) as pool:
+
+        def hand_over() -> None:
+            sides = []
+            try:
+                sides = list(map(asdict, prepare()))
+            finally:
+                (partial := Path(work, "partial")).write_text(json.dumps(sides))
+                partial.rename(Path(work, "sides.json"))
+
+        prepared = pool.submit(hand_over)
+        python = venvs.dbt() / "bin/python"
+        options = {"work": work, "cache": cache, "seconds": seconds, "keep": keep}
+        try:
+            found = calls.call_in(
+                python, "weirline.preview.job", "preview", say, guess=asdict(live), **options
+            )
+        finally:
+            prepared.result()  # its error is the cause of any other
     return Preview.load(found)

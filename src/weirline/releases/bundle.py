@@ -11,6 +11,7 @@ import yaml
 from filelock import FileLock
 
 from weirline import config, files, versions
+from weirline.dbt.probe.inputs import NOTHING
 from weirline.progress import say
 from weirline.releases import fetch, layout, mwaa_files
 from weirline.releases.check import Checked, check
@@ -57,7 +58,7 @@ def checkout(root: Path, env: str, into: Path) -> fetch.Release:
 
 def task_inputs(root: Path, env: str) -> tuple[dict[str, Any], dict[str, str]]:
     """The `vars` and `env` of the dbt tasks in the last build, taken together."""
-    inputs = _last(root, env)["inputs"]
+    inputs = _last(root, env).get("inputs", NOTHING)
     return yaml.safe_load(inputs["vars"]), inputs["env"]
 
 
