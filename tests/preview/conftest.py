@@ -4,8 +4,8 @@ import uuid
 import pytest
 
 from tests.fixtures.dbt import project, worker, write  # noqa: F401
-from weirline.preview.result import Side
-from weirline.preview.run import run
+from weirline.preview.findings import Side
+from weirline.preview.start import run
 
 
 @pytest.fixture

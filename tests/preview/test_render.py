@@ -1,7 +1,7 @@
 import re
 
 from weirline.preview import render
-from weirline.preview.result import ModelDiff, Preview
+from weirline.preview.findings import ModelDiff, Preview
 
 ODD = "<img src=x>|[a](b) @team `x`\n# *y*"
 

@@ -30,8 +30,8 @@ def preview(
     from weirline.cli.target import attach
     from weirline.dbt.command import as_yaml
     from weirline.preview import render
-    from weirline.preview.result import Side
-    from weirline.preview.run import run
+    from weirline.preview.findings import Side
+    from weirline.preview.start import run
     from weirline.progress import say
     from weirline.releases import bundle, fetch, pointer
 

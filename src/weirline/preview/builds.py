@@ -20,8 +20,8 @@ from weirline.dbt.job import END, START, Profile
 from weirline.dbt.worker import profile
 from weirline.errors import BadInput, WeirlineError
 from weirline.preview.changes import Version, is_ephemeral
-from weirline.preview.result import Side
-from weirline.preview.scratch import Place
+from weirline.preview.findings import Side
+from weirline.preview.schemas import Place
 
 TAG = "weirline_preview"
 # What a project logs or prints may hold rows.

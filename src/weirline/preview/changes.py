@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from weirline.preview.result import Side
+from weirline.preview.findings import Side
 
 BUILT = ("model", "seed", "snapshot", "function")
 TESTS = ("test", "unit_test")

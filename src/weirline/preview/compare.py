@@ -8,8 +8,8 @@ from weirline.errors import WeirlineError
 from weirline.preview import changes, model_diff, table_diff
 from weirline.preview.builds import Builder
 from weirline.preview.changes import BUILT, TESTS, Version
-from weirline.preview.result import Change, ModelDiff, Preview
-from weirline.preview.scratch import Place, Scratch
+from weirline.preview.findings import Change, ModelDiff, Preview
+from weirline.preview.schemas import Place, Scratch
 from weirline.preview.table_diff import Query, Table
 from weirline.warehouse.sql import literal
 

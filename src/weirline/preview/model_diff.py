@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from weirline.preview import table_diff
-from weirline.preview.result import ModelDiff
+from weirline.preview.findings import ModelDiff
 from weirline.preview.table_diff import Query, Table
 
 Keys = Sequence[Sequence[str]]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from weirline.preview.result import ModelDiff, Preview
+from weirline.preview.findings import ModelDiff, Preview
 from weirline.preview.table_diff import Example
 
 MARK = "<!-- weirline preview -->"  # by which the workflow finds its comment again

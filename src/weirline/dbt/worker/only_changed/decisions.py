@@ -21,9 +21,9 @@ from weirline.dbt.results import UNCHANGED, Node
 from weirline.dbt.worker import report
 from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.only_changed import memo, reads, recipe
+from weirline.dbt.worker.only_changed.contents import Fingerprint, Tables, digest
 from weirline.dbt.worker.only_changed.memo import Memo
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
-from weirline.dbt.worker.only_changed.tables import Fingerprint, Tables, digest
 from weirline.dbt.worker.patches.sessions import Sessions
 from weirline.history import keys
 from weirline.warehouse.sql import first_word

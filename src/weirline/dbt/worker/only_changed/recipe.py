@@ -13,8 +13,8 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.version import __version__ as dbt_version
 
 from weirline.dbt.worker.only_changed import reads
+from weirline.dbt.worker.only_changed.contents import digest
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
-from weirline.dbt.worker.only_changed.tables import digest
 
 _BUILT_IN = {"dbt", "dbt_redshift", "dbt_postgres"}
 _KNOWN = {"table", "view", "incremental", "snapshot", "seed", "test"}

@@ -19,8 +19,8 @@ from weirline.preview.builds import Builder
 from weirline.preview.changes import Version
 from weirline.preview.compare import Comparison
 from weirline.preview.driver import Driver
-from weirline.preview.result import Preview, Side
-from weirline.preview.scratch import KEPT_SECONDS, Scratch, sweep
+from weirline.preview.findings import Preview, Side
+from weirline.preview.schemas import KEPT_SECONDS, Scratch, sweep
 from weirline.progress import say
 from weirline.warm import calls
 
@@ -37,7 +37,7 @@ def prepare() -> None:
 def preview(
     guess: dict[str, Any], work: str, cache: str | None, seconds: float, keep: bool
 ) -> dict[str, Any]:
-    """`run.run` describes the arguments."""
+    """`start.run` describes the arguments."""
     warehouse = Deployment.current().warehouse
     driver = Driver(warehouse, seconds)
     settings.connect_with(driver.connect)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from weirline import venvs
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.preview.result import Preview, Side
+from weirline.preview.findings import Preview, Side
 from weirline.warm import calls
 
 
@@ -45,7 +45,7 @@ def run(
         options = {"work": work, "cache": cache, "seconds": seconds, "keep": keep}
         try:
             found = calls.call_in(
-                python, "weirline.preview.job", "preview", say, guess=asdict(live), **options
+                python, "weirline.preview.process", "preview", say, guess=asdict(live), **options
             )
         finally:
             prepared.result()  # its error is the cause of any other
