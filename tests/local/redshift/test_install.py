@@ -58,6 +58,9 @@ def test_a_released_warehouse_opens_whole_and_follows_each_change(tmp_path, monk
 
     try:
         assert ask(OURS) == warehouse.admin(OURS)
+        ask("grant select on svv_table_info to analyst")
+        ask("create view listed as select table_name from pg_redshift.views")
+        ask("call weirline_create_late_view('late', false, '', 'select n from public.kept', '')")
         new.stop()
         (install.FOLDER / "99_new.sql").write_text("create function added() returns int return x;")
         with pytest.raises(WeirlineError, match=r"99_new\.sql could not be installed"):
@@ -70,6 +73,8 @@ def test_a_released_warehouse_opens_whole_and_follows_each_change(tmp_path, monk
         assert ask("select * from frozen") == [(1.5,)]
         with pytest.raises(Exception, match="value too long"):
             ask("insert into kept (word) values ('ééé')")
+        assert ask("select has_table_privilege('analyst', 'svv_table_info', 'select')") == [(True,)]
+        assert ask("select count(*) from late, listed where table_name = 'frozen'") == [(2,)]
         ask("create table later (n int)")
         assert ask("select has_table_privilege('analyst', 'later', 'select')") == [(True,)]
         assert ask("select has_schema_privilege('analyst', 'public', 'create')") == [(False,)]
