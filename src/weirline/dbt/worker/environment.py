@@ -21,7 +21,9 @@ def install(job: Job, folder: Path, project: Mapping[str, str]) -> None:
     """The task's own win, then the `project`'s [dbt.env], the worker's, and its folder's .env."""
     variables: dict[str, str] = {}
     given = {name: os.environ[name] for name in job.env_names if name in os.environ}
-    for layer in (dotenv_values(folder / ".env", encoding="utf-8-sig"), os.environ, project, given):
+    # A release has no .env, and `weirline dbt` shows what a release would do.
+    dotenv = {} if job.writable else dotenv_values(folder / ".env", encoding="utf-8-sig")
+    for layer in (dotenv, os.environ, project, given):
         # dbt prefers DBT_ENGINE_X to DBT_X, and then gives the value both names.
         for name in sorted(layer, key=_OLD_NAMES.__contains__):
             if (value := layer[name]) is not None:

@@ -32,7 +32,7 @@ def install() -> None:
 
 
 def name_the_application() -> None:
-    """14%, 1%. The driver reads the source of each frame on the stack, to learn who called it."""
+    """14%, 2%. The driver reads the source of each frame on the stack, to learn who called it."""
     swap(redshift_connector, "connect", partial(redshift_connector.connect, application_name="dbt"))
 
 
@@ -42,7 +42,7 @@ def name_the_flag_source() -> None:
 
 
 def defer_catalog_helpers() -> None:
-    """2%, 3%. Each cursor builds large tables for catalog calls, which dbt does not make."""
+    """1%, 4%. Each cursor builds large tables for catalog calls, which dbt does not make."""
     for helper in ("MetadataServerProxy", "MetadataAPIPostProcessor"):
         around(redshift_connector.cursor, helper, _OnFirstUse)
 
@@ -53,27 +53,27 @@ def find_plugins_once() -> None:
 
 
 def share_the_empty_table() -> None:
-    """1%, 4%. Each statement that returns no rows builds one, which cannot be changed."""
+    """1%, 5%. Each statement that returns no rows builds one, which cannot be changed."""
     swap(agate_helper, "empty_table", cache(agate_helper.empty_table))
 
 
 def find_secrets_once() -> None:
-    """SECRETS. Each dispatch raises errors to itself, and each error reads every variable."""
+    """2%, 12%. Each dispatch raises errors to itself, and each error reads every variable."""
     swap(exceptions, "env_secrets", secrets)
 
 
 def share_test_contexts() -> None:
-    """CONTEXTS. A test's arguments get a copy of every macro, where a model's SQL gets a view."""
+    """0%, 13%. A test's arguments get a copy of every macro, where a model's SQL gets a view."""
     swap(NativeSandboxTemplate, "new_context", MacroFuzzTemplate.new_context)
 
 
 def split_only_scripts() -> None:
-    """4%, 8%. dbt-redshift takes each statement apart, in Python, to see whether it is several."""
+    """4%, 9%. dbt-redshift takes each statement apart, in Python, to see whether it is several."""
     around(sqlparse, "split", _split)
 
 
 def find_relations_by_name() -> None:
-    """0%, 3%. dbt compares each model with every relation in full, so this grows as the square."""
+    """0%, 4%. dbt compares each model with every relation in full, so this grows as the square."""
     around(BaseAdapter, "_make_match", _match)
     swap(RelationsCache, "get_relations", _relations)
 
@@ -89,7 +89,7 @@ class _OnFirstUse:
 
 
 def skip_unread_events() -> None:
-    """10%, 29%. dbt builds two protobuf messages for each debug event, shown or not."""
+    """10%, 40%. dbt builds two protobuf messages for each debug event, shown or not."""
     build = BaseEvent.__init__
 
     def later(event: Any, *arguments: Any, **named: Any) -> None:

@@ -17,12 +17,12 @@ _trees: dict[str, Any] = {}
 
 
 def keep_compiled() -> None:
-    """45%, 8%. The warm process keeps them."""
+    """44%, 12%. The warm process keeps them."""
     around(MacroFuzzEnvironment, "compile", _compile)
 
 
 def keep_trees() -> None:
-    """99%, 10% of a job that parses. That reads each macro twice, and changes neither tree."""
+    """78%, 10% of a job that parses. That reads each macro twice, and changes neither tree."""
     around(MacroFuzzEnvironment, "parse", _parse)
 
 
