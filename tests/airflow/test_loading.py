@@ -3,7 +3,9 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+from airflow.sdk.exceptions import AirflowSkipException
 
+from tests.sources.conftest import site  # noqa: F401
 from weirline import config
 from weirline.airflow import LoadOperator, assets, loading, source_asset
 
@@ -32,6 +34,23 @@ def test_a_cleared_run_appends_nothing_twice_and_no_rows_emit_no_asset(execute, 
     execute(daily, "a", start="cleared")
     assert warehouse.query("select day::varchar from raw_data.days") == [("2026-01-01",)]
     assert execute(LoadOperator(task_id="u", table="days", fetch=list), "a")[1] == []
+
+
+@pytest.mark.slow
+def test_a_request_that_is_refused_skips_its_task_and_tells_the_caller(site, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(loading, "settings", lambda: config.Config(name="p"))
+
+    def execute(body):
+        params = {"table": "raw_data.t", "request": site.land(body).id, "rebuild": False}
+        context = {"params": params, "ti": ti, "outlet_events": defaultdict(mock.Mock)}
+        return loading.RequestOperator(task_id="load").execute(context)
+
+    ti = mock.Mock()
+    done = execute("Sales\n\nid,n\n1,2\n")
+    assert done["rows_added"] == 1 and any("header is on line 3" in note for note in done["notes"])
+    with pytest.raises(AirflowSkipException):
+        execute("id,n\n2,x\n")
+    assert "line 2, column n" in ti.xcom_push.call_args.args[1]["refused"]
 
 
 @pytest.mark.slow

@@ -12,8 +12,8 @@ from weirline.sources.table import Table
 
 @pytest.fixture
 def run(site, warehouse):
-    def load(id, fetch, **options):
-        call = function.Call("dag/task", id, "", sources.options(**options))
+    def load(id, fetch, replace=False, **options):
+        call = function.Call("dag/task", id, "", sources.options(**options), replace)
         return function.load(call, fetch, site.log(), warehouse.deployment.warehouse)
 
     return load
@@ -64,3 +64,11 @@ def test_pages_and_frames_keep_their_values(run, site):
     frame = pd.DataFrame({"id": [2], "at": [pd.NaT], "price": [float("nan")]})
     run("a", lambda _: [[{"id": 1, "at": at, "price": Decimal("0.10")}], frame])
     assert site.rows() == [(1, at, Decimal("0.10")), (2, None, None)]
+
+
+def test_no_rows_still_move_the_cursor_and_replace_a_table(run, site):
+    run("a", lambda cursor: cursor.update(n=7))
+    run("b", lambda cursor: [cursor])
+    assert site.rows() == [(7,)]
+    run("c", lambda _: [], replace=True)
+    assert site.rows() == []

@@ -88,6 +88,7 @@ def test_a_table_that_was_made_by_hand_keeps_its_types_while_they_fit(site):
         load.rebuild()
 
 
+@pytest.mark.slow
 def test_what_would_lose_a_value_is_refused_with_its_place_and_loads_nothing(site):
     site.load("id,n,x,at\n1,5,1e-300,2024-01-01 10:00\n")
     for bad, message in [
@@ -128,6 +129,7 @@ def test_a_load_that_dies_around_its_commit_is_finished_once(site, monkeypatch, 
     assert site.rows() == [(1,), (2,), (3,)]
 
 
+@pytest.mark.slow
 def test_loads_at_the_same_time_each_count_once(site):
     requests = [site.land(f"n,c{n}\n{n},x\n") for n in range(3)]
     with ThreadPoolExecutor(6) as pool:
@@ -135,6 +137,7 @@ def test_loads_at_the_same_time_each_count_once(site):
     assert site.rows("n") == [(0,), (1,), (2,)]
 
 
+@pytest.mark.slow
 def test_the_landing_rebuilds_a_table_and_makes_up_for_a_restore(site):
     site.load("id,v\n9,gone\n")
     site.load("id,v\n1,a\n", replace=True)

@@ -16,6 +16,7 @@ def follow(site, warehouse):
     return run
 
 
+@pytest.mark.slow
 def test_each_file_loads_once_and_a_late_or_changed_one_is_noticed(follow, site, monkeypatch):
     odd = "it's 100%s.csv"
     assert follow({odd: "n\n1\n2\n", "z.json": '{"n": 3}', "_SUCCESS": "x", "d/": ""}).files == 2
@@ -33,6 +34,7 @@ def test_each_file_loads_once_and_a_late_or_changed_one_is_noticed(follow, site,
 
 
 def test_a_refused_file_holds_up_no_other_and_loads_once_mended(follow, site):
+    follow({"0.json": "[]"}, key="id")
     follow({"1.csv": "id,n\n1,1\n"}, key="id")
     done = follow({"2.csv": "id,n\n2,x\n", "3.csv": "id,n\n1,3\n"}, key="id")
     assert ["2.csv line 2, column n" in why for why in done.refused] == [True]

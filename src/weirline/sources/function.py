@@ -42,7 +42,8 @@ def load(call: Call, fetch: Fetch, log: Log, warehouse: Warehouse) -> Entry:
         request = Entry.model_validate_json(landed)
     else:
         request = _land(call, id, fetch, deepcopy(cursor), log)
-        if not request.files and request.cursors[call.owner] == cursor and log.is_settled:
+        idle = not (request.files or call.replace) and request.cursors[call.owner] == cursor
+        if idle and log.is_settled:
             say("The function gave no rows, so the warehouse is left asleep.")
             return request
         log.landing.write(key, request.model_dump_json().encode())

@@ -113,14 +113,14 @@ class Loader:
         with tempfile.TemporaryDirectory(prefix="weirline-load-") as scratch:
             files = self._read(entry, Path(scratch))
             types = self._types(entry, files, state)
+            if files and not types and (not state.columns or any(file.size for file in files)):
+                raise Refused(files[0].name, "names no column.")
             key = {name: types.get(name, TEXT) for name in map(column_name, entry.options.key)}
             kept = staging.latest(files, key, Path(scratch))
             count = int(kept.sum())
             rows = staging.stage(bucket, files, types, kept)
             whole = entry.replace or not state.columns or not table.has()
             keys = staging.stage(bucket, files, key, kept) if key and count and not whole else None
-        if not types and not state.columns:
-            raise Refused(entry.files[0].name, "has no rows and no header to make a table from.")
         with table.changing(state, types, entry.replace):
             deleted = table.delete_keys(keys) if keys else 0
             if not key and (changed := [file.name for file in entry.files if file.changed]):

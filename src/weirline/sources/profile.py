@@ -1,5 +1,6 @@
 """What one file's column holds: which notations fit all of its values, and how large those are."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -36,13 +37,14 @@ class Extent:
         if kind != "number":
             return
         self.inexact = self.inexact or (longest > 15 and _rounded(values))
-        try:
-            low, high = pc.min_max(values.cast(pa.int64())).as_py().values()
-        except pa.ArrowInvalid:
-            self._add_decimals(pc.ascii_ltrim(values, "-"))
-        else:
-            self.digits = max(self.digits, len(str(max(-low, high))))
-            self.bits = max(self.bits, max(~low, high).bit_length() + 1)
+        unsigned = pc.ascii_ltrim(values, "-")
+        if pc.ascii_is_decimal(unsigned).false_count == 0:
+            with suppress(pa.ArrowInvalid):
+                low, high = pc.min_max(values.cast(pa.int64())).as_py().values()
+                self.digits = max(self.digits, len(str(max(-low, high))))
+                self.bits = max(self.bits, max(~low, high).bit_length() + 1)
+                return
+        self._add_decimals(unsigned)
 
     def _add_decimals(self, values: pa.Array) -> None:
         self.finite &= not pc.is_in(values, pa.array(["NaN", "Infinity"])).true_count
@@ -79,9 +81,10 @@ class Profile:
             if (row := bad.index(True).as_py()) >= 0:
                 raise Misfit(first_row + row, column[row].as_py())
         read: dict[str, pa.Array] = {}
+        plain: set[str] = set()  # the patterns that all of these values match
         for notation, extent in list(self.fits.items()):
             try:
-                converted = notation.convert(column)
+                converted = column if notation.plain in plain else notation.convert(column)
             except Misfit as misfit:
                 del self.fits[notation]
                 first, last = (column.drop_null()[index].as_py()[:400] for index in (0, -1))
@@ -91,7 +94,10 @@ class Profile:
                 self.misfits[notation.kind] = max(earlier, misfit, key=lambda one: one.row)
                 continue
             extent.add(converted, notation.kind)
-            extent.parsed |= converted is not column
+            if converted is column:
+                plain.add(notation.plain)
+            else:
+                extent.parsed = True
             other = read.setdefault(notation.kind, converted)
             if other is not converted and not other.equals(converted):
                 row = pc.not_equal(other, converted).index(True).as_py()

@@ -12,7 +12,7 @@ from weirline.sources import types
 from weirline.sources.file import File, Refused
 from weirline.sources.notations import Misfit
 from weirline.sources.profile import KINDS, Extent
-from weirline.sources.rows import MAX_COLUMNS
+from weirline.sources.rows import FILE, LOADED_AT, MAX_COLUMNS
 from weirline.sources.types import TEXT, UNKNOWN, Type
 
 _WORDS = {
@@ -29,9 +29,10 @@ def plan(
 ) -> dict[str, Type]:
     """The type of each of the files' columns. With `replace`, no stored value has to fit."""
     columns: dict[str, Type] = {}
+    known = [name for name in old if name not in (FILE, LOADED_AT)]
     for file in files:
-        if old and file.profiles and not replace and old.keys().isdisjoint(file.profiles):
-            names = ", ".join(old)
+        if known and file.profiles and not replace and not file.profiles.keys() & known:
+            names = ", ".join(known)
             raise Refused(
                 file.name, f"has none of the table's columns in its header: {names:.300}."
             )

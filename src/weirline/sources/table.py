@@ -80,12 +80,12 @@ class Table:
             attempt(self._connection, f"lock {self._quoted}", unless=NO_SUCH_TABLE)
             if self.state() != state:
                 raise Overtaken
-            if not columns:
+            if types and not columns:
                 listed = ", ".join(f"{identifier(name)} {type}" for name, type in types.items())
                 create = f"create table {self._quoted} ({listed})"
                 if not attempt(self._connection, create, unless=MADE_MEANWHILE):
                     raise Overtaken
-            else:
+            elif columns:
                 if replace:
                     self.delete("true")  # TRUNCATE would commit
                 self._alter(columns, types, replace)

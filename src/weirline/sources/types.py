@@ -45,7 +45,7 @@ class Type:
             text = column.cast(pa.float64()).cast(pa.string())
             return pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
         if self == TIMESTAMP:
-            return column.cast(NAIVE).cast(pa.string())
+            return pc.replace_substring(column, "T", " ")
         if self == TIMESTAMPTZ:
             utc = column.cast(UTC).cast(NAIVE).cast(pa.string())
             return pc.binary_join_element_wise(utc, "+00", "")
@@ -55,6 +55,8 @@ class Type:
         """What `write` gave, such that values are the same only if the warehouse takes them so."""
         if self.name == "numeric":
             return column.cast(pa.decimal128(MAX_DIGITS, self.scale))
+        if self.kind == "time":
+            return column.cast(NAIVE)
         if self.name == "character varying":  # Redshift compares text without its trailing spaces
             return pc.ascii_rtrim(column, " ")
         return column.cast(pa.int64()) if self.name in _BITS else column
