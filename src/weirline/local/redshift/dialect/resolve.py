@@ -53,7 +53,7 @@ _OWN_QUOTIENT = re.compile(r":opfuncid\s1727\s")
 
 def resolve(sql: str, describe: Describe) -> str:
     """`sql` is what `translate` gave. PostgreSQL is asked only if the text shows a need."""
-    if not _READS.search(sql):
+    if not _READS.search(sql.rstrip("0123456789$,() ")):  # past a bulk INSERT's parameters
         return sql
     try:
         queries = (_remembered if len(sql) <= MAX_REMEMBERED else _queries)(sql)
@@ -73,7 +73,7 @@ def resolve(sql: str, describe: Describe) -> str:
 
 def _queries(sql: str) -> list[tuple[int, int, bool]]:
     """Where each query that needs resolving starts and ends, and whether it makes a table."""
-    found = []
+    found: list[tuple[int, int, bool]] = []
     for statement in filter(None, split(parse(sql, _DEPTH), ";")):
         verb = statement[0].key
         stored = verb == "create" and find(statement, "table") < find(statement, "as")
@@ -82,7 +82,7 @@ def _queries(sql: str) -> list[tuple[int, int, bool]]:
         elif verb in ("explain", "declare"):
             statement = statement[find(statement, *_VERBS) :]
         elif verb == "copy":
-            statement = statement[1].inner
+            statement = list(statement[1].inner)
         elif verb == "call":
             found += (
                 (token.start + len(EMBEDDED) + start, token.start + len(EMBEDDED) + end, False)
