@@ -193,8 +193,8 @@ def test_a_tasks_log_is_bounded_and_masked_and_its_sql_is_whole(run):
     tally.turn_page(lambda number, logs: run.xcom.update({("build", f"nodes.{number}"): logs}))
     assert len(repr(tally.outcomes)) < 200
     run.ending("a", "failed", report({}) | {"tasks": tally.outcomes})
-    logged = [call.args[1] for call in run.log.info.call_args_list]
-    assert logged == [*["x" * 1000] * LOG_LINES, f"The SQL of a:\n{sql}"]
+    logged = run.log.info.call_args.args[1].splitlines()
+    assert logged == [*["x" * 1000] * LOG_LINES, "The SQL of a:", sql]
 
 
 def test_triggers_share_a_poll_but_never_one_that_began_before_they_asked(monkeypatch):
@@ -237,3 +237,18 @@ def test_a_poll_reads_every_state_only_once_dbt_has_ended(monkeypatch, driver, o
     monkeypatch.setattr(Group, "xcom", lambda *_: {"ok": ok})
     found, _ = Group("dag", "run", "dbt", 2).poll()
     assert found == {"build": driver} | ({"a_2": "deferred"} if others else {})
+
+
+def test_a_trigger_outlasts_its_cancelling_so_that_its_last_lines_arrive(monkeypatch):
+    async def scenario():
+        trigger = triggers.FollowTrigger()
+        await asyncio.wait_for(trigger.cleanup(), 1)
+        trigger._logged_at = time.monotonic()
+        closing = asyncio.create_task(trigger.cleanup())
+        await asyncio.sleep(0)
+        closing.cancel()
+        await closing
+        return time.monotonic() - trigger._logged_at
+
+    monkeypatch.setattr(triggers, "LOG_SECONDS", 0.05)
+    assert asyncio.run(scenario()) >= 0.05

@@ -1,6 +1,9 @@
 """Airflow's own features on a task group, in both modes. Runs that can share the wait do."""
 
 import json
+import os
+import re
+import signal
 from datetime import datetime
 
 import pytest
@@ -21,7 +24,7 @@ SWITCH = "{{ var.value.get(dag.dag_id, '') }}"
 
 
 def note(context):
-    context["ti"].xcom_push("called", str(context.get("exception", "passed")))
+    context["ti"].xcom_push("called", str(context.get("exception") or "passed"))
 
 
 @task
@@ -59,6 +62,11 @@ with DAG("mended", **READY):
 with DAG("patient", **READY):
     DbtTaskGroup(select="ft_b", vars={"fail": "b"}, retries=1, retry_delay=timedelta(hours=1))
 
+with DAG("impatient", **READY):
+    for waiting in DbtTaskGroup(select="ft_a", emit_assets=False):
+        if waiting.start_from_trigger:
+            waiting.start_trigger_args.timeout = timedelta(seconds=1)
+
 with DAG("daily", schedule="@daily", start_date=datetime(2024, 1, 1, tzinfo=UTC), **READY):
     DbtTaskGroup(select="ft_days")
 """
@@ -68,7 +76,7 @@ FILES = {
     "dags/features.py": DAGS,
     "dbt/models/ft_a.sql": TABLE + "select 1 as id union all select 2",
     "dbt/models/ft_b.sql": TABLE
-    + "select id / {{ 0 if var('fail', '') == 'b' else 1 }} as id from {{ ref('ft_a') }}",
+    + "select id / {{ {'b': 0, 'test': 9}.get(var('fail', ''), 1) }} as id from {{ ref('ft_a') }}",
     "dbt/models/ft_c.sql": TABLE + "select * from {{ ref('ft_b') }}",
     "dbt/models/ft_log.sql": APPENDS + "select 1 as id",
     "dbt/models/ft.yml": "models: [{name: ft_b, columns: [{name: id, data_tests: [unique]}]}]",
@@ -140,15 +148,27 @@ def test_each_way_of_mending_a_failure_tells_one_story(stack):
     failing("b")
     told = stack.cli("run", "mended", check=False).stderr
     assert told.count("division by zero") == 1 and "killed" not in told
-    run = end(start("mended"))
+    run = end(("mended", re.search(r"cli__\w+", told)[0]))
     assert "Not run, since ft_b did not pass." in run.log("dbt.ft_c")
-    assert "select id / 0" in run.log("dbt.ft_b")
+    assert "select id / 0" in run.log("dbt.ft_b") and "scratch" not in run.log("dbt.ft_b")
     assert "2 rows" in run.log("dbt.ft_a") and "union all select 2" in run.log("dbt.ft_a")
-    assert instance(run, "dbt.ft_a")["duration"] < instance(run, "dbt.build")["duration"]
+    model, driver = (instance(run, name) for name in ("dbt.ft_a", "dbt.build"))
+    assert driver["start_date"] < model["start_date"] < model["end_date"] < driver["end_date"]
 
-    marked = end(mark(run, "dbt.ft_b", "success"))
-    assert marked.state == "failed"
-    assert "dbt has not passed ft_b" in marked.log("dbt.verdict")
+    failing("")
+    before = logged()
+    mended = end(clear(run, only_failed=True)).check()
+    assert (not_passed(mended), logged()) == ({}, before)
+    assert "Built " in mended.log("dbt.ft_c") and "Not run" not in mended.log("dbt.ft_c")
+
+    failing("test")
+    run = end(start("mended"))
+    query = re.search(r"(?s)shows the rows that fail \S+\n(.*?)\ntest\.", run.log("dbt.ft_b.test"))
+    assert stack.json("sql", query[1]) == [{"unique_field": 0, "n_records": 2}]
+    assert assets(run) == ["ft_a", "ft_log"]
+    marked = end(mark(run, "dbt.ft_b.test", "success"))
+    assert not_passed(marked) == {"dbt.build": "failed", "dbt.verdict": "failed"}
+    assert "dbt has not passed ft_b.test" in marked.log("dbt.verdict")
 
     failing("")
     before = logged()
@@ -157,14 +177,6 @@ def test_each_way_of_mending_a_failure_tells_one_story(stack):
     for task in (instance(run, name) for name in mended.tasks):
         began, ended = (datetime.fromisoformat(task[f"{at}_date"]) for at in ("start", "end"))
         assert began <= ended and task["duration"] >= 0
-
-    failing("b")
-    run = end(start("mended"))
-    failing("")
-    before = logged()
-    mended = end(clear(run, only_failed=True)).check()
-    assert (not_passed(mended), logged()) == ({}, before)
-    assert "Built " in mended.log("dbt.ft_c") and "Not run" not in mended.log("dbt.ft_c")
 
 
 def test_no_clearing_or_marking_stands_in_for_a_hook(stack):
@@ -198,6 +210,14 @@ def test_a_model_that_will_be_retried_says_why(stack):
     text = until(lambda: "will retry it" in (t := json.dumps(rest.call("GET", log))) and t, pause=1)
     assert "division by zero" in text
     assert end(mark(run, "dbt.build", "failed")).state == "failed"
+
+
+def test_a_group_ends_although_the_triggerer_hangs(stack):
+    os.kill(triggerer := stack.pid("triggerer"), signal.SIGSTOP)
+    try:
+        assert not_passed(end(start("impatient")).check()) == {}
+    finally:
+        os.kill(triggerer, signal.SIGCONT)
 
 
 def test_a_bare_schedule_builds_the_days_that_were_asked_for(stack):

@@ -113,7 +113,7 @@ def _failures(dag_id: str, run_id: str) -> list[Failure]:
 
     with create_session(scoped=False) as session:
         tasks = session.execute(
-            select(TaskInstance.task_id, TaskInstance.map_index)
+            select(TaskInstance.task_id, TaskInstance.map_index, TaskInstance.operator)
             .filter_by(dag_id=dag_id, run_id=run_id, state="failed")
             .order_by(TaskInstance.end_date)
         ).all()
@@ -126,8 +126,10 @@ def _failures(dag_id: str, run_id: str) -> list[Failure]:
             )
         }
     failures = []
-    for task, index in tasks:
+    for task, index, operator in tasks:
         error, summary = (notes.get((task, index, key)) for key in (ERROR_KEY, DBT_KEY))
+        if operator == "DbtNode" and not error:
+            continue  # the task that ran dbt tells its error, or it never ran
         failures.append(
             Failure(
                 task if index < 0 else f"{task}[{index}]",

@@ -6,6 +6,8 @@ task that ran dbt by itself has said so since.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
@@ -177,7 +179,8 @@ class Follower:
         self.shown, log = outcome["at"], outcome["log"]
         if isinstance(log, int):
             log = (self.group.xcom(DRIVER, f"{REPORT}.{log}") or {}).get(self.name, [])
-        for level, text in log:
+        for level, lines in groupby(log, key=itemgetter(0)):  # each record costs the triggerer
+            text = "\n".join(text for _, text in lines)
             getattr(self.log, "warning" if level == "warn" else level)("%s", text)
         if not final:
             self.log.warning("%s\nThe task %s will retry it.", outcome["error"], DRIVER)

@@ -304,7 +304,7 @@ def _in_dag_test() -> bool:
 
 def _if_it_ran(callback: Callable[["Context"], None], context: "Context") -> None:
     """A task behind a failure ends as failed, but like any `upstream_failed` calls nothing."""
-    if "exception" in context:
+    if context.get("exception"):
         callback(context)
 
 

@@ -7,6 +7,8 @@ of the graph.
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from math import inf
 from typing import Any
 
 from airflow.triggers.base import (
@@ -23,10 +25,13 @@ from weirline.dbt.graph_report import Report
 
 # A trigger cannot say `upstream_failed`. `group_states` does, when the run ends.
 EVENTS = {"success": TaskSuccessEvent, "skipped": TaskSkippedEvent}
+LOG_SECONDS = 5
 
 
 class FollowTrigger(BaseTrigger):
     """It has no arguments: Airflow sends the whole DAG with each trigger, so each byte counts."""
+
+    _logged_at = -inf
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return f"{__name__}.{type(self).__name__}", {}
@@ -39,10 +44,17 @@ class FollowTrigger(BaseTrigger):
             ending = follower.decide(*await _next_poll(follower.group, pause))
         if ending.why:
             (self.log.error if "failed" in ending.state else self.log.info)("%s", ending.why)
+        self._logged_at = time.monotonic()
         if _needs_a_worker(self.task, ending):
             yield TriggerEvent(list(ending))  # type: ignore[no-untyped-call]
         else:
             yield EVENTS.get(ending.state, TaskFailedEvent)()
+
+    async def cleanup(self) -> None:
+        """Airflow closes the task's log when this returns, and lines yet to reach it are lost."""
+        while (left := self._logged_at + LOG_SECONDS - time.monotonic()) > 0:
+            with suppress(asyncio.CancelledError):  # it is cancelled once its task has ended
+                await asyncio.sleep(left)
 
 
 def _needs_a_worker(task: Any, ending: Ending) -> bool:

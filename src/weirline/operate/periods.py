@@ -48,6 +48,10 @@ def span(first: str, last: str, dag: Json, now: datetime) -> tuple[datetime, dat
     start = period(first, dag, now, "--from").start
     if dates.parse(first, "--from", _zone(dag["timezone"]), now).at > end:
         raise BadInput(f"--from {first} is after --to {last}.")
+    if is_bare(dag):  # Airflow takes the period under way, which is empty to it, for ended
+        end = min(end, period(now.isoformat(), dag, now).start - timedelta(seconds=1))
+    if start > end:
+        raise BadInput(f"No period since {first} has ended. --date runs the one under way.")
     return start, end
 
 
