@@ -35,7 +35,7 @@ def test_an_empty_first_build_passes_every_test_and_later_runs_pick_rows_up(proj
     project.dbt("docs generate")  # as on a new stack, before any table exists
     project.load()
     built = project.dbt("build")
-    assert sum(name.startswith("unit_test.") for name in built.nodes) == 7
+    assert sum(name.startswith("unit_test.") for name in built.nodes) == 8
     assert not any(project.everything().values())
 
     project.load(quote(0, 10, coin=825), quote(20, 12, coin=825))
