@@ -1,7 +1,9 @@
-"""Run by test_patches.py in dbt's environment: each check compares a patch with dbt's own code."""
+"""Run by test_patches.py in dbt's environment: checks that need dbt's own code."""
 
+import os
 import random
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import networkx
@@ -9,7 +11,7 @@ import sqlparse
 from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
 from dbt.adapters.redshift.relation import RedshiftRelation
-from dbt.cli import main  # noqa: F401  # dbt's modules import each other in this order only
+from dbt.cli import requires
 from dbt.clients.jinja import get_rendered
 from dbt.events.types import LogStartLine
 from dbt.flags import get_flags
@@ -19,7 +21,9 @@ from dbt_common.clients.jinja import get_environment
 from dbt_common.context import set_invocation_context
 from dbt_common.exceptions import DbtRuntimeError
 
-from weirline.dbt.worker import locks
+from weirline.dbt.command import Command
+from weirline.dbt.job import Job
+from weirline.dbt.worker import environment, locks
 from weirline.dbt.worker.patches import speedups
 
 WORDS = [
@@ -121,6 +125,14 @@ def lock_names_are_linear():
     )
     assert (len(write), len(read)) == (size - 10, 10)
     assert len(looked) < 4 * size
+
+
+def variables_win_in_order():
+    os.environ.update(AWS_REGION="us-east-1", OF_TASK="task", OF_WORKER="worker")
+    project = dict.fromkeys(("AWS_REGION", "OF_TASK", "OF_WORKER"), "eu-west-1")
+    environment.install(Job(Command("run"), env_names=("OF_TASK",)), Path(), project)
+    assert [requires.get_env()[name] for name in project] == ["eu-west-1", "task", "eu-west-1"]
+    assert os.environ["AWS_REGION"] == "us-east-1"  # the bucket and the warehouse are still there
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ SETTING = "t{{ run_started_at.microsecond }}{{ invocation_id[:8] }}"
         ("{{ config(alias=stamp()) }}", {}),
         ("{{ config(alias='archive_' ~ py_current_timestring()) }}", {}),
         ("{{ config(alias='t' ~ context['run_' ~ 'started_at'].microsecond) }}", {}),
-        ("{{ config(alias='t' ~ builtins.get('invocation' ~ '_id')) }}", {}),
+        ("{{ config(alias='t' ~ context.get('invocation' ~ '_id')) }}", {}),
         ("{% set f = modules.datetime.datetime|attr('now') %}{{ config(alias=f()|string) }}", {}),
         ("{{ config(alias='t' ~ range(99999)|random ~ range(99999)|random) }}", {}),
         ("{% set a %}t{{ invocation_id }}{% endset %}{{ config(alias=a) }}", {}),

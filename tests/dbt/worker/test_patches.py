@@ -14,10 +14,10 @@ PACKAGE = Path(weirline.__file__).parent
 
 
 @pytest.mark.slow
-def test_speedups_change_no_result_and_lock_names_grow_with_the_project_alone(tmp_path):
+def test_speedups_lock_names_and_variables_beside_dbts_own_code(tmp_path):
     env = os.environ | {"PYTHONPATH": str(PACKAGE.parent), "DBT_ENV_SECRET_X": "hunter2"}
     script = Path(__file__).with_name("patch_checks.py")
-    checks = ("speedups_change_nothing", "lock_names_are_linear")
+    checks = ("speedups_change_nothing", "lock_names_are_linear", "variables_win_in_order")
     subprocess.run(
         [venvs.dbt() / "bin/python", "-P", script, *checks], env=env, cwd=tmp_path, check=True
     )

@@ -17,9 +17,9 @@ PREFIX = "weirline-scratch-"
 def folder() -> Iterator[Path]:
     """A new folder, locked while its job lives. Those that nobody holds are removed first."""
     home = place.private(tempfile.gettempdir(), PREFIX)
-    turn = os.open(home, os.O_RDONLY)
+    guard = os.open(home, os.O_RDONLY)
     try:
-        fcntl.flock(turn, fcntl.LOCK_EX)  # a new folder must be locked before a sweep sees it
+        fcntl.flock(guard, fcntl.LOCK_EX)  # a new folder must be locked before a sweep sees it
         for left in home.iterdir():
             with suppress(FileNotFoundError):
                 if (unowned := place.claim(left)) is not None:
@@ -28,7 +28,7 @@ def folder() -> Iterator[Path]:
         work = Path(tempfile.mkdtemp(dir=home))
         held = place.claim(work)
     finally:
-        os.close(turn)
+        os.close(guard)
     # dbt downloads packages to the temporary folder.
     outer, tempfile.tempdir = tempfile.tempdir, str(work)
     try:

@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from types import SimpleNamespace
+from types import BuiltinMethodType, MethodType, SimpleNamespace
 from typing import Any
 
 from dbt.clients import jinja as dbt_jinja
@@ -117,7 +117,7 @@ def _look_up(look_up: Callable[..., Any], jinja: Any, owner: Any, name: Any) -> 
 def _call(
     call: Callable[..., Any], jinja: Any, context: Any, function: Any, /, *given: Any, **named: Any
 ) -> Any:
-    if isinstance(function, type(_read.add)):  # a method of a built-in type
+    if isinstance(function, BuiltinMethodType | MethodType):
         name, owner = function.__name__, function.__self__
         of_context = isinstance(owner, Mapping) and "run_started_at" in owner
         harmless = name == "get" and given and str(given[0]) not in _NAMES
