@@ -185,6 +185,13 @@ def test_a_string_stored_as_super_stays_a_string(db):
     assert found == [("string", "a"), ("string", "{}"), ("object", None)]
 
 
+def test_a_parameter_stored_as_super_is_a_string_or_null(db):
+    db.query("create table seeded (id int, doc super)")
+    db.query("/* dbt */ insert into seeded values (%s, %s), (%s, %s)", 1, "[1]", 2, None)
+    found = db.query("select json_typeof(coalesce(doc, %s)) from seeded order by id", None)
+    assert found == [("string",), (None,)]
+
+
 def test_a_late_binding_view_is_resolved(db):
     db.query("create view late as select n as m, m + 1 as k from public.t with no schema binding")
     assert db.query("select max(k) from late") == [(5,)]

@@ -51,6 +51,8 @@ class Describer:
         for letter, body in self._ask(b"".join(questions), 3):
             if letter == b"T":
                 found.columns = _columns(body)
+            elif letter == b"t":
+                found.parameters = struct.unpack(f"!2x{len(body) // 4}I", body)
             elif letter == b"N":
                 notice = body
             elif letter == b"1" and tree:  # it is parsed, so the last notice was its tree

@@ -45,7 +45,10 @@ _DEPTH = 3 * MAX_DEPTH  # translating adds brackets
 _READS = re.compile(r"\b(select|update|delete|merge)\b|'[\[{]", re.IGNORECASE)
 _WORDS = branches.WORDS | {"/", "[", "exclude", "pivot", "unpivot", "all"}
 _VERBS = ("select", "with", "(", "insert", "update", "delete", "merge")
-_TARGET = re.compile(r'(?:insert\s+into|update)\s+((?:"[^"]*"|[\w$.])+)', re.IGNORECASE)
+_TARGET = re.compile(
+    r'(?:\s|/\*.*?\*/|--[^\n]*)*+(?:insert\s+into|update)\s+((?:"[^"]*"|[\w$.])+)',
+    re.IGNORECASE | re.DOTALL,
+)
 _LIKE_JSON = re.compile(r"""'\s*(?:[-\d\[{"]|true|false|null)""")
 _READ_AS_JSON = re.compile(rf":consttype\s{SUPER}\s[^}}]*:constisnull\sfalse\s:location\s(\d+)")
 _OWN_QUOTIENT = re.compile(r":opfuncid\s1727\s")
@@ -53,6 +56,7 @@ _OWN_QUOTIENT = re.compile(r":opfuncid\s1727\s")
 
 def resolve(sql: str, describe: Describe) -> str:
     """`sql` is what `translate` gave. PostgreSQL is asked only if the text shows a need."""
+    sql = _bind_strings(sql, describe)
     if not _READS.search(sql.rstrip("0123456789$,() ")):  # past a bulk INSERT's parameters
         return sql
     try:
@@ -136,11 +140,24 @@ def _resolve(sql: str, describe: Describe, stored: bool) -> str:
 
 def _may_take_json(sql: str, describe: Describe) -> bool:
     """PostgreSQL reads a quoted word as JSON where a SUPER is wanted. Redshift keeps a string."""
-    if target := _TARGET.match(sql):
-        described = describe(f"select * from {target[1]}", False)
-        if any(column.type == SUPER for column in described.columns):
-            return True
-    return "weirline_at(" in sql and bool(_LIKE_JSON.search(sql))
+    navigates = "weirline_at(" in sql and bool(_LIKE_JSON.search(sql))
+    return navigates or _stores_super(sql, describe)
+
+
+def _stores_super(sql: str, describe: Describe) -> bool:
+    target = _TARGET.match(sql)
+    described = describe(f"select * from {target[1]}", False).columns if target else []
+    return any(column.type == SUPER for column in described)
+
+
+def _bind_strings(sql: str, describe: Describe) -> str:
+    """A parameter that is stored as a SUPER is a string too, as the cells of a dbt seed are."""
+    if "$1" not in sql or not _stores_super(sql, describe):
+        return sql
+    types = describe(sql, False).parameters
+    supers = {f"${number}" for number, kind in enumerate(types, 1) if kind == SUPER}
+    tokens = (token for level in levels(parse(sql, _DEPTH)) for token in level)
+    return apply(sql, (insert(token.end, "::text") for token in tokens if token.text in supers))
 
 
 def _insert_at_bytes(sql: str, texts: dict[int, str]) -> str:

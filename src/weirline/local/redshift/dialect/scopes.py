@@ -38,6 +38,7 @@ class Failure(NamedTuple):
 @dataclass
 class Description:
     columns: list[Column] = field(default_factory=list)
+    parameters: tuple[int, ...] = ()  # their types
     failure: Failure | None = None
     tree: str = ""  # PostgreSQL's own tree of the statement, if that was asked for
 

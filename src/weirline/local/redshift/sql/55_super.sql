@@ -6,6 +6,9 @@ update pg_type set oid = 4000 where typname = 'super';
 create function super_in(cstring) returns super immutable strict language internal as 'jsonb_in';
 create function super_out(super) returns cstring immutable strict language internal as 'jsonb_out';
 create type super (input = super_in, output = super_out, like = jsonb);
+-- Redshift's driver sends a null parameter as binary.
+create function super_recv(internal) returns super immutable strict language internal as 'jsonb_recv';
+alter type super set (receive = super_recv);
 create cast (super as jsonb) without function as implicit;
 create cast (jsonb as super) without function as assignment;
 
