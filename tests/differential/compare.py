@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from tests.differential.scenarios import scenario
 from tests.fixtures.dbt import write
 
-# A node that passed in an earlier try is reported as a success, whatever its kind.
-PASSED = {"success", "pass", "warn"}
+# A retry builds only the batches that failed, so it has no success to make it a partial one.
+RETRIED = ("error", "partial success")
 
 
 def differences(ours, stock, folder, seed, **options):
@@ -51,7 +51,7 @@ def _outcomes(got, right):
         yield f"verdict: weirline's is {got.ok}, dbt's is {right.ok}"
     for name in sorted(got.nodes.keys() | right.nodes.keys()):
         pair = got.nodes.get(name), right.nodes.get(name)
-        if pair[0] != pair[1] and not (got.tries > 1 and set(pair) <= PASSED):
+        if pair[0] != pair[1] and not (got.tries > 1 and pair == RETRIED):
             yield f"{name}: {pair[0]} in weirline, {pair[1]} in dbt"
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from tests.differential.projects import CLOCKS, DAYS, KINDS, SETTINGS, SOURCE, TERMS, Model, Project
 
-TRIES = 3
+ALWAYS = 99
 
 
 @dataclass
@@ -20,12 +20,17 @@ class Run:
     select: str | None = None
     full_refresh: bool = False
     threads: int = 1
-    # For how many tries each fault is set. One that lasts TRIES is never mended.
+    # For how many tries each fault is set.
     faults: dict[str, int] = field(default_factory=dict)
 
     @property
     def vars(self):
         return f"{{step: {self.step}, cutoff: 2025-06-{self.step:02}}}"
+
+    @property
+    def tries(self):
+        """One retry of a failure that nothing will mend shows as much as two."""
+        return 3 if 2 in self.faults.values() else 2
 
     def faults_in(self, number):
         return [name for name, tries in self.faults.items() if tries >= number]
@@ -50,7 +55,7 @@ def scenario(seed, today, *, runs=None, changes=None):
         possible = run.project.faults()
         count = min(len(possible), draw.choice([0, 1, 1, 1, 2]))
         run.faults = {
-            name: draw.choice([1, 1, 1, 2, TRIES]) for name in draw.sample(possible, count)
+            name: draw.choice([1, 1, 1, 2, ALWAYS]) for name in draw.sample(possible, count)
         }
     return made
 

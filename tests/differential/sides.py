@@ -18,7 +18,7 @@ from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow.sdk.execution_time.context import OutletEventAccessors
 
-from tests.differential.scenarios import TRIES
+from tests.differential.scenarios import ALWAYS
 from tests.fixtures.warehouse import new_database
 from weirline import venvs
 from weirline.airflow import DbtBuildOperator
@@ -101,7 +101,7 @@ class Stock(Side):
         (scratch / "profiles.yml").write_text(json.dumps(profile))
 
     def build(self, folder, run):
-        self.set_faults(run.faults_in(TRIES))
+        self.set_faults(run.faults_in(ALWAYS))
         argv = ["build", "--vars", run.vars, "--threads", str(run.threads)]
         argv += ["--select", run.select] if run.select else []
         argv += ["--full-refresh"] * run.full_refresh
@@ -134,12 +134,11 @@ class Weirline(Side):
             **dict.fromkeys(("start_date", "run_after", "logical_date", "data_interval_end"), now),
             data_interval_start=now - timedelta(days=1),
         )
-        for number in range(1, TRIES + 1):
+        for number in range(1, run.tries + 1):
             self.set_faults(run.faults_in(number))
             self.log.append(f"--- {dag_run.run_id}, try {number}")
             outcome, final = self._try(folder, run, dag_run, number)
-            # One retry of a failure that nothing will mend shows as much as two.
-            if final or (number > 1 and run.faults_in(number) == run.faults_in(TRIES)):
+            if final:
                 break
         return outcome
 
@@ -153,14 +152,16 @@ class Weirline(Side):
                 select=run.select,
                 full_refresh=run.full_refresh,
                 flags=["--threads", str(run.threads)],
-                retries=TRIES - 1,
+                retries=run.tries - 1,
                 verbose=False,
                 **self.arguments,
             )
         nodes = {}
         operator.on_node = lambda node: nodes.update({node.id: node.status})
         operator.on_line = lambda line: self.log.append(line.text)
-        ti = SimpleNamespace(task_id="build", map_index=-1, try_number=number, max_tries=TRIES - 1)
+        ti = SimpleNamespace(
+            task_id="build", map_index=-1, try_number=number, max_tries=run.tries - 1
+        )
         ti.xcom_push = lambda *_, **__: None
         context = {"dag_run": dag_run, "ti": ti, "outlet_events": OutletEventAccessors()}
         try:

@@ -45,7 +45,7 @@ def _prepared(module: str, *, warm: bool) -> ModuleType:
     gc.disable()
     imported = importlib.import_module(module)
     imported.prepare()
-    if warm and (warm_up := getattr(imported, "warm_up", getattr(imported, "rehearse", None))):
+    if warm and (warm_up := getattr(imported, "warm_up", None)):
         warm_up()
     gc.freeze()
     gc.set_threshold(50_000)
