@@ -10,7 +10,7 @@ from weirline.progress import say
 
 @click.command()
 @click.option("--seed", default=1, show_default=True, help="Orders the faults.")
-@click.option("--faults", default=27, show_default=True, help="How many must hit their target.")
+@click.option("--faults", default=30, show_default=True, help="How many must hit their target.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as one JSON value.")
 @click.option("--keep", metavar="FOLDER", help="Make the project here, and leave its logs.")
 def main(seed, faults, as_json, keep):

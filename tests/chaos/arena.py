@@ -1,4 +1,4 @@
-"""A laptop stack on two Celery workers that keeps two DAGs running, for faults to be aimed at."""
+"""A laptop stack on two Celery workers that keeps its DAGs running, for faults to be aimed at."""
 
 import secrets
 import shutil
@@ -12,6 +12,7 @@ import boto3
 import psutil
 import requests
 
+from tests.chaos import loads
 from tests.chaos.outside import Relay, fast_market
 from tests.fixtures.laptop import Laptop
 from weirline.local import control, processes, state
@@ -19,10 +20,12 @@ from weirline.local.mwaa import mirror
 from weirline.local.redshift.postgres import Postgres
 from weirline.project import init
 
-PIPELINE, GROUP = DAGS = ("bitcoin-price", "models")
+PIPELINE, GROUP = "bitcoin-price", "models"
+DAGS = {PIPELINE, GROUP, loads.SOURCE, loads.FUNCTION, "weirline-load"}
 WORKERS = ("worker-1", "worker-2")
 PARENTS = {"a": None, "b": "a", "c": "a", "d": "b"}
 EXTRA = "e"  # a sync adds or removes this model
+APPENDING = ("b", "d", EXTRA)  # they have no key, so running one twice doubles its row
 DISK = "size=128m,mode=711"
 
 DAG = """\
@@ -40,7 +43,7 @@ with DAG("models", default_args={"retries": 2, "retry_delay": timedelta(seconds=
 """
 # Each run leaves a row in each model, which names the version of the project that built it.
 MODEL = """\
-{{{{ config(materialized='incremental', unique_key='run_id', pre_hook='select pg_sleep(0.4)') }}}}
+{{{{ config(materialized='incremental', {key}pre_hook='select pg_sleep(0.4)') }}}}
 select '{{{{ env_var("RUN", "") if execute }}}}'::varchar(64) as run_id, {version} as version
 {source}
 """
@@ -58,7 +61,10 @@ class Arena(Laptop):
     def __init__(self, root):
         super().__init__(root)
         self.version = 0
+        self.with_extra = set()  # the versions that have that model
         self.own_disk = False
+        self.command = loads.Command(root)
+        self.dropped = []  # the source's files
         self.planted = {"API_KEY": secrets.token_hex(16), "DBT_TOKEN": secrets.token_hex(16)}
         self.s3 = Relay("s3", lambda: self._port("aws"))
         self.logins = Relay("logins", lambda: self._port("redshift"))
@@ -108,14 +114,22 @@ class Arena(Laptop):
 
     def write_models(self, extra):
         self.version += 1
+        self.with_extra |= {self.version} if extra else set()
         (self.root / f"dbt/models/trail/{EXTRA}.sql").unlink(missing_ok=True)
         for name, parent in (PARENTS | ({EXTRA: "c"} if extra else {})).items():
             source = f"from {{{{ ref('{parent}') }}}} limit 1" if parent else ""
-            text = MODEL.format(version=self.version, source=source)
+            key = "" if name in APPENDING else "unique_key='run_id', "
+            text = MODEL.format(version=self.version, source=source, key=key)
             self.write({f"dbt/models/trail/{name}.sql": text})
 
     def trigger(self, dag_id):
+        """Start a run of a DAG, or the command `weirline load`, on new data."""
         stack, run_id = self.stack, secrets.token_hex(8)
+        if dag_id == loads.BY_HAND:
+            return self.command.start(run_id)
+        if dag_id == loads.SOURCE:
+            loads.drop(run_id)
+            self.dropped.append(run_id)
         user = {"username": stack.airflow_user, "password": stack.airflow_password}
         token = requests.post(f"{stack.airflow_url}/auth/token", json=user).json()["access_token"]
         requests.post(
@@ -125,7 +139,9 @@ class Arena(Laptop):
         ).raise_for_status()
         return run_id
 
-    def state_of(self, run_id):
+    def state_of(self, dag_id, run_id):
+        if dag_id == loads.BY_HAND:
+            return self.command.state()
         return self.metadata("select state from dag_run where run_id = %s", run_id)[0][0]
 
 
@@ -153,8 +169,8 @@ def opened(keep=None):
             if file.name != "bitcoin_price.py":
                 file.unlink()
         settings = (arena.root / "weirline.toml").read_text().replace("[1]", "[1, 52, 1027]")
-        files = {"dags/models.py": DAG, "dbt/models/trail/a.yml": TESTS, "weirline.toml": settings}
-        arena.write(files)
+        files = {"dags/models.py": DAG, "dags/fetch.py": loads.DAG, "dbt/models/trail/a.yml": TESTS}
+        arena.write(files | {"weirline.toml": settings + loads.SETTINGS})
         arena.write_models(extra=False)
         undo.callback(control.down, arena.root)
         endpoints = {
@@ -164,12 +180,13 @@ def opened(keep=None):
         }
         control.up(arena.root, state.Options(workers=len(WORKERS), environ=endpoints | HASTE))
         undo.enter_context(arena.attached())
+        undo.callback(arena.command.stop)
         undo.enter_context(_small_disk(arena))
         for name, value in arena.planted.items():
             arena.cli("secret", name, feed=value)
         parsed = "select distinct dag_id from serialized_dag"
-        assert wait_for(lambda: len(arena.metadata(parsed)) == len(DAGS), 300)
-        boto3.client("s3")  # made before threads share the session
+        assert wait_for(lambda: DAGS.issubset(name for (name,) in arena.metadata(parsed)), 300)
+        boto3.client("s3").create_bucket(Bucket=loads.DROP)  # before threads share the session
         yield arena
 
 

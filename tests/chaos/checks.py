@@ -6,11 +6,13 @@ from datetime import datetime
 
 import boto3
 
-from tests.chaos.arena import EXTRA, PARENTS, PIPELINE, WORKERS
+from tests.chaos import loads
+from tests.chaos.arena import EXTRA, GROUP, PARENTS, PIPELINE, WORKERS
 from weirline.local import processes
 from weirline.sources.landing import digest
 
 TABLES = ("public.quote", "dbt.quote")
+LATE = (f"dbt.{EXTRA}", "skipped")  # a sync added it after the run had taken its release
 AIRFLOWS = ("xcom", "rendered_task_instance_fields", "log", "trigger", "asset_event")
 
 
@@ -20,8 +22,29 @@ def lost(arena, run_id=None):
     return [f"{t} lacks {quote}" for t in TABLES for quote in wanted - _stored(arena, t).keys()]
 
 
+def unloaded(arena):
+    """Of all that the three loads were given."""
+    found = [wrong for name in arena.dropped for wrong in _batch(arena, loads.SOURCE, name)]
+    found += [wrong for name in arena.command.given for wrong in _batch(arena, loads.BY_HAND, name)]
+    table = loads.TABLES[loads.FUNCTION]
+    numbers = {n for (n,) in _rows(arena, table, "n", "true")}
+    return found + [
+        f"{table} lacks {n}" for n in range(max(numbers, default=0)) if n not in numbers
+    ]
+
+
 def duplicated(arena):
-    return [f"{t} repeats {q}" for t in TABLES for q, n in _stored(arena, t).items() if n > 1]
+    keys = dict.fromkeys(TABLES, "coin_id, last_updated")
+    keys |= {f"dbt.{name}": "run_id" for name in (*PARENTS, EXTRA)}
+    keys |= dict.fromkeys(loads.TABLES.values(), "batch, n") | {loads.TABLES[loads.FUNCTION]: "n"}
+    found = [
+        f"{table} repeats {row}"
+        for table, key in keys.items()
+        for row in _rows(arena, table, key, f"true group by {key} having count(*) > 1")
+    ]
+    # A function that is called twice in one run goes on counting, so its rows differ.
+    table, often = loads.TABLES[loads.FUNCTION], f"true group by 1 having count(*) > {loads.ROWS}"
+    return found + [f"{table} repeats {row}" for row in _rows(arena, table, "batch", often)]
 
 
 def undone(arena, dag_id, run_id, green):
@@ -32,12 +55,17 @@ def undone(arena, dag_id, run_id, green):
     found = [
         f"{task} is {state}"
         for task, state in tasks.items()
-        if green and state not in ("success", "removed")
+        if green and state not in ("success", "removed") and (task, state) != LATE
     ]
     if dag_id == PIPELINE and green:
         found += lost(arena, run_id) if any(_landed(arena, digest(run_id))) else ["none landed"]
-    elif dag_id != PIPELINE:
+    elif dag_id in loads.TABLES and green:
+        found += _batch(arena, dag_id, run_id)
+    elif dag_id == GROUP:
         claimed = {name for name in [*PARENTS, EXTRA] if tasks.get(f"dbt.{name}") == "success"}
+        built = _rows(arena, "dbt.a", "version", "run_id = %s", run_id)
+        if green and any(version in arena.with_extra for (version,) in built):
+            claimed.add(EXTRA)
         versions = {
             name: _rows(arena, f"dbt.{name}", "version", "run_id = %s", run_id)
             for name in claimed | (set(PARENTS) if green else set())
@@ -80,6 +108,12 @@ def exposed(arena):
     return [
         f"a secret in {name}" for name, data in places.items() if any(s in data for s in hidden)
     ]
+
+
+def _batch(arena, way, name):
+    table = loads.TABLES[way]
+    rows = _rows(arena, table, "n", "batch = %s", f"run {name}")
+    return [f"{table} has {len(rows)} rows of {name}"] * (len(rows) < loads.ROWS)
 
 
 def _objects(arena, prefix, part=""):

@@ -9,6 +9,7 @@ from functools import partial
 import psutil
 import psycopg
 
+from tests.chaos import loads
 from tests.chaos.arena import WORKERS, wait_for
 from tests.fixtures.commits import cut
 from weirline.local import processes
@@ -39,14 +40,21 @@ def restart_warehouse(number, arena, draw):
     return bool(server) and _send(server, number)
 
 
-def cut_commit(when, arena, draw):
-    table = draw.choice(["public.quote", "dbt.quote", "dbt.b"])
+def kill_command(arena, draw):
+    if not wait_for(lambda: arena.command.state() == "running", AIM):
+        return False
+    time.sleep(draw.uniform(0, 2))
+    return arena.command.state() == "running" and _send(arena.command.process, signal.SIGKILL)
+
+
+def cut_commit(when, tables, arena, draw):
+    table = draw.choice(tables)
     arena.rows("select 1")
     with (
         suppress(psycopg.errors.DeadlockDetected),
         cut(when, arena.warehouse, arena.deployment.warehouse.database, table) as happened,
     ):
-        return happened.wait(AIM)
+        return happened.wait(2 * AIM)
     return False
 
 
@@ -87,6 +95,10 @@ def _send(process, number):
 
 
 ON_WORKER = {"task": "a task", "job": "dbt or the loader", "warm": "a warm process"}
+WRITTEN = {
+    "a model's": ("dbt.quote", "dbt.b", "dbt.d"),
+    "a load's": ("public.quote", *loads.TABLES.values()),
+}
 FAULTS = {
     **{
         f"{number.name} {what}": partial(kill_on_worker, kind, number)
@@ -100,7 +112,12 @@ FAULTS = {
     },
     "restart the warehouse": partial(restart_warehouse, signal.SIGINT),
     "SIGKILL the warehouse": partial(restart_warehouse, signal.SIGKILL),
-    **{f"cut {when} a commit": partial(cut_commit, when) for when in ("before", "after")},
+    **{
+        f"cut {when} {whose} commit": partial(cut_commit, when, tables)
+        for when in ("before", "after")
+        for whose, tables in WRITTEN.items()
+    },
+    "SIGKILL weirline load": kill_command,
     **{
         f"{service}: {how}": partial(spoil, service, how)
         for service in ("s3", "api")

@@ -1,4 +1,4 @@
-"""Keep both DAGs running, aim faults at them, let the stack recover, and check it."""
+"""Keep the DAGs and the loads running, aim faults at them, let the stack recover, and check it."""
 
 import random
 import threading
@@ -8,12 +8,13 @@ from collections import Counter
 import psycopg
 import tenacity
 
-from tests.chaos import checks
-from tests.chaos.arena import DAGS, wait_for
+from tests.chaos import checks, loads
+from tests.chaos.arena import GROUP, PIPELINE, wait_for
 from tests.chaos.faults import FAULTS
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
+WORK = (PIPELINE, GROUP, *loads.TABLES)
 PATIENCE = 420  # seconds for a run to end after the last fault
 MISSES = 40  # faults in a row with nothing to hit
 
@@ -27,20 +28,20 @@ persistently = tenacity.Retrying(
 
 
 class Traffic:
-    """One run of each DAG at a time. Each is checked before the next can mend what it left."""
+    """One run of each kind at a time. Each is checked before the next can mend what it left."""
 
     def __init__(self, arena):
         self.arena, self.active = arena, {}
         self.ends, self.false_green = Counter(), []
 
-    def start(self):
-        for dag_id in set(DAGS) - self.active.keys():
+    def start(self, work=WORK):
+        for dag_id in set(work) - self.active.keys():
             self.active[dag_id] = self.arena.trigger(dag_id)
 
     def collect(self):
         """Check the runs that have ended. True when none is left."""
         for dag_id, run_id in list(self.active.items()):
-            if (state := self.arena.state_of(run_id)) in ("success", "failed"):
+            if (state := self.arena.state_of(dag_id, run_id)) in ("success", "failed"):
                 green = state == "success"
                 self.false_green += persistently(checks.undone, self.arena, dag_id, run_id, green)
                 self.ends[state] += 1
@@ -48,12 +49,12 @@ class Traffic:
         time.sleep(0.25)
         return not self.active
 
-    def round(self, patience):
-        """Run each DAG once, and say whether both passed."""
+    def round(self, patience, work=WORK):
+        """Run each once, and say whether all passed."""
         before = self.ends["success"]
-        self.start()
+        self.start(work)
         wait_for(self.collect, patience)
-        return self.ends["success"] == before + len(DAGS)
+        return self.ends["success"] == before + len(work)
 
 
 def storm(arena, seed, count, names=tuple(FAULTS), patience=PATIENCE):
@@ -78,10 +79,12 @@ def findings(traffic, patience):
     wait_for(traffic.collect, patience)
     # A change of graph may be on its way to Airflow still, which rightly fails one more run.
     recovered = not traffic.active and (traffic.round(patience) or traffic.round(patience))
+    # The run that a killed `weirline load` had started may still be under way.
+    wait_for(lambda: not checks.stuck(arena), patience if recovered else 0)
     wait_for(lambda: not persistently(checks.left_over, arena), min(patience, 45))
     say(f"{traffic.ends['success']} runs passed and {traffic.ends['failed']} failed")
     return {
-        "lost": checks.lost(arena),
+        "lost": checks.lost(arena) + checks.unloaded(arena),
         "duplicated": checks.duplicated(arena),
         "false_green": traffic.false_green,
         "stuck": checks.stuck(arena) or ([] if recovered else ["the DAGs no longer pass"]),

@@ -3,7 +3,10 @@
 import pytest
 
 from tests.chaos import arena as arenas
-from tests.chaos import storm
+from tests.chaos import checks, loads, storm
+from tests.fixtures.commits import cut
+
+pytestmark = pytest.mark.slow
 
 # Those from which the stack recovers in seconds. `make chaos` has the rest.
 QUICK = ("SIGKILL dbt or the loader", "SIGKILL a warm process", "api: cut", "restart the warehouse")
@@ -49,13 +52,39 @@ def test_a_few_faults_leave_nothing_wrong(arena):
     assert found == {kind: [] for kind in ("lost", "duplicated", "false_green", "stuck", "leaks")}
 
 
+def test_a_cut_after_a_commit_that_appends_ends_red_with_the_reason_and_the_row_once(arena):
+    """Nobody can tell whether that commit was made, so the retries must not make it again."""
+    traffic = storm.Traffic(arena)
+    with cut("after", arena.warehouse, arena.deployment.warehouse.database, "dbt.b") as happened:
+        traffic.start([arenas.GROUP])
+        run_id = traffic.active[arenas.GROUP]
+        assert happened.wait(120)
+    assert arenas.wait_for(traffic.collect, 300)
+
+    assert (traffic.ends, traffic.false_green) == ({"failed": 1}, [])
+    count = "select count(*) from dbt.{} where run_id = %s"
+    assert [arena.rows(count.format(name), run_id) for name in "bd"] == [[(1,)], [(0,)]]
+    logs = (arena.folder / "airflow/logs").glob(f"*/run_id={run_id}/task_id=dbt.b/*.log")
+    assert "would append them twice" in "".join(log.read_text() for log in logs)
+
+
+def test_a_doubled_or_missing_row_of_a_model_or_a_load_is_seen(arena):
+    assert checks.duplicated(arena) + checks.unloaded(arena) == []
+    for table in ("dbt.b", *loads.TABLES.values()):
+        arena.rows(f"insert into {table} select * from {table} returning 1")
+        assert any(wrong.startswith(table) for wrong in checks.duplicated(arena))
+    for table in loads.TABLES.values():
+        arena.rows(f"delete from {table} where n < 2 returning 1")
+        assert any(wrong.startswith(table) for wrong in checks.unloaded(arena))
+
+
 def test_each_check_fails_when_the_product_is_broken(arena):
     for name, text in BREAKAGES.items():
         with (arena.folder / "airflow/plugins/weirline" / name).open("a") as module:
             module.write(text)
     traffic = storm.Traffic(arena)
     while not traffic.false_green and traffic.ends.total() < 3:  # the market repeats a quote once
-        traffic.start()
+        traffic.start([arenas.PIPELINE, arenas.GROUP])
         assert arenas.wait_for(lambda: traffic.collect() or len(traffic.active) == 1, 300)
     found = storm.findings(traffic, patience=1)
     assert any("public.quote lacks (52," in wrong for wrong in found["lost"])
