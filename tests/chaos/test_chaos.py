@@ -18,7 +18,8 @@ _load = load
 def _stored(*_): return []
 def load(connection, quotes, staging=None):
     quotes = [quote for quote in quotes if quote.coin_id != 52]
-    return _load(connection, quotes) + _load(connection, quotes)
+    _load(connection, quotes)
+    return _load(connection, quotes)
 """,
     "quotes/collect.py": """
 _collect = collect
