@@ -8,7 +8,14 @@ from tests.differential import compare, sides
 from tests.differential.projects import CLOCKS, KINDS
 from tests.differential.scenarios import CHANGES, scenario
 
-SEEDS = (1, 9, 12)
+SEEDS = {
+    "a batch fails once": 119,
+    "a start hook deletes what a model appends": 135,
+    "the clock reaches a config": 38,
+    "the clock names a table, in a run that is retried": 15,
+    "the post-hook of a model that appends fails": 19,
+    "a seed and a snapshot": 165,
+}
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +25,7 @@ def both(redshift, moto_url):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS.values(), ids=SEEDS)
 def test_weirline_leaves_what_stock_dbt_does(both, tmp_path, seed):
     found = compare.differences(*both, tmp_path / "kept", seed)
     assert not found, "\n".join(found)
