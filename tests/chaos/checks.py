@@ -128,8 +128,8 @@ def _landed(arena, part):
     for _, body in _objects(arena, "landing/live/", part):
         for coin in json.loads(body)["data"]:
             (quote,) = coin["quote"]
-            moment = datetime.fromisoformat(quote["last_updated"]).replace(tzinfo=None)
-            yield coin["id"], moment, quote["price"]
+            at = datetime.fromisoformat(quote["last_updated"]).replace(tzinfo=None)
+            yield coin["id"], at, quote["price"]
 
 
 def _stored(arena, table):

@@ -30,7 +30,7 @@ class DockerRunner(ContainerRunner):
     def mailbox(self, launcher: Any, place: str) -> "Mailbox":
         import tarfile
 
-        from docker.errors import NotFound
+        from docker.errors import NotFound  # type: ignore[import-untyped]
 
         from weirline.containers.entry import Mailbox
 

@@ -34,7 +34,7 @@ BOOT = Path(__file__).with_name("boot.py")
 def run(
     module: str,
     request: str,
-    on_line: Callable[[str], None],
+    on_line: Callable[[str], object],
     *,
     python: str = sys.executable,
     env: Mapping[str, str] | None = None,
@@ -72,7 +72,7 @@ def _idle(env: Mapping[str, str]) -> float:
 
 
 def _converse(
-    connection: socket.socket, message: bytes, on_line: Callable[[str], None], stop: Event
+    connection: socket.socket, message: bytes, on_line: Callable[[str], object], stop: Event
 ) -> int | None:
     pid = None
     with closing(connection):
