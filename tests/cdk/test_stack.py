@@ -348,8 +348,10 @@ def test_a_pull_request_may_preview_and_nothing_else(dev, templates, env):
     assert files == {"dags/weirline-release.json", "releases/*"}
     (secret,) = granted(template, "Preview", "secretsmanager:GetSecretValue")
     assert secret.startswith("<WarehousePreviewLogin")
-    (target,) = granted(template, "Preview", "redshift-data:ExecuteStatement")
+    target, _ = granted(template, "Preview", "redshift-data:ExecuteStatement")
     assert "*" not in target
+    unscoped = [each for each in template.statements("Preview") if each["Resource"] == "*"]
+    assert all("owner-iam-userid" in json.dumps(each["Condition"]) for each in unscoped)
 
 
 def test_a_key_is_granted_as_a_restore_and_the_data_api_need_it(dev, templates):

@@ -11,6 +11,10 @@ from weirline.cdk.warehouse import Warehouse
 from weirline.releases import layout
 
 _ISSUER = "token.actions.githubusercontent.com"
+_IN_SESSION = "A statement in a session names no warehouse. The session must be the caller's own."
+_OWN_SESSION: dict[str, dict[str, object]] = {
+    "StringEquals": {"redshift-data:session-owner-iam-userid": "${aws:userid}"}
+}
 
 
 class PreviewRole(Construct):
@@ -41,6 +45,7 @@ class PreviewRole(Construct):
                 *through(settings.env.kms_key, "Decrypt", "s3"),
                 Grant("secretsmanager: GetSecretValue", [warehouse.preview_secret_arn]),
                 *warehouse.data_api,
+                Grant("redshift-data: ExecuteStatement", ["*"], _IN_SESSION, _OWN_SESSION),
             ],
         )
         CfnOutput(scope, "PreviewRoleArn", value=made.role_arn)

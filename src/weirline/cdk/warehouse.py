@@ -224,7 +224,7 @@ class Warehouse(Construct):
         following = " ".join(["redshift-data: DescribeStatement GetStatementResult", *more])
         own: dict[str, dict[str, object]] = {"StringEquals": {_OWNER: "${aws:userid}"}}
         grants = [
-            Grant("redshift-data: ExecuteStatement BatchExecuteStatement", [target], _BY_ID),
+            Grant("redshift-data: ExecuteStatement", [target], _BY_ID),
             Grant(following, ["*"], UNSCOPED, own),
         ]
         # The Data API keeps results under the warehouse's key. This name has no region.
