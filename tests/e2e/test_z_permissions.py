@@ -156,7 +156,7 @@ def trail(laptop, theirs, tmp_path_factory):
             calls = trail.read().calls
         return not any(c.action == action and fnmatchcase(c.resource, resource) for c in calls)
 
-    if lacks("cloudwatch:PutMetricData"):
+    if lacks("s3:DeleteObject", "*/landing/pending/*"):
         laptop.run("bitcoin-price").check()
     if lacks("s3:PutObject", "*/staging/*"):
         large = tmp_path_factory.mktemp("permissions") / "large.json"
