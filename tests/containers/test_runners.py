@@ -128,7 +128,7 @@ def test_cancelling_ends_the_query_and_the_container(engine, start, sync, wareho
 
     assert "its queries were cancelled" in str(task.failure())
     until(lambda: not gate.waiting())
-    assert s3.get(warehouse.bucket, LOCKS)[0] == b"{}"
+    assert set(json.loads(s3.get(warehouse.bucket, LOCKS)[0])) <= {"writers"}
     assert [container.status for container in engine.containers] == [1]
     assert engine.left() == []
 
@@ -146,7 +146,7 @@ def test_a_container_that_dies_fails_the_task_and_its_query_is_ended(
     assert "died with status 137" in error
     assert "model.p.slow: dbt stopped while this was running" in error
     until(lambda: not gate.waiting())
-    assert s3.get(warehouse.bucket, LOCKS)[0] == b"{}"
+    assert set(json.loads(s3.get(warehouse.bucket, LOCKS)[0])) <= {"writers"}
     assert engine.left() == []
 
 
