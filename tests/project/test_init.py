@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,7 @@ def test_the_starter_is_this_repositorys_own_project_under_the_folders_name(tmp_
     assert not [name for name in listing(root) if "__pycache__" in name]
 
 
+@pytest.mark.slow
 def test_a_users_dbt_project_is_copied_without_its_leftovers_and_gets_a_dag(tmp_path, shop):
     root = tmp_path / "p"
     assert init.init(root, shop) == "shop"
@@ -49,7 +51,9 @@ def test_a_users_dbt_project_is_copied_without_its_leftovers_and_gets_a_dag(tmp_
         "models/logs/visits.sql",
     }
     assert listing(root / "dags") == {"shop_dag.py", "dbt_docs.py"}
-    assert config.load(root).quotes is None
+    texts = {name: (root / name).read_text() for name in listing(root)}
+    traces = r"(?i)\[quotes|weirline\S*quote|quote-|coin|report\.html"
+    assert [name for name, text in texts.items() if re.search(traces, text)] == []
     assert set(config.load(root).env) >= {"dev", "prod"}
 
 

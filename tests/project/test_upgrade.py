@@ -154,6 +154,9 @@ def test_versions_that_differ_name_the_step(old, new):
     (new / versions.RECORD).write_text("<<<<<<< HEAD")
     with pytest.raises(BadInput, match="is damaged"):
         upgrade(new)
+    (new / versions.RECORD).write_text(json.dumps({"version": "0.1.0", "files": {"../x": ""}}))
+    with pytest.raises(BadInput, match="outside the project"):
+        upgrade(new)
     assert versions.deployment_problem(__version__, "prod") is None
     assert "cdk deploy -c env=prod" in versions.deployment_problem("0.1.0", "prod")
     assert "Install weirline 1.0.0" in versions.deployment_problem("1.0.0", "local")

@@ -10,7 +10,7 @@ from weirline.aws import s3
 
 pytestmark = pytest.mark.slow
 
-QUOTES = "select id, price::text, last_updated::text from public.quote"
+QUOTES = "select coin_id, price::text, last_updated::text from public.quote"
 MARTS = """
 from airflow.sdk import DAG
 from weirline.airflow import DbtTaskGroup

@@ -256,3 +256,19 @@ def test_a_release_of_the_first_version_opens_with_its_packages(dbt, tmp_path):
     archive = shutil.make_archive(tmp_path / "old", "zip", write(tmp_path / "old", tree))
     release = fetch.unpack((tmp_path / archive).read_bytes(), tmp_path / "new")
     assert dbt("nodes", folder=release.path, task=NOTHING).keys() == {"model.v.a"}
+
+
+def test_a_folder_whose_packages_a_task_installs_keeps_the_same_nodes(worker_project, warehouse):  # noqa: F811
+    tree = {
+        "../common/beside.sql": ONE,
+        "../unlinked/not_followed.sql": ONE,
+        "../library/dbt_project.yml": "name: library",
+        "../library/models/lent.sql": ONE,
+        "models/own.sql": ONE,
+        "dbt_project.yml": "{name: p, model-paths: [models, ../common]}",
+        "packages.yml": "packages: [{local: ../library}]",
+    }
+    worker_project.write(tree)
+    (worker_project.folder / "models/link").symlink_to("../../unlinked")
+    built = worker_project.run().check().nodes
+    assert built.keys() == {"model.p.own", "model.p.beside", "model.library.lent"}

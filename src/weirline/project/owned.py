@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from weirline import __version__, files, shipped, versions
+from weirline.errors import BadInput
 from weirline.project import workflow
 
 Record = dict[str, list[str]]
@@ -38,6 +39,8 @@ def read_record(root: Path) -> Record:
     if not path.exists() and versions.of_project(root) == versions.FIRST:
         path = Path(__file__).with_name(f"{versions.FIRST}.lock")
     saved = json.loads(path.read_bytes()).get("files", {}) if path.exists() else {}
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in saved):
+        raise BadInput(f"{path} names a file outside the project. Restore it from version control.")
     return {name: text.split() for name, text in saved.items()}
 
 

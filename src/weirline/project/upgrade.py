@@ -32,8 +32,7 @@ def upgrade(root: Path) -> list[Change]:
     changes = [
         change
         for name in sorted(before.keys() | new.keys())
-        if (root / name).parent.resolve().is_relative_to(root.resolve())
-        and (change := _upgrade(root, name, before.get(name), new.get(name), version))
+        if (change := _upgrade(root, name, before.get(name), new.get(name), version))
     ]
     if _read(root / versions.RECORD) != (record := owned.record_text(owned.record_of(new))):
         owned.write(root / versions.RECORD, record)

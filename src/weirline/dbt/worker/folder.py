@@ -44,8 +44,20 @@ def opened(job: Job) -> Iterator[tuple[Path, str | None, Mapping[str, str]]]:
 
 def writable_copy(folder: Path, work: Path) -> Path:
     """For the commands that change a project."""
-    copy = work / "project"
-    for path in files.walk(folder, files.is_leftover):
+    copy = work / "project" / folder.relative_to("/")
+    copy.mkdir(parents=True, exist_ok=True)
+    named = (folder / FILE).read_text(errors="replace")
+    for real, made in zip(folder.parents[: named.count("../")], copy.parents, strict=False):
+        for beside in real.iterdir():  # such as `model-paths: [../common]`
+            if f"/{beside.name}" in named and not (made / beside.name).exists():
+                (made / beside.name).symlink_to(beside)
+
+    def unread(path: Path) -> bool:
+        """dbt follows a link that is named as a folder, and none inside one."""
+        inner_link = path.parent != folder and path.is_symlink() and path.is_dir()
+        return files.is_leftover(path) or (inner_link and f"/{path.name}" not in named)
+
+    for path in files.walk(folder, unread):
         made = copy / path.relative_to(folder)
         made.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, made)
