@@ -247,7 +247,7 @@ class DbtFollower(BaseOperator):
         if ending := follower.decide(*follower.group.poll()):
             return self._end(context, *ending)
         if _in_dag_test():
-            raise AirflowRescheduleException(datetime.now(UTC))
+            raise AirflowRescheduleException(datetime.now(UTC))  # type: ignore[no-untyped-call]
         assert self.start_trigger_args and self.start_trigger_args.timeout
         waited = timedelta(seconds=time.time() - created_at(follower.ti.id))
         timeout = min(max(self.start_trigger_args.timeout, waited), LONGEST_WAIT)

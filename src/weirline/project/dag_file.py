@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from weirline import config
-from weirline.config.project import Cron
+from weirline.config.fields import Cron
 from weirline.errors import BadInput
 from weirline.releases import contents
 

@@ -112,7 +112,7 @@ class _Found:
         for layout in layouts:
             for file in _read_by_dbt(layout):
                 homes = [new / file.relative_to(old) for old, new in moved if old in file.parents]
-                for name in homes or [os.path.relpath(file, root)]:
+                for name in homes or [Path(os.path.relpath(file, root))]:
                     self.files[os.path.normpath(Path(place, name))] = file
             searched = {_normal(root / path) for path in _searched(layout)}
             self.watched |= searched | {root / name for name in (*SETTINGS, *LISTS)}

@@ -10,8 +10,7 @@ from typing import Any
 
 from dbt.config import project as dbt
 from dbt.config.renderer import DbtProjectYamlRenderer, PackageRenderer
-from dbt.constants import PACKAGE_LOCK_FILE_NAME as LOCK
-from dbt.constants import PACKAGE_LOCK_HASH_KEY
+from dbt.constants import PACKAGE_LOCK_FILE_NAME, PACKAGE_LOCK_HASH_KEY
 from dbt.contracts.project import LocalPackage
 from dbt.deps.base import downloads_directory
 from dbt.deps.resolver import resolve_lock_packages, resolve_packages
@@ -22,6 +21,7 @@ from dbt_common.exceptions import DbtBaseException
 from weirline.dbt.probe import context
 from weirline.errors import BadInput
 
+LOCK: str = PACKAGE_LOCK_FILE_NAME
 CACHE = context.WORK / "packages"
 
 
