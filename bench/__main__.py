@@ -25,6 +25,8 @@ CASES = {
     "preview-500": (previewing.case, 3),
     "tasks-100-celery": (partial(runs.task_per_model, models=100, tests=100, workers=2), 1),
 }
+for _name in ("one-model", "tasks-10", "pipeline"):
+    CASES[f"first-{_name}"] = partial(runs.first, CASES[_name][0]), 1
 
 
 @click.command()

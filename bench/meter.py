@@ -1,6 +1,7 @@
 """CPU time and memory of all the processes that work in some folders."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -86,3 +87,12 @@ def peak_memory(folders: Sequence[Path], series: Series) -> Iterator[None]:
     finally:
         over.set()
         reader.join()
+
+
+def wait_until_idle() -> None:
+    """For three quiet seconds, or at most a minute."""
+    for _ in range(20):
+        before = machine_cpu()
+        time.sleep(3)
+        if machine_cpu() - before < 1.2:
+            return

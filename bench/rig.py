@@ -22,13 +22,12 @@ from bench import dags, meter, projects
 from weirline import shipped, venvs
 from weirline.cli import target
 from weirline.dbt.job import THREADS
-from weirline.local import control, state, unprivileged
+from weirline.local import control, processes, state, unprivileged
 from weirline.local.mwaa import airflow, mirror
 from weirline.local.mwaa.image import Image
 from weirline.local.redshift.postgres import Postgres
 from weirline.project import init
 from weirline.warehouse import login
-from weirline.warm import place
 
 PATIENCE = 1800
 ENDED = "select state, end_date - start_date from dag_run where run_id = %s and end_date notnull"
@@ -64,6 +63,16 @@ class Side:
             if time.monotonic() > deadline:
                 raise Failed(f"Airflow did not find {self.name}'s DAG.")
             time.sleep(0.5)
+
+    def reboot(self) -> None:
+        """Have the stack replace each of Airflow's machines. A peer's are new in every case."""
+        names = ["api-server", "dag-processor", "scheduler", "triggerer"]
+        for name in names:
+            processes.kill(self.home, name)
+        while not all(processes.pid(self.home, name) for name in names):
+            time.sleep(0.5)
+        meter.wait_until_idle()
+        requests.get(f"{self.url}/execution/health").raise_for_status()  # as `up` does
 
     def run(self) -> meter.Sample:
         """Wall time is the run's own duration, without the wait for the scheduler to notice it."""
@@ -122,7 +131,6 @@ class Rig:
         # As Airflow's role, so that every side is the same warehouse user.
         os.environ["AWS_ACCESS_KEY_ID"] = airflow.ACCESS_KEY
         boto3.setup_default_session()
-        place.stop_all(self.stack)  # the first run of each case is cold
 
     def ready(self) -> None:
         """Have the stack up, for a case that needs only its warehouse."""

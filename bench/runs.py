@@ -13,6 +13,7 @@ from bench import dags, meter, projects
 from bench.rig import Failed, Rig, Side, environment
 from weirline import files, shipped, venvs
 from weirline.progress import say
+from weirline.warm import place
 
 Results = dict[str, meter.Series]
 
@@ -146,16 +147,35 @@ def _compare_models(rig: Rig, sides: Sequence[Side], rounds: int, models: int) -
 def interleave(
     sides: Sequence[Side], rounds: int, before_round: Callable[[], None] = lambda: None
 ) -> Results:
-    """A cold round, in which memory is read too, then `rounds` steady ones."""
+    """A cold round, in which memory is read too, then `rounds` steady ones.
+
+    With no `rounds`, the one that counts comes first, on machines that have booted and stood idle.
+    """
     results = {side.name: meter.Series() for side in sides}
     for side in sides:
         side.wait_until_parsed()
-    for number in range(rounds + 1):
+    if not rounds:
+        sides[0].reboot()
+    for number, cold in enumerate([True, *[False] * rounds] if rounds else [False, True]):
         before_round()
         for side in sides if number % 2 else reversed(sides):
+            if number == 0 or cold:
+                meter.wait_until_idle()
+            if cold:
+                place.stop_all(side.home)
             series, began = results[side.name], meter.machine_cpu()
-            with nullcontext() if number else meter.peak_memory(side.own, series):
-                series.samples.append(sample := side.run())
+            with meter.peak_memory(side.own, series) if cold else nullcontext():
+                sample = side.run()
+            series.samples.insert(0 if cold else len(series.samples), sample)
             total = meter.machine_cpu() - began
             say(f"  {side.name}: {sample.wall:.2f} s, {sample.cpu:.2f} of {total:.2f} CPU-s")
+    return results
+
+
+def first(case: Callable[[Rig, int, int], Results], rig: Rig, seed: int, rounds: int) -> Results:
+    """The first run of `case` after a boot, for each of `rounds` boots."""
+    results = case(rig, seed, 0)
+    for _ in range(rounds - 1):
+        for name, series in case(rig, seed, 0).items():
+            results[name].samples += series.samples[1:]
     return results

@@ -1,8 +1,12 @@
 """Import the DAG files as Airflow will. Say what failed, and what they ask of dbt."""
 
+import json
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,7 +21,7 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from weirline.airflow import published
 from weirline.airflow.base_operator import DbtBaseOperator, mapping
-from weirline.dbt.command import as_yaml
+from weirline.dbt.command import BUILDS, as_yaml
 from weirline.dbt.probe.inputs import Inputs
 
 # Only a run knows what a template gives. Where dbt cannot parse without it, it gets a sample:
@@ -33,6 +37,8 @@ _RUN = {
 }
 # or, for an XCom or a Variable, each of these in turn.
 _GUESSES = ("1", "2000-01-01", "True")
+
+STANDING_BY = 4  # parses
 
 _Values = dict[str, dict[str, Any]]  # under "vars" and "env"
 
@@ -63,9 +69,36 @@ def import_dags() -> dict[str, object]:
     return {
         "errors": errors,
         "groups": groups,
+        "standby": _standby([task for dag in bag.dags.values() for task in dag.tasks]),
         "schedules": [_schedule(dag) for dag in bag.dags.values()],
         "tries": _tries(tasks, {"vars": {}, "env": {}}),
         "tasks": _distinct([_inputs(_aimed(task)) for task in tasks]),
+    }
+
+
+def _standby(tasks: list[Any]) -> dict[str, object]:
+    """The parses that most tasks will need, and the other modules that run in a warm process."""
+    parses: Counter[str] = Counter()
+    for task in (task for task in tasks if _runs_the_release(task) and not task.is_mapped):
+        if task.runner or task.dbt_bin or task.conn_id or task.profiles_dir:
+            continue
+        with suppress(Exception):  # its command needs a run
+            command = replace(task.command(None), select=(), exclude=(), selector=None)
+            env = {name: str(value) for name, value in mapping("env", task.env).items()}
+            parse = {
+                "verb": task.verb,
+                "flags": command.argv()[1:],
+                "env": env,
+                "target": task.target,
+            }
+            if task.verb in {*BUILDS, "test"}:
+                plain = {"verb": task.verb, "flags": [], "env": {}, "target": None}
+                known = not re.search(r"\{\{|\{%", repr(parse))  # a template's value is not
+                parses[json.dumps(parse if known else plain, sort_keys=True)] += 1
+    callables = (getattr(task, "python_callable", None) for task in tasks)
+    return {
+        "dbt": [json.loads(parse) for parse, _ in parses.most_common(STANDING_BY)],
+        "modules": sorted({getattr(each, "warm_module", "") for each in callables} - {""}),
     }
 
 

@@ -100,3 +100,11 @@ def _leave_scheduler() -> None:
 
 if "scheduler" in sys.argv:
     os.register_at_fork(after_in_child=_leave_scheduler)
+
+_RUNS_TASKS = os.environ.get("MWAA_AIRFLOW_COMPONENT") in ("worker", "hybrid")
+if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:
+    from airflow.configuration import conf
+
+    from weirline.airflow import standby
+
+    standby.start(conf.get("core", "dags_folder"))

@@ -13,6 +13,7 @@ from weirline.warm import calls
 # Emitted when quotes have reached dbt.quote. A URI with a scheme would have Airflow import boto3
 # and more, in search of the scheme's provider, each time that a DAG file is parsed.
 QUOTES = Asset("quotes")
+_JOB = "weirline.quotes.job"
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,9 @@ def save_quote(dag_run: Any) -> dict[str, Any]:
     """CoinMarketCap → the landing in S3 → public.quote."""
     run = {"run_id": dag_run.run_id, "at": dag_run.run_after}
     return _do("save", **_api(), **run, scheduled=dag_run.run_type == "scheduled")
+
+
+save_quote.warm_module = _JOB  # type: ignore[attr-defined]
 
 
 def load_quotes(params: dict[str, Any]) -> dict[str, Any]:
@@ -54,6 +58,6 @@ def _api() -> dict[str, Any]:
 
 def _do(action: str, **arguments: object) -> dict[str, Any]:
     try:
-        return dict(calls.call("weirline.quotes.job", action, log.info, **arguments))
+        return dict(calls.call(_JOB, action, log.info, **arguments))
     except BadInput as error:
         raise AirflowFailException(str(error)) from None

@@ -32,7 +32,8 @@ OPTIONS = {
     # A new DAG file would wait 300 s to be noticed, and a changed graph 30 s more to be stored.
     "dag_processor.refresh_interval": "30",
     "core.min_serialized_dag_update_interval": "0",
-    "core.lazy_load_plugins": "True",
+    # The plugin starts a worker's warm processes when it boots.
+    "core.lazy_load_plugins": "False",
     # A warm task can end in half a second, and the next would wait out the default's whole second.
     "scheduler.scheduler_idle_sleep_time": "0.5",
     # A task reports all of its models' assets in one call, and 500 take the default of 5 s.

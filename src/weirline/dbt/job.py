@@ -99,6 +99,7 @@ class Job:
     publish_docs: bool = False
     own_schema: str | None = None  # build only there, whatever schemas the project names
     only_changed: bool = False
+    parse_only: bool = False  # so that the warm process has what the command will need
     # `run` sets the rest.
     started: int = 0  # milliseconds since 1970
     id: str = ""

@@ -83,6 +83,7 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
             (home / "dags" / layout.POINTER).write_text(json.dumps({"graph": graph}))
             imported = airflow("import_dags")
         dags = contents.dags(root, _of_other_projects(dbt, root / "dags", dags))
+    dags[layout.STANDBY] = json.dumps(imported["standby"], sort_keys=True).encode()
     if imported["errors"]:
         problems = (
             f"dags/{name} does not import:\n{why}" for name, why in imported["errors"].items()

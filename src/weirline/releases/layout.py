@@ -8,6 +8,8 @@ PREFIX = "releases/"
 DAGS = "dags/"
 # The pointer lies among the DAG files and holds the graph, so one write moves both.
 POINTER = "weirline-release.json"
+# Beside it: what a worker is to have ready before the first task.
+STANDBY = "weirline-standby.json"
 # In a bundle's folder: the ids of its three parts.
 INDEX = "bundle.json"
 # In a release: the variables that it was parsed with.

@@ -9,6 +9,7 @@ from typing import Any
 from dbt.cli.main import dbtRunner
 from dbt.exceptions import UninstalledPackagesFoundError
 from dbt.flags import get_flags
+from dbt_common.clients import jinja
 from dbt_common.events.contextvars import get_node_info
 
 from weirline.dbt.command import Command
@@ -58,6 +59,19 @@ def credentials(job: Job, folder: Path) -> Any:
     settings.stop_at_credentials(found.append)
     _call(job.command, folder, [])
     return found[0] if found else None
+
+
+def get_ready(job: Job, folder: Path) -> None:
+    """Parse the project as the command would, and compile its Jinja. Nothing is run."""
+
+    def compile_all(manifest: Any) -> None:
+        for macro in manifest.macros.values():
+            jinja.template_cache.get_node_template(macro)
+        for node in manifest.nodes.values():
+            jinja.get_template(node.raw_code, {}, node)
+
+    settings.stop_when_parsed(compile_all)
+    _call(job.command, folder, [])
 
 
 def _call(command: Command, folder: Path, listeners: list[Callable[[Any], None]]) -> Any:

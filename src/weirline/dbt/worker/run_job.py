@@ -93,6 +93,9 @@ def _run(job: Job, undo: ExitStack) -> bool:
     target = Path(job.artifacts or work / "target")
     warehouse = profile.install(job.profile, project, work)
     os.environ["DBT_TARGET_PATH"], os.environ["DBT_LOG_PATH"] = str(target), str(work / "logs")
+    if job.parse_only:
+        invoke.get_ready(job, project)
+        return True
 
     # Undone last to first: the queries end before another run may have their tables.
     lease = undo.enter_context(locks.lease(bucket, job)) if bucket else None

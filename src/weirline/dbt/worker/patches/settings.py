@@ -14,6 +14,7 @@ from dbt.cli import main, requires
 from dbt.clients import registry
 from dbt.deps.local import LocalPinnedPackage
 from dbt.events import logging
+from dbt.task.runnable import GraphRunnableTask
 from dbt_common.exceptions import DbtDatabaseError
 
 from weirline.dbt.worker.patches import around, speedups, swap
@@ -58,6 +59,14 @@ def stop_at_credentials(found: Callable[[Any], None]) -> None:
         raise SystemExit
 
     around(requires, "load_profile", load)
+
+
+def stop_when_parsed(found: Callable[[Any], None]) -> None:
+    def run(task: Any) -> None:
+        found(task.manifest)
+        raise SystemExit
+
+    swap(GraphRunnableTask, "run", run)
 
 
 def _create_schema(create: Callable[..., None], adapter: Any, relation: Any) -> None:

@@ -1,0 +1,69 @@
+"""Keep a worker's warm processes started, and ready for the live release, before any task comes.
+
+The plugin starts this as a small process of its own, with the worker's variables.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from weirline.dbt.command import Command
+from weirline.dbt.job import END, START, Job, Profile
+from weirline.dbt.run import run
+from weirline.errors import WeirlineError
+from weirline.releases import layout
+from weirline.warm import calls, client, place
+
+LOOK_EVERY = 2  # seconds
+LONGEST_PAUSE = 900  # after processes that keep dying
+
+
+def start(dags: str) -> None:
+    """Unless one runs already, or someone has said how long warm processes are to stay."""
+    if any(map(os.environ.get, client.SWITCHES)):
+        return
+    (lock := place.home() / "standby").touch()
+    if (held := place.claim(lock)) is None:
+        return
+    # Not by PYTHONPATH, which would give it other warm processes than the tasks look for.
+    code = (
+        f"import sys; sys.path.append(sys.argv[1]); import {__name__} as it; it.watch(sys.argv[2])"
+    )
+    command = [sys.executable, "-P", "-c", code, str(Path(__file__).parents[2]), dags]
+    subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[held], start_new_session=True)
+    os.close(held)
+
+
+def watch(dags: str) -> None:
+    os.environ[client.SWITCHES[0]] = "inf"
+    seen, expected, pause, last = None, 0, 0.0, 0.0
+    while True:
+        with suppress(OSError):  # nothing is published yet, or a file is being replaced
+            now = [Path(dags, name).read_bytes() for name in (layout.POINTER, layout.STANDBY)]
+            died = _alive() < expected and time.monotonic() > last + pause
+            if now != seen or died:
+                again = died and time.monotonic() < last + 2 * LONGEST_PAUSE
+                seen, pause = now, min(2 * pause + 5, LONGEST_PAUSE) if again else 0
+                with suppress(WeirlineError, ValueError):  # a task will meet it too, and say so
+                    _prepare(json.loads(now[1]))
+                expected, last = _alive(), time.monotonic()
+        time.sleep(LOOK_EVERY)
+
+
+def _prepare(wanted: dict[str, Any]) -> None:
+    interval = dict.fromkeys((START, END), "2000-01-01 00:00:00")
+    for task in wanted["dbt"]:
+        command = Command(task["verb"], flags=tuple(task["flags"]))
+        job = Job(command, profile=Profile(target=task["target"]), parse_only=True)
+        run(job, env=interval | task["env"])
+    for module in wanted["modules"]:
+        calls.call(module, "prepare", lambda _: None)
+
+
+def _alive() -> int:
+    return sum(map(place.alive, place.home().glob("*.pid")))
