@@ -24,7 +24,7 @@ def test_each_command_is_one_that_weirline_takes(arguments, tmp_path, monkeypatc
     project = tmp_path / "project"
     for folder in (project, tmp_path / "my-dbt-project"):
         folder.mkdir()
-    for name in ("latest.json", "history.json"):
+    for name in ("latest.json", "history.json", "orders.csv"):
         (project / name).touch()
     monkeypatch.chdir(project)
     name, *rest = arguments
