@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 
-.PHONY: demo test lint bench chaos differential pins
+.PHONY: demo test test-fast lint bench chaos differential pins
 
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
 
 test: .venv/.dev  ## Every test; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-fast: .venv/.dev  ## The tests that take no seconds each, and no laptop stack
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

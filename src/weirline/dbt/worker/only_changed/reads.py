@@ -76,7 +76,7 @@ def _parse(sql: str, functions: Collection[str]) -> exp.Expression:
         (tree,) = filter(None, dialect.parser().parse(tokens, sql))
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
         raise Unsure("its SQL could not be analysed") from None
-    return tree  # type: ignore[return-value]
+    return tree
 
 
 def _only_reads(tree: exp.Expression) -> bool:

@@ -23,8 +23,8 @@ GROW = ("incremental", "snapshot")  # their builds start from what the last has 
 # What these macros do shows in a node's name or its compiled SQL.
 _COMPILED = re.compile(r"macros/(get_custom_name|utils|generic_test_sql)/|tests/")
 # Settings that dbt writes into its SQL.
-_EXPRESSIONS = ("unique_key", "incremental_predicates", "predicates", "updated_at", "check_cols")
-_EXPRESSIONS += ("dbt_valid_to_current", "fail_calc")
+_EXPRESSIONS = ["unique_key", "incremental_predicates", "predicates", "updated_at", "check_cols"]
+_EXPRESSIONS += ["dbt_valid_to_current", "fail_calc"]
 
 
 class Recipes:
