@@ -190,8 +190,8 @@ def test_no_key_is_enforced_but_a_primary_key_is_not_null(db):
     db.query("insert into parent values (1, 1), (1, 1)")
     db.query("insert into child (p, q) values (7, 7), (7, 7)")
     assert db.query("select id from child order by 1") == [(0,), (2,)]
-    assert "not-null" in error_of(db, "insert into parent values (null, 1)")
-    assert "not-null" in error_of(db, "insert into child (p) values (1)")
+    assert "a NULL value into column" in error_of(db, "insert into parent values (null, 1)")
+    assert "a NULL value into column" in error_of(db, "insert into child (p) values (1)")
 
 
 def test_lengths_count_bytes_however_the_column_was_made(db):

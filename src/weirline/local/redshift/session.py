@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 READ_BYTES = 2**16  # more than a TLS record, so that none waits unseen in the TLS layer
 SERIALIZATION_FAILURE = "40001"
+NOT_NULL_VIOLATION = "23502"
 _FLUSH = wire.message(b"H")
 _REFUSAL = re.compile(r"weirline refuses ([0-9a-f]+)")
 _OTHER_DATABASE = re.compile(r'(relation "[^".]+\.[^".]+\.[^"]+|schema "[^"]+\.[^"]+)" does not')
@@ -206,6 +207,8 @@ class Session:
         if fields["C"] == SERIALIZATION_FAILURE:
             detail = f"Serializable isolation violation on table: {fields['M']}"
             return wire.error("XX000", "1023", detail=detail)
+        if fields["C"] == NOT_NULL_VIOLATION and "c" in fields:
+            return wire.error(fields["C"], f"Cannot insert a NULL value into column {fields['c']}")
         if missing := _SYSTEM_TABLE.match(fields["M"]):
             advice = f"If {missing[1]} is a system table of Redshift's, the laptop lacks it"
             return wire.error(fields["C"], f"{fields['M']}. {advice}")
