@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 from airflow.sdk import DAG
 from airflow.sdk.execution_time.context import OutletEventAccessors
-from airflow.sdk.log import redact
 
 from tests.fixtures import engines, image
 from tests.fixtures.dbt import until
@@ -71,7 +70,7 @@ class Try:
     def __init__(self, threads, operator, run_id="r", number=1):
         self.operator, self.xcom, self.lines = operator, {}, []
         operator._cached_logger = SimpleNamespace(
-            info=lambda *_: None, log=lambda _level, _, text: self.lines.append(redact(text))
+            info=lambda *_: None, log=lambda _level, _, text: self.lines.append(text)
         )
         run = SimpleNamespace(dag_id="d", run_id=run_id, start_date=DAY, logical_date=DAY)
         run.data_interval_start, run.data_interval_end = DAY, DAY + timedelta(days=1)

@@ -71,7 +71,7 @@ def test_a_run_streams_its_log_and_gets_its_vars_intact_and_its_secrets_unseen(
     assert warehouse.admin("select tableowner from pg_tables where tablename = 'slow'") == [
         ("ana",)
     ]
-    assert f"{AWKWARD}|***|***" in task.lines
+    assert f"{AWKWARD}|*****|*****" in task.lines
     assert {"😀" * 8000, FORGED} <= set(task.lines)
     assert container.lines == []
     versions = s3.client().list_object_versions(Bucket=warehouse.bucket)["Versions"]
