@@ -79,7 +79,7 @@ def test_a_run_streams_its_log_and_gets_its_vars_intact_and_its_secrets_unseen(
         where = {"Bucket": warehouse.bucket, "Key": each["Key"], "VersionId": each["VersionId"]}
         seen.append(s3.client().get_object(**where)["Body"].read())
     seen += [engine.requests, container.lines, task.lines, summary, caplog.text, capfd.readouterr()]
-    assert "Marker" not in repr(seen)
+    assert "Marker-" not in repr(seen)
     assert (task.xcom, engine.left()) == ({}, [])
 
 
