@@ -210,6 +210,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         "shop.py",
         "weirline.toml",
         contents.SUPPLIED,
+        layout.STANDBY,
     }
     assert MARKER not in repr([release, dags])
 
