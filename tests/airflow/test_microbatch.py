@@ -80,7 +80,7 @@ def test_what_cannot_be_rebuilt_by_period_is_refused_and_not_retried(project, ev
         ({"select": "+daily"}, "the selection has events"),
         ({"select": "dayly"}, "dayly"),
         ({"select": "daily", "period": "week"}, "period must be one of"),
-        ({"select": "daily", "start": "1 March"}, "start must be a date"),
+        ({"select": "daily", "start": "1 March"}, "is not a date"),
         ({"select": "daily", "end": "2020-01-01"}, "not before end"),
     ):
         with pytest.raises(AirflowFailException, match=cause):

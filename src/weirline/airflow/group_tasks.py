@@ -51,7 +51,11 @@ class DbtNodesOperator(DbtBuildOperator):
     def invoke(self, context: "Context", job: Job | None = None) -> Result:
         job = job or self.job(context)
         job = job if job.project else replace(job, shape=self.plan.shape)
-        job = replace(job, group=self.task_group.node_id) if self.own and self.task_group else job
+        job = (
+            replace(job, group=self.task_group.node_id or "")
+            if self.own and self.task_group
+            else job
+        )
         plan = self.plan.only(self.own) if self.own else self.plan
         whole = Result(self.verb, self._kept)
         for verb, wanted in plan.commands(without=self._kept).items():
