@@ -142,3 +142,19 @@ def test_the_time_limit_ends_the_queries(project, preview, warehouse, gate):  # 
         with pytest.raises(WeirlineError, match="over 15 seconds"):
             waiting.result()
     assert (gate.waiting(), scratch(warehouse)) == (0, [])
+
+
+def test_an_edit_that_only_an_increment_shows_and_a_renamed_parent(shop, preview, warehouse):
+    warehouse.query("insert into dbt.raw_sale values (5, 'di', 5)")
+    only_later = LEDGER + " {% if is_incremental() %} where id < 5 {% endif %}"
+    hook = SHOP["dbt_project.yml"].replace("vars:", "on-run-start: select 1, vars:")
+    found = preview({"models/ledger.sql": only_later, "dbt_project.yml": hook})
+    assert report(found) == {"ledger": ("modified", 0, 1, 0, {})}
+    assert "on-run-start" in found.notes[0]
+
+    shop.models(report="select * from {{ ref('large') }}")
+    shop.run().check()
+    warehouse.query("insert into dbt.raw_sale values (6, 'ed', 6)")
+    renamed = {"models/large.sql": None, "models/big.sql": SHOP["models/large.sql"]}
+    found = preview(renamed | {"models/report.sql": "select * from {{ ref('big') }}"})
+    assert report(found)["report"] == ("modified", 0, 0, 0, {})

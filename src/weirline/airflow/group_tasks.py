@@ -94,7 +94,9 @@ class DbtNodesOperator(DbtBuildOperator):
         # This run's vars, variables or target may enable more than the release's did, so dbt
         # resolves the selection again. Every other task waits for one that leads.
         leads = not self.own or self.plan.leads(self.own)
-        if selecting(flags) == choosing and (leads or command.may_compare):
+        if command.may_compare:  # each task then asks, but one that is cleared alone is to run
+            leads = not (self.own and isinstance(self, DbtGroupOperator))
+        if selecting(flags) == choosing and leads:
             others = tuple(id for task in self.plan.tasks for id in task.nodes if id not in nodes)
             return replace(job, command=command, part=GraphPart(others, self.source_freshness))
         return replace(job, command=replace(command, select=(), exclude=(), selector=None))

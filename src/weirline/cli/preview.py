@@ -29,6 +29,7 @@ def preview(
     """Show what the working folder's changes would do to the data. Live tables are only read."""
     from weirline.cli.target import attach
     from weirline.dbt.command import as_yaml
+    from weirline.dbt.probe.inputs import Inputs
     from weirline.preview import render
     from weirline.preview.findings import Side
     from weirline.preview.start import run
@@ -40,19 +41,23 @@ def preview(
     target, asked = attach(env), _mapping(variables)
     root, bucket = target.root, target.deployment.bucket
 
-    def side(release: fetch.Release) -> Side:
-        given, task_env = bundle.task_inputs(root, env)
-        return Side(str(release.path), release.env | task_env, as_yaml(given | asked))
+    published = pointer.read(bucket).live
+    live_inputs = fetch.task_inputs(bucket, published.dags)
+
+    def side(release: fetch.Release, inputs: Inputs | None = None) -> Side:
+        inputs = inputs or bundle.task_inputs(root, env)
+        given = as_yaml(_mapping(inputs["vars"]) | asked)
+        return Side(str(release.path), release.env | inputs["env"], given)
 
     def prepare() -> tuple[Side, Side]:
         working = bundle.checkout(root, env, Path(folder, "working"))
-        return side(live), side(working)
+        return side(live, live_inputs), side(working)
 
     cache = root / ".weirline/build" / env / "preview.msgpack"
     cache.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="weirline-preview-") as folder:
-        live = fetch.download(bucket, pointer.read(bucket).live.release, Path(folder, "live"))
-        found = run(side(live), prepare, say, cache=cache, seconds=timeout, keep=keep)
+        live = fetch.download(bucket, published.release, Path(folder, "live"))
+        found = run(side(live, live_inputs), prepare, say, cache=cache, seconds=timeout, keep=keep)
     lines = map(printable, render.terminal(found))
     emit(found.to_json(), as_json, render.markdown(found) if markdown else "\n".join(lines))
     sys.exit(0 if found.ok else 1)

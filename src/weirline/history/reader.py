@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from weirline.aws import s3
 from weirline.history import keys
-from weirline.history.record import RUNNING, NodeRun, Record, unpack
+from weirline.history.record import FAILED, RUNNING, NodeRun, Record, unpack
 from weirline.history.writer import DAY
 
 MOST_RECORDS = 1000  # that one question reads of a task, or of earlier runs
@@ -48,8 +48,11 @@ class Run:
 
     @property
     def state(self) -> str:
-        states = {record.state for record in self.latest}
-        return next(state for state in ("failed", RUNNING, "success") if state in states)
+        """By its nodes, since one that failed may have been run again by another task."""
+        ended_badly = any(entry.node.state in {*FAILED, "skipped"} for entry in self.entries)
+        if ended_badly or any(record.error for record in self.latest):
+            return "failed"
+        return RUNNING if any(record.state == RUNNING for record in self.latest) else "success"
 
     @property
     def started(self) -> float:
@@ -105,7 +108,7 @@ class Reader:
 
     def node(self, name: str, limit: int, dag: str | None = None) -> list[Entry]:
         """A node's newest results."""
-        found: list[Entry] = []
+        found: list[Record] = []
         for (each, task), day in self.tasks_of(name, dag).items():
             mine: list[Record] = []
             for record in self.tries(each, task, before=(day + 1) * DAY, batch=limit + 1):
@@ -113,8 +116,9 @@ class Reader:
                 mine += [replace(record, nodes=nodes, artifacts={})] if nodes else []
                 if len({kept.of.run for kept in mine}) == limit:
                     break
-            found += last_tries(mine)
-        return sorted(found, key=lambda entry: -entry.started)[:limit]
+            found += mine
+        entries = last_tries(sorted(found, key=lambda record: -record.of.started))
+        return sorted(entries, key=lambda entry: -entry.started)[:limit]
 
     def markers(self, dag: str, task: str, before: int, page: int) -> Iterator[keys.Try]:
         """A task's tries that began before a time, newest first."""
@@ -189,11 +193,12 @@ class Reader:
 
 
 def last_tries(records: Iterable[Record]) -> list[Entry]:
-    """Each node's result from the last try of its task that had it. `records` are newest first."""
+    """Each node's result from the last try of a run that had it. `records` are newest first."""
     found: dict[tuple[str, ...], Entry] = {}
     for record in records:
         for node in record.nodes:
-            found.setdefault((record.of.run, record.of.task, node.id), Entry(node, record))
+            of, copy = record.of, record.of.task.partition("[")[2]  # of a mapped task
+            found.setdefault((of.dag, of.run, copy, node.id), Entry(node, record))
     return list(found.values())
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from dbt.cli.main import dbtRunner
 from dbt.config import RuntimeConfig
+from dbt.config.utils import parse_cli_vars
 from dbt.flags import get_flags
 
 from weirline.dbt.job import END, START, Profile
@@ -52,28 +53,35 @@ class Builder:
                 values[name].append(value)
                 for scoped, inner in value.items() if isinstance(value, dict) else ():
                     values[scoped].append((name, inner))
+        for name, value in parse_cli_vars(side.vars).items():
+            values[name].append(value)
         manifest = outcome.result
         for node in manifest.nodes.values():
             if node.resource_type == "seed":  # a partial parse leaves it in the other folder
                 node.root_path = packages[node.package_name].project_root
         # `on-run-start` and `on-run-end` are about the live run.
-        for id in [id for id, node in manifest.nodes.items() if node.resource_type == "operation"]:
-            del manifest.nodes[id]
-        return Version(side, manifest, {k: str(v) for k, v in values.items()})
+        ids = [id for id, node in manifest.nodes.items() if node.resource_type == "operation"]
+        hooks = [manifest.nodes.pop(id) for id in ids]
+        return Version(side, manifest, {k: str(v) for k, v in values.items()}, hooks)
 
     def build(
-        self, version: Version, ids: Collection[str], places: Mapping[str, Place]
+        self,
+        version: Version,
+        ids: Collection[str],
+        places: Mapping[str, Place],
+        start: Callable[[], None],
     ) -> dict[str, Any]:
-        """dbt's result for each of `ids`, with every node of `places` taken to be there."""
-        results: dict[str, Any] = {}
-        left = set(ids)
-        while left:
-            results |= self.run("build", version, left, places)
-            refused = [results[id].node for id in left & results.keys() if _refused(results[id])]
+        """dbt's result for each of `ids`, with every node of `places` taken to be there.
+
+        `start` puts their tables as they are before a build. Once a hook is given up, all begins
+        again, so that both versions are built alike.
+        """
+        while True:
+            start()
+            results = self.run("build", version, ids, places)
+            refused = [result.node for result in results.values() if _refused(result)]
             if not sum(map(self._give_up_hooks, refused)):
-                break
-            left = {id for id in left & results.keys() if str(results[id].status) != "success"}
-        return results
+                return results
 
     def run(
         self, verb: str, version: Version, ids: Collection[str], places: Mapping[str, Place]

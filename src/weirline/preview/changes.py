@@ -32,6 +32,7 @@ class Version:
     side: Side
     manifest: Any
     vars: Mapping[str, str]  # each var's values, in all packages, as text
+    hooks: list[Any]  # on-run-start and on-run-end, which the manifest no longer has
 
     @property
     def nodes(self) -> dict[str, Any]:
@@ -52,6 +53,11 @@ def modified(old: Version, new: Version) -> set[str]:
     # A source has no build of its own, so it is its readers that change.
     sources = {id for id in found if after[id].resource_type == "source"}
     return (found | {id for id in after if sources & set(parents(after[id]))}) - sources
+
+
+def hooks_differ(old: Version, new: Version) -> bool:
+    before, after = ([hook.raw_code for hook in version.hooks] for version in (old, new))
+    return before != after or bool(after and _changed_names(old, new) & _mentions(" ".join(after)))
 
 
 def downstream(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:

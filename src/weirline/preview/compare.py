@@ -1,13 +1,20 @@
 """A preview from start to end: build both versions on the same inputs, and compare the tables."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import astuple
+from functools import partial
 from typing import Any, TypeVar
+
+import sqlparse
 
 from weirline.errors import WeirlineError
 from weirline.preview import changes, model_diff, table_diff
 from weirline.preview.builds import Builder
 from weirline.preview.changes import BUILT, TESTS, Version
+from weirline.preview.driver import Stopped
 from weirline.preview.findings import Change, ModelDiff, Preview
 from weirline.preview.schemas import Place, Scratch
 from weirline.preview.table_diff import Query, Table
@@ -31,7 +38,7 @@ class Comparison:
         self._before, self._after = old.nodes, new.nodes
         self._builder, self._scratch, self._query, self._say = builder, scratch, query, say
         self._preview = Preview()
-        self._live: set[tuple[str, str]] = set()
+        self._live: dict[tuple[str, str], str] = {}  # the kind of each
         self._copies: dict[str, Place] = {}  # of the live inputs, by their live names
 
     def run(self) -> Preview:
@@ -43,6 +50,8 @@ class Comparison:
         preview.exposures = sorted(
             each.name for each in exposures if (affected | removed) & set(changes.parents(each))
         )
+        if changes.hooks_differ(self._old, self._new):
+            preview.notes.append("on-run-start or on-run-end has changed. A preview runs neither.")
         if not affected and not removed:
             return preview
 
@@ -50,7 +59,9 @@ class Comparison:
         shown = _built(after, affected)
         tests = {id for id in affected if after[id].resource_type in TESTS}
         new_ids = self._with_unbuilt_inputs(after, shown, tests)
-        old_ids = self._with_unbuilt_inputs(before, _built(before, shown), ())
+        # A renamed parent is built anew on one side, so its live table will not do on the other.
+        replaced = removed & changes.upstream(before, shown)
+        old_ids = self._with_unbuilt_inputs(before, _built(before, shown) | replaced, ())
         self._copy_inputs(new_ids, old_ids)
         # In this order, a column that holds the time differs in the two builds of the old code.
         old, _ = self._build("old", self._old, old_ids, "the live release")
@@ -65,21 +76,23 @@ class Comparison:
         models = {id: ModelDiff(_name(after[id]), change(id)) for id in _tables(after, shown)}
         self._compare_all(models, old, new, old_ids)
         self._test(tests, new_ids, results)
-        self._try_increments(models, new, new_ids)
+        self._try_increments(models, new, new_ids, old_ids)
         for id in self._builder.without_hooks & models.keys():
             models[id].notes.append("Built without a hook that writes outside the preview.")
         preview.models = [*models.values(), *(self._removed(id) for id in _tables(before, removed))]
         return preview
 
-    def _live_relations(self) -> set[tuple[str, str]]:
+    def _live_relations(self) -> dict[tuple[str, str], str]:
         nodes = [*self._before.values(), *self._after.values()]
         schemas = {node.schema.lower() for node in nodes if getattr(node, "relation_name", None)}
-        listed = ", ".join(map(literal, sorted(schemas)))
-        sql = f"select table_schema, table_name from svv_tables where table_schema in ({listed})"
-        return {(schema, name) for schema, name in self._query(sql)} if schemas else set()
+        found = self._query(
+            "select table_schema, table_name, table_type from svv_tables "
+            f"where table_schema in ({', '.join(map(literal, ['', *sorted(schemas)]))})"
+        )
+        return {(schema, name): kind for schema, name, kind in found}
 
-    def _is_live(self, node: Any) -> bool:
-        return (node.schema.lower(), node.identifier.lower()) in self._live
+    def _live_kind(self, node: Any) -> str | None:
+        return self._live.get((node.schema.lower(), node.identifier.lower()))
 
     def _with_unbuilt_inputs(
         self, nodes: Mapping[str, Any], ids: set[str], tests: Collection[str]
@@ -88,7 +101,7 @@ class Comparison:
         while unbuilt := {
             id
             for id in _built(nodes, changes.inputs(nodes, {*ids, *tests}))
-            if not self._is_live(nodes[id])
+            if not self._live_kind(nodes[id])
         }:
             ids = ids | unbuilt
         return ids
@@ -137,8 +150,8 @@ class Comparison:
             self._say(f"Building {_several(len(ids), 'node')} of {title}")
         # A snapshot's past cannot be built again.
         snapshots = [id for id in ids if nodes[id].resource_type == "snapshot"]
-        _each(lambda id: self._start_from_live(nodes[id], places[id]), snapshots)
-        results = self._builder.build(version, ids, places)
+        start = partial(self._start_from_live, purpose, nodes, snapshots)
+        results = self._builder.build(version, ids, places, start)
         built = [id for id in _tables(nodes, ids) if _passed(results.get(id))]
         views = [id for id in built if "view" in nodes[id].config.materialized]
         # A view may fail, or give other rows, each time that it is read.
@@ -157,10 +170,14 @@ class Comparison:
         tables = zip(built, _each(read, built), strict=True)
         return {id: table for id, table in tables if table}, results
 
-    def _start_from_live(self, node: Any, place: Place) -> None:
-        if self._is_live(node):
-            self._query(f"create table {place} (like {node.relation_name})")
-            self._query(f"insert into {place} select * from {node.relation_name}")
+    def _start_from_live(self, purpose: str, nodes: Mapping[str, Any], ids: Iterable[str]) -> None:
+        def copy(id: str) -> None:
+            place, live = self._scratch.place(purpose, id, nodes[id].alias), nodes[id].relation_name
+            self._query(f"create table {place} (like {live})")
+            self._query(f"insert into {place} select * from {live}")
+
+        self._scratch.empty(purpose)
+        _each(copy, [id for id in ids if self._live_kind(nodes[id])])
 
     def _compare_all(
         self,
@@ -186,7 +203,8 @@ class Comparison:
             elif id not in old:
                 model.notes.append("The live release fails to build it, so nothing was compared.")
             else:
-                model_diff.compare(model, self._query, old[id], new[id], keys[id], work[id])
+                with _noting_failure(model):
+                    model_diff.compare(model, self._query, old[id], new[id], keys[id], work[id])
 
         _each(first, models)
         unequal = [id for id, model in models.items() if id in old and model.rows]
@@ -198,7 +216,8 @@ class Comparison:
 
         def second(id: str) -> None:
             tables = old[id], again[id], new[id]
-            model_diff.discount_noise(models[id], self._query, *tables, keys[id], work[id])
+            with _noting_failure(models[id]):
+                model_diff.discount_noise(models[id], self._query, *tables, keys[id], work[id])
 
         _each(second, [id for id in unequal if id in again])
 
@@ -214,22 +233,26 @@ class Comparison:
         self._preview.tests_passed = sum(map(_passed, results.values()))
 
     def _try_increments(
-        self, models: Mapping[str, ModelDiff], new: Mapping[str, Table], ids: set[str]
+        self,
+        models: Mapping[str, ModelDiff],
+        new: Mapping[str, Table],
+        new_ids: set[str],
+        old_ids: set[str],
     ) -> None:
         """Production adds to an incremental model's table, where the builds above replaced it."""
-        nodes = self._after
-        tried = {
-            id
-            for id in models.keys() & new.keys()
-            if nodes[id].config.materialized == "incremental" and self._is_live(nodes[id])
-        }
+        tried = {id for id in models.keys() & new.keys() if self._grows(self._after[id])}
         if not tried:
             return
         self._say(f"Trying {_several(len(tried), 'increment')} on a copy of the live table")
-        places = self._places("new", nodes, ids)
-        places |= {id: self._scratch.place("increment", id, nodes[id].alias) for id in tried}
-        _each(lambda id: self._start_from_live(nodes[id], places[id]), tried)
-        for id, result in self._builder.build(self._new, tried, places).items():
+        places, results = self._increment("new", self._new, new_ids, tried)
+        # An edit may show only in an increment.
+        hidden = {
+            id
+            for id in tried & old_ids
+            if models[id].change == "modified" and models[id].same and self._grows(self._before[id])
+        }
+        old_places, old_results = self._increment("old", self._old, old_ids, hidden)
+        for id, result in results.items():
             model = models[id]
             if str(result.status) == "skipped":
                 model.notes.append("Its increment was not tried, since a parent's failed.")
@@ -240,6 +263,29 @@ class Comparison:
             else:
                 grown = table_diff.describe(self._query, places[id].schema, places[id].name)
                 model_diff.judge_increment(model, grown, new[id])
+                if _passed(old_results.get(id)):
+                    before = table_diff.describe(self._query, *astuple(old_places[id]))
+                    work = str(self._scratch.place("work", id, "differing"))
+                    keys = [*changes.keys(self._after, id)]
+                    alike = _increment_of(old_results[id].node) == _increment_of(result.node)
+                    with _noting_failure(model):
+                        model_diff.compare_increments(
+                            model, self._query, before, grown, keys, work, alike
+                        )
+
+    def _grows(self, node: Any) -> bool:
+        """dbt replaces a view whole."""
+        is_table = self._live_kind(node) not in (None, "VIEW")
+        return bool(node.config.materialized == "incremental" and is_table)
+
+    def _increment(
+        self, side: str, version: Version, built: set[str], ids: set[str]
+    ) -> tuple[dict[str, Place], dict[str, Any]]:
+        nodes, purpose = version.nodes, f"{side}increment"
+        places = self._places(side, nodes, built)
+        places |= {id: self._scratch.place(purpose, id, nodes[id].alias) for id in ids}
+        start = partial(self._start_from_live, purpose, nodes, ids)
+        return places, self._builder.build(version, ids, places, start)
 
     def _note_failures(self, results: Mapping[str, Any]) -> None:
         for id, result in sorted(results.items()):
@@ -250,12 +296,32 @@ class Comparison:
     def _removed(self, id: str) -> ModelDiff:
         node = self._before[id]
         model = ModelDiff(_name(node), "removed", rows_added=0, rows_removed=0, rows_changed=0)
-        if self._is_live(node):
+        if self._live_kind(node):
             table = table_diff.describe(self._query, node.schema.lower(), node.identifier.lower())
             model.columns_removed = list(table.columns)
             model.rows_before = model.rows_removed = table_diff.count(self._query, table)
             model.notes.append("Its table stays in the warehouse, and is no longer updated.")
         return model
+
+
+@contextmanager
+def _noting_failure(model: ModelDiff) -> Iterator[None]:
+    """One model that cannot be compared, as one of very many columns, leaves the others' report."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except WeirlineError:
+        model_diff.give_up(model, "The warehouse could not compare its rows.")
+
+
+def _increment_of(node: Any) -> object:
+    """What an increment does, wherever it was built."""
+    sql = sqlparse.format(
+        re.sub(r"preview_\d+_\w+", "", node.compiled_code or ""), strip_comments=True
+    )
+    settings = ("unique_key", "incremental_strategy", "incremental_predicates", "lookback")
+    return sql.split(), [node.config.get(name) for name in settings]
 
 
 def _built(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:

@@ -63,6 +63,7 @@ class Preview:
     models: list[ModelDiff] = field(default_factory=list)
     # What failed, by name, with dbt's message. A database's message may quote a row's values.
     errors: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     tests_passed: int = 0
     exposures: list[str] = field(default_factory=list)
     schemas: list[str] = field(default_factory=list)  # those kept

@@ -7,6 +7,7 @@ from weirline.preview.findings import ModelDiff
 from weirline.preview.table_diff import Query, Table
 
 Keys = Sequence[Sequence[str]]
+_NOISY = "Two builds of the live release give different rows, so none are compared."
 
 
 def compare(model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, work: str) -> None:
@@ -30,7 +31,7 @@ def discount_noise(
     """Leave out what differs between `old` and `again`, which are builds of the same code."""
     shared = [name for name in old.columns if name in again.columns and name in new.columns]
     if table_diff.count(query, again) != model.rows_before:
-        _too_noisy(model)
+        give_up(model, _NOISY)
         return
     volatile = set(table_diff.unequal_columns(query, old, again, shared))
     stable = [name for name in shared if name not in volatile]
@@ -38,7 +39,7 @@ def discount_noise(
     noise = table_diff.diff(query, old, again, stable, _key(keys, stable), work)
     volatile |= noise.columns.keys()
     if noise.added or noise.removed or (volatile and len(volatile) == len(shared)):
-        _too_noisy(model)
+        give_up(model, _NOISY)
     elif volatile:
         model.volatile_columns = [name for name in shared if name in volatile]
         compare(model, query, old, new, keys, work)
@@ -62,10 +63,24 @@ def judge_increment(model: ModelDiff, grown: Table, rebuilt: Table) -> None:
     model.needs_full_refresh = True
 
 
-def _too_noisy(model: ModelDiff) -> None:
+def compare_increments(
+    model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, work: str, alike: bool
+) -> None:
+    """For a model whose full builds are equal. `alike` is whether its increments' SQL is."""
+    model.rows_after = table_diff.count(query, new)
+    compare(model, query, old, new, keys, work)
+    if model.rows:
+        model.notes.append(
+            "A full build is the same as before. These are its next increment's rows."
+        )
+    elif not alike:
+        model.notes.append("Its increments are built differently, though the next has equal rows.")
+
+
+def give_up(model: ModelDiff, why: str) -> None:
     model.rows_added = model.rows_removed = model.rows_changed = None
     model.changed_columns, model.examples = {}, []
-    model.notes.append("Two builds of the live release give different rows, so none are compared.")
+    model.notes.append(why)
 
 
 def _key(keys: Keys, columns: Collection[str]) -> list[str]:

@@ -105,6 +105,7 @@ def _details(model: ModelDiff, show: Show) -> Iterator[str]:
 
 
 def _rest(preview: Preview, show: Show) -> Iterator[str]:
+    yield from preview.notes
     if same := [model.name for model in preview.models if model.same]:
         yield f"The same as before: {_names(same, show)}"
     volatile = [f"{m.name}.{column}" for m in preview.models for column in m.volatile_columns]

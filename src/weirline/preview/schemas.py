@@ -34,6 +34,7 @@ class Scratch:
         )
         self._places: dict[tuple[str, str], Place] = {}
         self._taken: set[Place] = set()
+        self._used: set[str] = set()
         self.schemas: list[str] = []
 
     def place(self, purpose: str, owner: str, name: str) -> Place:
@@ -49,6 +50,13 @@ class Scratch:
             self._taken.add(place)
             self._places[purpose, owner] = place
         return self._places[purpose, owner]
+
+    def empty(self, purpose: str) -> None:
+        if (schema := f"{self._prefix}_{purpose}") in self._used:
+            self._query(f"drop schema {schema} cascade")
+            self._query(f"create schema {schema}")
+        elif schema in self.schemas:
+            self._used.add(schema)
 
     def drop(self, query: Query, warn: Callable[[str], None]) -> None:
         try:

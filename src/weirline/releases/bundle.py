@@ -5,13 +5,12 @@ import shutil
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import yaml
 from filelock import FileLock
 
 from weirline import config, files, versions
-from weirline.dbt.probe.inputs import NOTHING
+from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.progress import say
 from weirline.releases import fetch, layout, mwaa_files
 from weirline.releases.check import Checked, check
@@ -56,10 +55,9 @@ def checkout(root: Path, env: str, into: Path) -> fetch.Release:
     return fetch.unpack((bundle / layout.release_file(release)).read_bytes(), into, release)
 
 
-def task_inputs(root: Path, env: str) -> tuple[dict[str, Any], dict[str, str]]:
+def task_inputs(root: Path, env: str) -> Inputs:
     """The `vars` and `env` of the dbt tasks in the last build, taken together."""
-    inputs = _last(root, env).get("inputs", NOTHING)
-    return yaml.safe_load(inputs["vars"]), inputs["env"]
+    return cast(Inputs, _last(root, env).get("inputs", NOTHING))
 
 
 def schedules(root: Path, env: str) -> list[dict[str, Any]]:

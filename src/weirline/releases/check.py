@@ -84,6 +84,7 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
             imported = airflow("import_dags")
         dags = contents.dags(root, _of_other_projects(dbt, root / "dags", dags))
     dags[layout.STANDBY] = json.dumps(imported["standby"], sort_keys=True).encode()
+    dags[layout.INPUTS] = json.dumps(inputs, sort_keys=True).encode()
     if imported["errors"]:
         problems = (
             f"dags/{name} does not import:\n{why}" for name, why in imported["errors"].items()

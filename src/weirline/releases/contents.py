@@ -40,7 +40,7 @@ def dags(root: Path, also: Collection[Path] = ()) -> dict[str, bytes]:
     folder = root / "dags"
     paths = {str(path.relative_to(folder)): path for path in (*files.walk(folder), *also)}
     ours = {config.FILE: root / config.FILE, SUPPLIED: shipped.PACKAGE / "airflow/supplied.py"}
-    if taken := paths.keys() & {layout.POINTER, layout.STANDBY, *ours}:
+    if taken := paths.keys() & {layout.POINTER, layout.STANDBY, layout.INPUTS, *ours}:
         raise BadInput(f"Rename dags/{min(taken)}: weirline publishes a file of that name there.")
     for path in paths.values():
         if key := plain_secret(path):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from weirline.aws import s3
 from weirline.errors import WeirlineError
@@ -51,6 +52,13 @@ def download(bucket: str, release: str, into: Path) -> Release:
             "Let the run finish, then clear it: it will take the live release."
         )
     return unpack(found[0], into, release)
+
+
+def task_inputs(bucket: str, dags: str) -> Any:
+    """What those published DAG files give dbt. None if they were published without it."""
+    found = s3.get(bucket, layout.PREFIX + layout.dags_file(dags))
+    saved = found and zipfile.Path(io.BytesIO(found[0]), layout.INPUTS)
+    return json.loads(saved.read_bytes()) if saved and saved.exists() else None
 
 
 def unpack(archive: bytes, into: Path, release: str = "") -> Release:

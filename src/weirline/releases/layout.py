@@ -10,6 +10,8 @@ DAGS = "dags/"
 POINTER = "weirline-release.json"
 # Beside it: what a worker is to have ready before the first task.
 STANDBY = "weirline-standby.json"
+# And the `vars` and `env` that the DAG files give dbt, for a preview.
+INPUTS = "weirline-inputs.json"
 # In a bundle's folder: the ids of its three parts.
 INDEX = "bundle.json"
 # In a release: the variables that it was parsed with.

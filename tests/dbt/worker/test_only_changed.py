@@ -38,7 +38,8 @@ def run(project, warehouse):
 
 def built(result):
     assert result.ok, result.explain()
-    return {id.split(".")[2] for id, node in result.nodes.items() if node.status != "unchanged"}
+    ran = (id.split(".") for id, node in result.nodes.items() if node.status != "unchanged")
+    return {name for kind, _, name in ran if kind != "operation"}
 
 
 def test_every_kind_of_change_to_a_source_counts_and_equal_rows_stop_it(project, warehouse, run):
@@ -50,6 +51,8 @@ def test_every_kind_of_change_to_a_source_counts_and_equal_rows_stop_it(project,
         last="select * from {{ ref('size') }}",
     )
     project.write({"tests/holds.sql": "select * from {{ ref('size') }} where sales < 0"})
+    granting = "on-run-end: grant select on all tables in schema dbt to public"
+    project.write({"dbt_project.yml": f"{{name: p, models: {{+materialized: table}}, {granting}}}"})
     everything = {"staged", "sale", "size", "last", "holds"}
     assert built(run()) == everything
     quiet = run()

@@ -21,7 +21,8 @@ _SHORT = ("smallint", "integer", "bigint", "numeric", "boolean", "date", "time")
 class Described:
     is_view: bool
     columns: tuple[tuple[str, str], ...]  # each name and type
-    digest: str  # of those, the owner, the grants and a view's definition
+    digest: str  # of those, the owner and a view's definition
+    grants: str
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,10 @@ class Tables:
                 raise Unsure(f"it reads {table}, which does not exist")
         return found
 
-    def look_through(self, view: str, known: str, behind: Iterable[str]) -> None:
-        """While the view's digest is `known`, its rows follow from those of the tables `behind`."""
-        self._views[view] = known, list(behind)
+    def look_through(self, view: str, behind: Iterable[str]) -> None:
+        """While the view stays as it is now, its rows follow from those of the tables `behind`."""
+        if described := self.describe(view):
+            self._views[view] = described.digest, list(behind)
 
     def describe(self, table: str) -> Described | None:
         schema, _, name = table.partition(".")
@@ -135,7 +137,7 @@ class Tables:
 
     def _read_catalog(self, where: str) -> dict[str, Described | None]:
         rows = self._query(
-            f"""select nspname, relname, relkind, relowner, array_to_string(relacl, ' '),
+            f"""select nspname, relname, array_to_string(relacl, ' '), relkind, relowner,
                 case when relkind = 'v' and coalesce(attnum, 1) = 1
                     then pg_get_viewdef(pg_class.oid) end,
                 attname, format_type(atttypid, atttypmod)
@@ -149,7 +151,8 @@ class Tables:
         found: dict[str, Described | None] = {}
         for table, facts in grouped.items():
             columns = tuple((name, kind) for *_, name, kind in facts if name)
-            found[table] = Described(facts[0][0] == "v", columns, digest(facts))
+            grants, kind = facts[0][:2]
+            found[table] = Described(kind == "v", columns, digest([f[1:] for f in facts]), grants)
         # Where case counts, a name in the SQL could mean either table.
         return found | {table.lower(): None for table in grouped if table != table.lower()}
 

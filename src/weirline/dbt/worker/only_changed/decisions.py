@@ -1,5 +1,6 @@
 """Decide on each node when its turn comes and its SQL is compiled, and remember each build."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -76,7 +77,7 @@ class OnlyChanged(Observer):
         doing = getattr(self._thread, "doing", None)
         if doing == "dry run":
             raise DbtRuntimeError("it runs a query")
-        only_reads = first_word(sql) in ("select", "show") and "into" not in sql.lower()
+        only_reads = first_word(sql) in ("select", "show") and not re.search(r"(?i)\binto\b", sql)
         if doing or only_reads or not self._tables:
             return send(cursor, sql, *rest, **named)
         with self._writing_anywhere():
@@ -181,14 +182,19 @@ class OnlyChanged(Observer):
 
     def _own(self, node: Any) -> Fingerprint | None:
         table, tables = _table(node), self._opened()
-        if table and node.config.materialized == "view":
-            described = tables.describe(table)
-            return described and Fingerprint(described.digest)
-        return tables.fingerprint(table) if table else None
+        described = tables.describe(table) if table else None
+        if not (table and described):
+            return None
+        is_view = node.config.materialized == "view"
+        found = Fingerprint(described.digest) if is_view else tables.fingerprint(table)
+        # A build would put back the grants that it makes. Others come from on-run-end, say.
+        if found and (node.config.grants or "grant" in str(node.config.post_hook).lower()):
+            return replace(found, digest=digest(found.digest, described.grants))
+        return found
 
     def _look_through(self, node: Any, known: Memo) -> None:
-        if node.config.materialized == "view" and (table := _table(node)) and known.own:
-            self._opened().look_through(table, known.own, known.inputs)
+        if node.config.materialized == "view" and (table := _table(node)):
+            self._opened().look_through(table, known.inputs)
 
     def _confirmed(self) -> dict[str, Memo]:
         """The new memos whose inputs were not written to during the run."""
@@ -198,7 +204,7 @@ class OnlyChanged(Observer):
         tables.forget_all()
 
         def holds(made: Memo) -> bool:
-            with suppress(*_DOUBTS):
+            with suppress(*_DOUBTS), self._doing("check"):
                 return tables.contents(made.inputs) == made.inputs
             return False
 
