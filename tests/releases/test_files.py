@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.fixtures.dbt import project as worker_project  # noqa: F401
 from tests.fixtures.dbt import worker, write  # noqa: F401
@@ -136,13 +137,13 @@ def test_a_project_builds_as_under_stock_dbt_and_its_secrets_stay_behind(
     release = bundle.checkout(root, "local", tmp_path / "release")
     assert not with_secrets(tmp_path / "release")
     assert (release.path / "images/logo.png").exists()
-    assert bundle.task_inputs(root, "local")[1] == {"RUN_DAY": "2000-01-01", "BATCH": "1"}
+    assert bundle.task_inputs(root, "local")["env"] == {"RUN_DAY": "2000-01-01", "BATCH": "1"}
 
     stock(source, "deps")
     listing = stock(source, "ls", "--output", "json", "--output-keys", "unique_id")
     wanted = {json.loads(line)["unique_id"] for line in listing.splitlines()}
     assert {"model.shop.hidden", "model.library.lent", "model.remote.second"} < wanted
-    variables, _ = bundle.task_inputs(root, "local")
+    variables = yaml.safe_load(bundle.task_inputs(root, "local")["vars"])
     result = run(Job(Command("build", vars=variables)), env=ENV).check()
     assert result.nodes.keys() == wanted
     assert warehouse.query("select * from dbt.day") == [
