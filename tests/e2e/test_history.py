@@ -71,7 +71,7 @@ def test_what_ran_is_kept_shown_and_used(laptop, browser, github, tmp_path):
         laptop.run("recorded").check()
         quiet = laptop.run("recorded").check()
         assert not [name for name in dag_runs.assets(quiet) if not name.startswith("sources/")]
-        assert "Its SQL, all that it reads" in quiet.log("dbt.visit.run")
+        assert "Its SQL, all that it reads" in quiet.log("dbt.visit")
         assert [row["state"] for row in laptop.json("history", "visit", "--dag", "recorded")] == [
             "unchanged",
             "success",

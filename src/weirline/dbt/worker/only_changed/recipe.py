@@ -21,7 +21,10 @@ _KNOWN = {"table", "view", "incremental", "snapshot", "seed", "test"}
 _STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
 GROW = ("incremental", "snapshot")  # their builds start from what the last has left
 # What these macros do shows in a node's name or its compiled SQL.
-_COMPILED = re.compile(r"macros/(get_custom_name|utils|generic_test_sql)/|tests/")
+_COMPILED = re.compile(
+    r"macros/(get_custom_name|utils|generic_test_sql)/|tests/"
+    r"|.*/(where_subquery|is_incremental|timestamps|datetime|freshness)\.sql"
+)
 # Settings that dbt writes into its SQL.
 _EXPRESSIONS = ["unique_key", "incremental_predicates", "predicates", "updated_at", "check_cols"]
 _EXPRESSIONS += ["dbt_valid_to_current", "fail_calc"]
