@@ -1,7 +1,6 @@
 """The three ways in, through real Airflow."""
 
 import shutil
-import time
 
 from weirline.operate import rest
 
@@ -42,10 +41,8 @@ def test_samples_stand_in_for_a_source_and_a_function_keeps_its_cursor(laptop):
                 laptop.run("counting").check()
             laptop.write({"samples/shop-orders/a.csv": "id,total\n1,9.90\n"})
             laptop.sync()
-            deadline = time.monotonic() + 120
-            while not rest.call("GET", "/dags/on-orders/dagRuns")["dag_runs"]:
-                assert time.monotonic() < deadline
-                time.sleep(0.5)
+            # This stack follows no schedule, so the run that the asset asks for stays in line.
+            assert rest.call("GET", "/dags/on-orders/assets/queuedEvents")["queued_events"]
     finally:
         shutil.rmtree(laptop.root / "samples", ignore_errors=True)
     assert laptop.sql("select n from raw_data.counted order by n") == [{"n": 1}, {"n": 2}]
