@@ -4,6 +4,7 @@ The plugin starts this as a small process of its own, with the worker's variable
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from weirline.releases import layout
 from weirline.warm import calls, client, place
 
 LOOK_EVERY = 2  # seconds
+SETTLE = 60  # after a sync, which another sync or a run often follows at once
 LONGEST_PAUSE = 900  # after processes that keep dying
 
 
@@ -41,17 +43,19 @@ def start(dags: str) -> None:
 
 def watch(dags: str) -> None:
     os.environ[client.SWITCHES[0]] = "inf"
-    seen, expected, pause, last = None, 0, 0.0, 0.0
+    seen, due, expected, pause, last = None, 0.0, 0, 0.0, 0.0
     while True:
         with suppress(OSError):  # nothing is published yet, or a file is being replaced
-            now = [Path(dags, name).read_bytes() for name in (layout.POINTER, layout.STANDBY)]
-            died = _alive() < expected and time.monotonic() > last + pause
-            if now != seen or died:
-                again = died and time.monotonic() < last + 2 * LONGEST_PAUSE
-                seen, pause = now, min(2 * pause + 5, LONGEST_PAUSE) if again else 0
+            published = [Path(dags, name).read_bytes() for name in (layout.POINTER, layout.STANDBY)]
+            now = time.monotonic()
+            if published != seen:
+                seen, due = published, now + (SETTLE if seen else 0)
+            if died := _alive() < expected and now > last + pause:
+                pause = min(2 * pause + 5, LONGEST_PAUSE) if now < last + 2 * LONGEST_PAUSE else 0
+            if died or now >= due:
                 with suppress(WeirlineError, ValueError):  # a task will meet it too, and say so
-                    _prepare(json.loads(now[1]))
-                expected, last = _alive(), time.monotonic()
+                    _prepare(json.loads(published[1]))
+                due, expected, last = math.inf, _alive(), time.monotonic()
         time.sleep(LOOK_EVERY)
 
 
