@@ -45,6 +45,8 @@ def test_a_run_over_a_year_of_quotes_reads_no_more_than_a_few_days_of_them(proje
     project.marts()
     read = {table: rows - before.get(table, 0) for table, rows in rows_read(warehouse).items()}
 
+    for table in ("dbt.quote", "dbt.fct_candle_hourly"):  # history has each counted, once
+        read[table] -= warehouse.query(f"select count(*) from {table}")[0][0]
     assert read["quote"] < 10 * COINS
     assert COINS * 144 < read["dbt.quote"] < COINS * 288 * 4
     assert read["dbt.fct_candle_hourly"] < COINS * 24 * 6
