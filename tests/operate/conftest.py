@@ -12,6 +12,7 @@ import boto3
 import pytest
 
 from tests.fixtures.warehouse import session
+from weirline import __version__
 from weirline.cli.main import main
 from weirline.deployment import VARIABLE, Deployment, Warehouse
 
@@ -102,6 +103,7 @@ def mwaa(cloud, bucket, monkeypatch):
     )
     server.deployment = Deployment(
         env="dev",
+        version=__version__,
         region="us-east-1",
         bucket=bucket,
         airflow_name="shop-dev",
