@@ -13,7 +13,10 @@ OWNED = ("app.py", "cdk.json", "stacks", "lambda", "tests/test_ingestion.py")
 STARTER = ("weirline.toml", "dags", "dbt")
 IN_WHEEL = (*OWNED, *STARTER, "requirements")
 # The parts of the library that stay out of MWAA's plugins.zip.
-LAPTOP_ONLY = {"local", "cli", "cdk", "operate", "project", "report", "_shipped", "__main__.py"}
+LAPTOP_ONLY = {
+    *("local", "cli", "cdk", "operate", "preview", "project", "_shipped", "__main__.py"),
+    *(f"quotes/{name}" for name in ("checks.py", "commands.py", "demo.py", "market.py", "report")),
+}
 
 
 def path(name: str) -> Path:

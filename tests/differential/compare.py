@@ -25,17 +25,17 @@ def play(ours, stock, folder, runs):
     ours.reset()
     stock.reset()
     for number, run in enumerate(runs, start=1):
-        written = _update(project, written, run.project.files())
+        written = update(project, written, run.project.files())
         story.append(f"Run {number}: {run.change}; faults, with the tries they last: {run.faults}")
         got, right = ours.play(project, run), stock.play(project, run)
         assert right.error is None, f"stock dbt cannot run the project in {project}: {right.error}"
         (folder / "weirline.log").write_text("\n".join(ours.log))
-        if wrong := [*_outcomes(got, right), *_tables(ours.tables(), stock.tables())]:
+        if wrong := [*outcomes(got, right), *tables(ours.tables(), stock.tables())]:
             return [*story, *wrong, f"weirline's try {got.tries}: {got.error or 'green'}"]
     return []
 
 
-def _update(project, before, files):
+def update(project, before, files):
     """Touch only what has changed, as an edit does."""
     for name in before.keys() - files.keys():
         (project / name).unlink()
@@ -46,7 +46,7 @@ def _update(project, before, files):
     return files
 
 
-def _outcomes(got, right):
+def outcomes(got, right):
     if got.ok != right.ok:
         yield f"verdict: weirline's is {got.ok}, dbt's is {right.ok}"
     for name in sorted(got.nodes.keys() | right.nodes.keys()):
@@ -55,7 +55,7 @@ def _outcomes(got, right):
             yield f"{name}: {pair[0]} in weirline, {pair[1]} in dbt"
 
 
-def _tables(got, right):
+def tables(got, right):
     for name in sorted(got.keys() | right.keys()):
         if name not in got or name not in right:
             yield f"{name}: only in {'weirline' if name in got else 'dbt'}"

@@ -1,10 +1,11 @@
 """A slice of the differential test. `make differential` runs many more seeds."""
 
+from collections import Counter
 from datetime import date
 
 import pytest
 
-from tests.differential import compare, sides
+from tests.differential import compare, only_changed, sides
 from tests.differential.projects import CLOCKS, KINDS
 from tests.differential.scenarios import CHANGES, scenario
 
@@ -29,6 +30,14 @@ def both(redshift, moto_url):
 def test_weirline_leaves_what_stock_dbt_does(both, tmp_path, seed):
     found = compare.differences(*both, tmp_path / "kept", seed)
     assert not found, "\n".join(found)
+
+
+@pytest.mark.slow
+def test_only_changed_leaves_the_tables_of_a_full_build(both, tmp_path, monkeypatch):
+    monkeypatch.setattr(both[0], "arguments", {})
+    found = only_changed.differences(*both, tmp_path / "kept", 1, 5, tally := Counter())
+    assert not found, "\n".join(found)
+    assert tally["unchanged"]
 
 
 def test_a_seed_fixes_its_scenario_and_many_seeds_cover_every_kind():

@@ -211,6 +211,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         "weirline.toml",
         contents.SUPPLIED,
         layout.STANDBY,
+        layout.INPUTS,
     }
     assert MARKER not in repr([release, dags])
 

@@ -61,10 +61,9 @@ def plugins() -> bytes:
         "weirline_plugin.py": b"from weirline.airflow.plugin import WeirlinePlugin\n",
         _CONSTRAINTS: _text(sorted(_pins("image"))).encode(),
     }
-    for part in shipped.PACKAGE.iterdir():
-        if part.name not in shipped.LAPTOP_ONLY and not is_unwanted(part):
-            for path in walk(part):
-                contents[f"weirline/{path.relative_to(shipped.PACKAGE)}"] = path.read_bytes()
+    left = {shipped.PACKAGE / name for name in shipped.LAPTOP_ONLY}
+    for path in walk(shipped.PACKAGE, lambda part: part in left or is_unwanted(part)):
+        contents[f"weirline/{path.relative_to(shipped.PACKAGE)}"] = path.read_bytes()
     buffer = io.BytesIO()
     # Not compressed, since two builds of zlib may not give the same bytes.
     with zipfile.ZipFile(buffer, "w") as archive:
