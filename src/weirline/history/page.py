@@ -135,7 +135,7 @@ def _advice(
     if crowded:
         yield (
             None,
-            f"Its {threads} threads were busy nearly throughout, and its longest chain takes only "
+            f"Its {threads} threads were busy most of the time, and its longest chain takes only "
             f"{duration(chain)}. More threads would shorten it, if the warehouse has room: "
             "raise threads under [dbt] in weirline.toml.",
         )
