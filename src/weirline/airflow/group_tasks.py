@@ -77,8 +77,10 @@ class DbtNodesOperator(DbtBuildOperator):
         """A sync can add a task ahead of those that have passed. No last task would see it fail."""
         from weirline.airflow.following import Group
 
-        group, after = Group.of(context["ti"]), self.get_flat_relative_ids(upstream=False)
-        if after and context["ti"].try_number == 1:
+        if not (after := self.get_flat_relative_ids(upstream=False)):
+            return
+        group = Group.of(context["ti"])
+        if context["ti"].try_number == 1:
             states = group.states(task_ids=list(after))
             if "success" in states.values():
                 raise AirflowSkipException("A sync added this after the run had gone past it.")
