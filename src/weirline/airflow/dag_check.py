@@ -92,7 +92,12 @@ def _standby(tasks: list[Any]) -> dict[str, object]:
                 "target": task.target,
             }
             if task.verb in {*BUILDS, "test"}:
-                plain = {"verb": task.verb, "flags": [], "env": {}, "target": None}
+                plain: dict[str, object] = {
+                    "verb": task.verb,
+                    "flags": [],
+                    "env": {},
+                    "target": None,
+                }
                 known = not re.search(r"\{\{|\{%", repr(parse))  # a template's value is not
                 parses[json.dumps(parse if known else plain, sort_keys=True)] += 1
     callables = (getattr(task, "python_callable", None) for task in tasks)

@@ -83,10 +83,12 @@ class Follower:
         driver = states[DRIVER]
         self.awaited |= driver in UNSTARTED
         if driver == "upstream_failed":
-            return Ending(driver, "dbt did not run, since a task before the group failed.")
+            return Ending(
+                "upstream_failed", "dbt did not run, since a task before the group failed."
+            )
         # Airflow also skips what is unfinished when a run times out, or is marked.
         if driver == "skipped" and (self.awaited or not report or report["ok"]):
-            return Ending(driver, "dbt did not run, since the group was skipped.")
+            return Ending("skipped", "dbt did not run, since the group was skipped.")
         decide = {ASSETS: self._assets, VERDICT: self._verdict}.get(self.name, self._node)
         return decide(states, report)
 

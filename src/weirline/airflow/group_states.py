@@ -35,7 +35,7 @@ def settle(run: Any) -> None:
         found = database.execute(rows).mappings()
         tis = {(row["task_id"], row["map_index"]): SimpleNamespace(**row) for row in found}
         notes = select(XComModel.task_id, XComModel.map_index, XComModel.value)
-        changed = []
+        changed: list[Any] = []
         for id, index, report in database.execute(notes.filter_by(key=REPORT, **where)).all():
             tis.get((id, index), SimpleNamespace()).report = report
         for group in groups:

@@ -259,7 +259,8 @@ class DbtFollower(BaseOperator):
         assert self.start_trigger_args and self.start_trigger_args.timeout
         waited = timedelta(seconds=time.time() - created_at(follower.ti.id))
         timeout = min(max(self.start_trigger_args.timeout, waited), LONGEST_WAIT)
-        return self.defer(trigger=FollowTrigger(), method_name="end", timeout=timeout)
+        trigger = FollowTrigger()  # type: ignore[no-untyped-call]
+        return self.defer(trigger=trigger, method_name="end", timeout=timeout)
 
     def _end(self, context: "Context", state: str, why: str) -> Any:
         if state == "skipped":
@@ -337,7 +338,7 @@ class DbtNode(DbtFollower):
         self.outlets = [*self.outlets, *([assets.BUILT] if alone.emit_assets else [])]
         limit = alone.execution_timeout
         try:
-            with timeout(limit.total_seconds()) if limit else nullcontext():
+            with timeout(limit.total_seconds()) if limit else nullcontext():  # type: ignore[no-untyped-call]
                 summary = alone.conclude(context, DbtNodesOperator.invoke(alone, context))
         except WeirlineError as error:
             record("failed", error)

@@ -118,7 +118,8 @@ def _draw_together(group: DbtTaskGroup, plan: Plan, arguments: dict[str, Any]) -
         raise BadInput(f"{group.dag.dag_id}: in a DAG with fail_fast, a group needs per_task=True.")
     # These say where a task goes when it is cleared and runs dbt by itself.
     shared = ("dag", "task_group", "queue", "pool", "executor", "executor_config")
-    place = {name: arguments[name] for name in shared if name in arguments} | _FOLLOWING
+    place: dict[str, Any] = {name: arguments[name] for name in shared if name in arguments}
+    place |= _FOLLOWING
     # After this long a task looks from a worker, which costs about a second of CPU for each.
     place["patience"] = timedelta(seconds=120 + 6 * len(plan.tasks))
     if next(group.iter_mapped_task_groups(), None):

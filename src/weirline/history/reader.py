@@ -15,7 +15,8 @@ from weirline.history.writer import DAY
 MOST_RECORDS = 1000  # that one question reads of a task, or of earlier runs
 THREADS = 10  # as many as a client has connections
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @dataclass(frozen=True)

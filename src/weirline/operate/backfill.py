@@ -55,7 +55,7 @@ def run(
         if run["run_type"] == "backfill" or run["state"] not in runs.ENDED
     }
     deadline = timeout and time.monotonic() + timeout
-    ended = {}
+    ended: dict[str, runs.Run] = {}
     for date in sorted(found, key=datetime.fromisoformat):
         say(f"{date} ({len(ended) + 1} of {len(found)})")
         left = deadline and max(deadline - time.monotonic(), 0)

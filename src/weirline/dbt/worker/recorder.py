@@ -63,7 +63,7 @@ class Recorder(Observer):
             nodes = [node if node.done else node.stopped() for node in self._nodes.copy().values()]
             passed = not (error or self._job.incomplete) and all(node.passed for node in nodes)
             stopped = isinstance(error, KeyboardInterrupt)
-            said = "It was stopped." if stopped else error and report.scrub(str(error))
+            said = "It was stopped." if stopped else report.scrub(str(error)) if error else None
             manifest = self.digest and self._writer.share(self.digest, self._manifest)
             self._writer.save(
                 replace(

@@ -174,7 +174,7 @@ def _hooks(task: Any, kind: str) -> set[str]:
 
 
 def _in_batches(node: Any) -> bool:
-    return node.resource_type == "model" and node.config.incremental_strategy == "microbatch"
+    return bool(node.resource_type == "model" and node.config.incremental_strategy == "microbatch")
 
 
 def _appends(task: Any, node: Any) -> bool:

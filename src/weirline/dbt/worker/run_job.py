@@ -71,7 +71,7 @@ def _observers(
     state = StoredState(job, bucket, recorder)
     selectors.compare_with(state)
     own = OwnSchema(job.own_schema) if job.own_schema else None
-    observers = [each for each in (own, state, recorder) if each]
+    observers: list[Observer] = [each for each in (own, state, recorder) if each]
     if job.only_changed and job.command.verb in {*BUILDS, "test"}:
         if bucket and job.attempt:
             observers.append(only_changed := OnlyChanged(job, bucket, sessions))
@@ -113,7 +113,7 @@ def _run(job: Job, undo: ExitStack) -> bool:
         return False
 
     held = locks.Locks(lease)
-    retry = progress and Retry(bucket, job, release, progress)
+    retry = Retry(bucket, job, release, progress) if progress else None
     tracker = Tracker(job, held, sessions, retry, _observers(job, bucket, recorder, sessions))
     undo.push(tracker.close)
     if retry:

@@ -71,7 +71,7 @@ class StoredState(Observer):
             method.previous_state = SimpleNamespace(manifest=self._manifest)
             # A try that failed may have left tables that other code built.
             rebuilt = nodes & self._known().built_since_green(
-                self._recorder and self._recorder.digest
+                self._recorder.digest if self._recorder else None
             )
             found = set(search(method, nodes, word))
             if word.startswith("modified"):
@@ -150,7 +150,8 @@ class StoredState(Observer):
             loaded = getattr(runner.safe_run(task.manifest), _LOADED, None)
             return loaded and loaded.timestamp()
 
-        found = self._past and self._past.of_own_run(_LOADED)
+        found: dict[str, float | None] | None
+        found = self._past.of_own_run(_LOADED) if self._past else None
         if found is None:
             sources = [source for source in task.manifest.sources.values() if source.has_freshness]
             with ThreadPoolExecutor(task.config.threads) as pool:

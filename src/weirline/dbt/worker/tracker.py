@@ -104,8 +104,8 @@ class Tracker:
             if not self._locks.rewritten(tables):
                 self._standing.add(id)
         if self._retry:
-            own = {id: node for id, node in nodes.items() if id not in self._gates}
-            self._retry.plan(task, own, self._locks)
+            asked = {id: node for id, node in nodes.items() if id not in self._gates}
+            self._retry.plan(task, asked, self._locks)
         for observer in self._observers:
             observer.planned(task, nodes, parse_cache.identity)
 
@@ -135,7 +135,7 @@ class Tracker:
             return RunResult.from_node(node, TestStatus.Pass, None)
         try:
             for source in filter(None, (self._retry, *self._observers)):
-                if result := source.instead(node):  # type: ignore[attr-defined]
+                if result := source.instead(node):
                     return result
         except Exception as error:
             self.failure = error

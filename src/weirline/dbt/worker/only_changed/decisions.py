@@ -140,7 +140,9 @@ class OnlyChanged(Observer):
             now = Memo(made, sorted(read.tables), sorted(read.steps), inputs, None, 0)
             reason = "a full refresh was asked for" if self._refresh else now.differs_from(last)
             before = self._own(node) if grows or not reason else None
-            if last and not (reason := reason or last.no_longer_holds(before and before.digest)):
+            if last and not (
+                reason := reason or last.no_longer_holds(before.digest if before else None)
+            ):
                 return self._unchanged(node, before, last)
         except _DOUBTS as doubt:
             reason, now = _words(doubt), None
@@ -156,7 +158,9 @@ class OnlyChanged(Observer):
             with suppress(*_DOUBTS):
                 seconds, own = round(time.monotonic() - began, 3), self._own(node)
                 settled = not grows or (own == before and not self._refresh)
-                now = replace(now, own=own and own.digest, seconds=seconds, settled=settled)
+                now = replace(
+                    now, own=own.digest if own else None, seconds=seconds, settled=settled
+                )
                 if (self._writes, self._writers) == (writes, 0) and (own or not table):
                     self._fresh[id] = now
                     self._look_through(node, now)
@@ -164,7 +168,7 @@ class OnlyChanged(Observer):
 
     def _unchanged(self, node: Any, own: Fingerprint | None, last: Memo) -> Any:
         test = node.resource_type == "test"
-        self._rows[node.unique_id] = own and own.rows
+        self._rows[node.unique_id] = own.rows if own else None
         self._look_through(node, last)
         said = _SAME_TEST if test else _SAME_TABLE
         report.say(f"{node.name} is unchanged. {said}", about=node.unique_id)

@@ -118,7 +118,7 @@ def _call(
     call: Callable[..., Any], jinja: Any, context: Any, function: Any, /, *given: Any, **named: Any
 ) -> Any:
     if isinstance(function, BuiltinMethodType | MethodType):
-        name, owner = function.__name__, function.__self__  # type: ignore[attr-defined]
+        name, owner = function.__name__, function.__self__
         of_context = isinstance(owner, Mapping) and "run_started_at" in owner
         harmless = name == "get" and given and str(given[0]) not in _NAMES
         if name in _CLOCKS or (of_context and not harmless):
