@@ -2,6 +2,7 @@
 
 import shutil
 
+from weirline.aws import s3
 from weirline.operate import rest
 
 DAGS = """
@@ -34,7 +35,7 @@ def test_a_file_loads_by_hand_and_a_bad_one_is_refused_with_its_line(laptop, tmp
 
 def test_samples_stand_in_for_a_source_and_a_function_keeps_its_cursor(laptop):
     settings = (laptop.root / "weirline.toml").read_text()
-    settings += '\n[sources.shop-orders]\nfiles = "s3://acme-shop/orders/*.csv"\nkey = "id"\n'
+    settings += '\n[sources.shop-orders]\nfiles = "s3://acme-raw/orders/*.csv"\nkey = "id"\n'
     try:
         with laptop.changed({"weirline.toml": settings, "dags/counting.py": DAGS}):
             for _ in range(2):
@@ -45,7 +46,8 @@ def test_samples_stand_in_for_a_source_and_a_function_keeps_its_cursor(laptop):
             assert rest.call("GET", "/dags/on-orders/assets/queuedEvents")["queued_events"]
     finally:
         shutil.rmtree(laptop.root / "samples", ignore_errors=True)
+    s3.delete("acme-raw", "orders/a.csv")  # the test of permissions deploys a source there
     assert laptop.sql("select n from raw_data.counted order by n") == [{"n": 1}, {"n": 2}]
     assert laptop.sql("select id, _file from raw_data.shop_orders") == [
-        {"id": 1, "_file": "s3://acme-shop/orders/a.csv"}
+        {"id": 1, "_file": "s3://acme-raw/orders/a.csv"}
     ]
