@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from bench import dags, meter, projects
 from bench.rig import Failed, Rig, Side, environment
-from weirline import files, shipped, venvs
+from weirline import shipped, venvs
+from weirline.files import walk
 from weirline.progress import say
 from weirline.warm import place
 
@@ -63,7 +64,7 @@ def pipeline(rig: Rig, seed: int, rounds: int) -> Results:
         starter = {
             str(file.relative_to(shipped.path(""))): file.read_text()
             for part in ("dbt", "dags/bitcoin_price.py")
-            for file in files.walk(shipped.path(part))
+            for file in walk(shipped.path(part))
         }
         settings = (rig.root / "weirline.toml").read_text()
         address = f'\napi_url = "{ticker.url}"\ncoins ='

@@ -22,7 +22,8 @@ from weirline.warm import calls, client, place
 
 LOOK_EVERY = 2  # seconds
 SETTLE = 60  # after a sync, which another sync or a run often follows at once
-LONGEST_PAUSE = 900  # after processes that keep dying
+# Before a dead process is replaced, which a task may be doing. It grows if they keep dying.
+PAUSE, LONGEST_PAUSE = 10, 900
 
 
 def start(dags: str) -> None:
@@ -43,15 +44,17 @@ def start(dags: str) -> None:
 
 def watch(dags: str) -> None:
     os.environ[client.SWITCHES[0]] = "inf"
-    seen, due, expected, pause, last = None, 0.0, 0, 0.0, 0.0
+    seen, due, expected, pause, last, whole = None, 0.0, 0, PAUSE, 0.0, 0.0
     while True:
         with suppress(OSError):  # nothing is published yet, or a file is being replaced
             published = [Path(dags, name).read_bytes() for name in (layout.POINTER, layout.STANDBY)]
             now = time.monotonic()
             if published != seen:
                 seen, due = published, now + (SETTLE if seen else 0)
-            if died := _alive() < expected and now > last + pause:
-                pause = min(2 * pause + 5, LONGEST_PAUSE) if now < last + 2 * LONGEST_PAUSE else 0
+            whole = now if _alive() >= expected else whole
+            if died := now > whole + pause:
+                again = now < last + 2 * LONGEST_PAUSE
+                pause = min(2 * pause, LONGEST_PAUSE) if again else PAUSE
             if died or now >= due:
                 with suppress(WeirlineError, ValueError):  # a task will meet it too, and say so
                     _prepare(json.loads(published[1]))
