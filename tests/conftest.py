@@ -28,6 +28,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.fixtures.aws", "tests.fixtures.warehouse", "tests.fixtures.laptop"]
+# Beside those marked so. Projects get test_ingestion.py, and not our markers.
+SLOW = (
+    *("e2e/", "chaos/", "dbt_project/", "test_ingestion", "quotes/report/test_page"),
+    *("airflow/test_operators", "airflow/test_microbatch", "airflow/test_group_tasks"),
+    *("cdk/handlers/test_warehouse_setup", "cdk/test_checks", "releases/test_publish"),
+    *("quotes/test_repair", "quotes/test_job"),
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,5 +44,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "e2e" if item.path.parent.name == "e2e" else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
-        if item.path.name == "test_ingestion.py":  # projects get this file, and not our markers
+        if item.nodeid.removeprefix("tests/").startswith(SLOW):
             item.add_marker(pytest.mark.slow)
