@@ -123,7 +123,7 @@ def _awswrangler(path: Path) -> loading.Timed:
 
 def _dlt(path: Path) -> loading.Timed:
     """Its fastest way: Arrow batches, staged as Parquet."""
-    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", RUNTIME__LOG_LEVEL="ERROR")
     import dlt
     import pyarrow as pa
     import pyarrow.csv

@@ -16,8 +16,12 @@ RELEASED = "59e2ddf"  # weirline 0.1.0
 def released(tmp_path_factory):
     """Run the command line of the first release, from the repository's history."""
     folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.check_output(["git", "-C", shipped.path(""), "archive", RELEASED])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+    archive = subprocess.run(
+        ["git", "-C", shipped.path(""), "archive", RELEASED], stdout=subprocess.PIPE
+    )
+    if archive.returncode:
+        pytest.skip(f"This copy of the repository lacks the commit {RELEASED}.")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as opened:
         opened.extractall(folder, filter="data")
     # These have only been added to, and sharing them saves building Airflow's environment twice.
     shutil.copy(shipped.path("requirements/workers.txt"), folder / "requirements")
