@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, TaskGroup
 
-from weirline.airflow import group_tasks, published
+from weirline.airflow import follower_tasks, group_tasks, published
 from weirline.airflow.base_operator import Words, mapping, project_folder
 from weirline.airflow.operators import DbtBuildOperator
 from weirline.dbt.command import selecting
@@ -128,14 +128,14 @@ def _draw_together(group: DbtTaskGroup, plan: Plan, arguments: dict[str, Any]) -
     drawn: dict[str, BaseOperator] = {}
     node = None
     for task in plan.tasks:
-        node = node.twin(task.id) if node else group_tasks.DbtNode(task_id=task.id, **place)
+        node = node.twin(task.id) if node else follower_tasks.DbtNode(task_id=task.id, **place)
         drawn[task.id] = node
         node.follow([drawn[id] for id in task.upstream] or [driver])
     if driver.emit_assets:
-        drawn[ASSETS] = emitter = group_tasks.DbtAssets(task_id=ASSETS, **place)
+        drawn[ASSETS] = emitter = follower_tasks.DbtAssets(task_id=ASSETS, **place)
         emitter.follow([driver])
     last = [task for task in drawn.values() if not task.downstream_task_ids]
-    group_tasks.DbtVerdict(task_id=VERDICT, **place).follow(last)
+    follower_tasks.DbtVerdict(task_id=VERDICT, **place).follow(last)
 
 
 def _words(value: Words) -> tuple[str, ...]:
