@@ -33,7 +33,9 @@ class Writer:
             except Exception:
                 s3.put(self._bucket, of.gap, b"%d" % of.started)
                 raise
-            self._once(keys.recent(run_started, of.dag, of.run), bytes)
+            if not self._recall(key := keys.recent(run_started, of.dag, of.run)):
+                s3.put_if(self._bucket, key, b"", None)
+                self._remember(key, b"1")
 
     def save(self, record: Record) -> None:
         """Store the record as it stands. A later call replaces it."""
@@ -60,11 +62,6 @@ class Writer:
             if not self._warned:
                 self._warn(f"This try's history could not be stored: {error}")
             self._warned = True
-
-    def _once(self, key: str, make: Callable[[], bytes]) -> None:
-        if not self._recall(key):
-            s3.put_if(self._bucket, key, make(), None)
-            self._remember(key, b"1")
 
     def _without_shared(self, record: Record) -> Record:
         """The month's first try of these nodes stores their SQL. Later ones store what differs."""

@@ -1,4 +1,4 @@
-"""Digests that tell whether a retry is asked for the same work as the try before it."""
+"""Digests that tell whether the work asked for is the same as before."""
 
 import hashlib
 import re

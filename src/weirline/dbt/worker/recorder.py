@@ -1,6 +1,5 @@
 """Store a job's history from its own process, in which boto3 is already warm."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,6 +15,7 @@ from weirline.dbt import recording
 from weirline.dbt.job import Job
 from weirline.dbt.results import Node
 from weirline.dbt.worker import report
+from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.observer import Observer
 from weirline.history.record import Record
 from weirline.history.writer import Writer
@@ -122,4 +122,4 @@ def _digest(manifest: Any) -> str:
         for id, node in (manifest.nodes | manifest.sources).items()
     )
     settings = manifest.metadata.dbt_version, repr(manifest.state_check.project_hashes)
-    return hashlib.sha256(repr((settings, files, nodes)).encode()).hexdigest()[:24]
+    return digest(settings, files, nodes)

@@ -1,12 +1,12 @@
 """What the warehouse's tables hold now, each as a count and a hash, found in plain SQL."""
 
-import hashlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
 from weirline.warehouse.sql import as_text, hash_sum, identifier, literal
 
@@ -155,10 +155,6 @@ class Tables:
             found[table] = Described(kind == "v", columns, digest([f[1:] for f in facts]), grants)
         # Where case counts, a name in the SQL could mean either table.
         return found | {table.lower(): None for table in grouped if table != table.lower()}
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:24]
 
 
 def _row(columns: Sequence[tuple[str, str]]) -> str:

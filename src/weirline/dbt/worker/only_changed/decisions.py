@@ -20,9 +20,10 @@ from weirline.dbt import results
 from weirline.dbt.job import Job
 from weirline.dbt.results import UNCHANGED, Node
 from weirline.dbt.worker import report
+from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.only_changed import memo, reads, recipe
-from weirline.dbt.worker.only_changed.contents import Fingerprint, Tables, digest
+from weirline.dbt.worker.only_changed.contents import Fingerprint, Tables
 from weirline.dbt.worker.only_changed.memo import Memo
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
 from weirline.dbt.worker.patches.sessions import Sessions

@@ -12,8 +12,8 @@ from dbt.adapters.redshift.__version__ import version as adapter_version
 from dbt.context.providers import generate_runtime_model_context
 from dbt.version import __version__ as dbt_version
 
+from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.only_changed import reads
-from weirline.dbt.worker.only_changed.contents import digest
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
 
 _BUILT_IN = {"dbt", "dbt_redshift", "dbt_postgres"}
