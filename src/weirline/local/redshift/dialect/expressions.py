@@ -222,6 +222,18 @@ def _regexp_replace(call: Call) -> str:
     return f"regexp_replace({', '.join(call.values())})"
 
 
+def _strtol(call: Call) -> str:
+    """Some digits of an MD5 are the usual number for a row. PL/pgSQL would triple their cost."""
+    digits, base = call.values(2)
+    outer = call.arguments[0]
+    if len(outer) == 2 and keys(outer, 0, 2) == ("left", "(") and base.strip("( )") == "16":
+        text, *count = split(outer[1].inner)
+        fits = [write(one).strip() for one in count] in ([str(n)] for n in range(1, 16))
+        if fits and len(text) == 2 and keys(text, 0, 2) == ("md5", "("):
+            return f"int8(('x' || lpad({digits}, 16, '0'))::bit(64))"
+    return f"strtol({digits}, {base})"
+
+
 def _setting(call: Call) -> str:
     label, *rest = call.values()
     if (bare := label.strip("(') ").lower()) in SETTINGS:
@@ -299,6 +311,7 @@ _CALLS: dict[str, Callable[[Call], str]] = {
     "regexp_replace": _regexp_replace,
     "hll": lambda call: f"count(distinct {call.values(1)[0]})",
     "listagg": _listagg,
+    "strtol": _strtol,
     "json_serialize": lambda call: f'"json_serialize"({call.values(1)[0]})',
     "concat": lambda call: "({}::text || {}::text)".format(*call.values(2)),
     "nvl2": lambda call: "(case when {} is not null then {} else {} end)".format(*call.values(3)),
