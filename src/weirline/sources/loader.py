@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
@@ -110,23 +110,28 @@ class Loader:
     def _apply(self, entry: Entry, state: State, number: int | None = None) -> Entry:
         """Without a `number` the entry is new, and enters the log just before the commit."""
         bucket, table = self.log.landing.bucket, self.table
-        with tempfile.TemporaryDirectory(prefix="weirline-load-") as scratch:
-            files = self._read(entry, Path(scratch))
+        with ExitStack() as held:
+            scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="weirline-load-")))
+            files = self._read(entry, scratch)
             types = self._types(entry, files, state)
             if files and not types and (not state.columns or any(file.size for file in files)):
                 raise Refused(files[0].name, "names no column.")
             key = {name: types.get(name, TEXT) for name in map(column_name, entry.options.key)}
-            kept = staging.latest(files, key, Path(scratch))
+            kept = staging.latest(files, key, scratch)
             count = int(kept.sum())
-            rows = staging.stage(bucket, files, types, kept)
+            # The rows are written while the warehouse deletes those that they replace.
+            beside = held.enter_context(ThreadPoolExecutor(1))
+            rows = beside.submit(staging.stage, bucket, files, types, kept)
             whole = entry.replace or not state.columns or not table.has()
             keys = staging.stage(bucket, files, key, kept) if key and count and not whole else None
-        with table.changing(state, types, entry.replace):
+            if not keys:
+                rows.result()  # before the table is locked
+            held.enter_context(table.changing(state, types, entry.replace))
             deleted = table.delete_keys(keys) if keys else 0
             if not key and (changed := [file.name for file in entry.files if file.changed]):
                 deleted += table.delete(f"{FILE} in ({', '.join(map(literal, changed))})")
             if count:
-                table.copy(rows)
+                table.copy(rows.result())
             entry = entry.model_copy(
                 update={
                     "whole": whole and (entry.replace or not self.log.summary.length),
