@@ -9,7 +9,7 @@ from pathlib import Path
 
 from weirline.warm import memory
 
-seen = []
+seen, warmed = [], []
 
 
 def prepare():
@@ -17,11 +17,15 @@ def prepare():
     prepared_with = dict(os.environ)
 
 
+def warm_up():
+    warmed.append("once")
+
+
 def handle(request):
     seen.append(request)
     verb, _, argument = request.partition(" ")
     facts = {"pid": os.getpid(), "parent": os.getppid(), "seen": seen, "cwd": str(Path.cwd())}
-    facts |= {"env": dict(os.environ), "prepared_with": prepared_with}
+    facts |= {"env": dict(os.environ), "prepared_with": prepared_with, "warmed": warmed}
     facts["recalled"] = (memory.recall("key") or b"").decode()
     if verb in ("wait", "ignore"):
         facts["helper"] = subprocess.Popen(["/bin/sleep", "600"]).pid

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 
 from tests.fixtures.dbt import alive, until
 from weirline.errors import BadInput, WeirlineError
-from weirline.warm import client, memory, place
+from weirline.warm import client, memory, place, server
 
 ENV = {"PYTHONPATH": str(Path(__file__).parent), "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -191,3 +192,8 @@ def test_failures_come_back_as_lines():
     assert lines[-1] == "ValueError: oops"
     assert client.run("no_such_module", "", lines.append, env=ENV) is None
     assert "No module named 'no_such_module'" in lines[-1]
+
+
+def test_it_warms_up_in_the_first_lull_and_not_before_the_first_request():
+    assert not ask()["warmed"]
+    assert until(lambda: ask()["warmed"] or time.sleep(server.LULL + 1)) == ["once"]

@@ -6,7 +6,8 @@ It serves any module that has two functions:
 - `handle(request: str) -> int` runs in a new fork, with the caller's variables and folder. What
   it prints goes to the caller. It gets KeyboardInterrupt if the caller stops or dies.
 
-A third, `warm_up()`, is optional: more preparing, which pays only if there are many requests.
+A third, `warm_up()`, is optional: more preparing, which pays only if there are many requests. It
+runs in the first lull, so that the request that started the process does not wait for it.
 
 `calls` makes function calls of such requests, and `messages` is how any process reports back.
 """

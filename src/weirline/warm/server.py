@@ -8,11 +8,15 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
 from weirline.warm import calls, child, memory, place
+
+LULL = 2  # seconds with no request
 
 
 def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
@@ -27,7 +31,7 @@ def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
         os._exit(0)
     given = socket.socket(fileno=int(descriptor))
     if not warm:
-        child.serve(_prepared(module, warm=False), given)
+        child.serve(_prepared(module), given)
     held, pid_file, idle = warm
     if os.fork():  # no longer the task's child, so nothing that tidies up after it finds us
         os._exit(0)
@@ -35,22 +39,26 @@ def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
     server = _Server(given, int(held), Path(pid_file))
     signal.signal(signal.SIGTERM, lambda *_: server.end())
     try:
-        server.serve(_prepared(module, warm=True), float(idle))
+        server.serve(_prepared(module), float(idle))
     finally:
         server.end()
 
 
-def _prepared(module: str, *, warm: bool) -> ModuleType:
-    # What is imported lives for ever: collecting it is wasted time, and copies pages in each fork.
+def _prepared(module: str) -> ModuleType:
+    with _for_ever():
+        imported = importlib.import_module(module)
+        imported.prepare()
+    return imported
+
+
+@contextmanager
+def _for_ever() -> Iterator[None]:
+    """Collecting what is made here would be wasted time, and would copy pages in each fork."""
     gc.disable()
-    imported = importlib.import_module(module)
-    imported.prepare()
-    if warm and (warm_up := getattr(imported, "warm_up", None)):
-        warm_up()
+    yield
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    return imported
 
 
 class _Server:
@@ -63,15 +71,19 @@ class _Server:
 
     def serve(self, module: ModuleType, idle: float) -> None:
         self.selector.register(self.listener, selectors.EVENT_READ)
-        used = time.monotonic()
+        used, warm_up = time.monotonic(), getattr(module, "warm_up", None)
         while time.monotonic() - used < idle and self._findable() and self.pid_file.exists():
-            if ready := self.selector.select(min(idle, 5)):
+            if ready := self.selector.select(min(idle, LULL)):
                 used = time.monotonic()
                 returned = [key for key, _ in ready if key.data]
                 for key in returned:
                     self._remember(key.fd, *key.data)
                 if not returned:  # they come first, so that the next request has them
                     self._fork(module)
+            elif warm_up and len(self.selector.get_map()) == 1:  # no request is at work
+                with _for_ever():
+                    warm_up()
+                warm_up = None
 
     def end(self) -> NoReturn:
         if os.getpid() == self.pid and self._findable():
