@@ -105,6 +105,7 @@ _RUNS_TASKS = os.environ.get("MWAA_AIRFLOW_COMPONENT") in ("worker", "hybrid")
 if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:
     from airflow.configuration import conf
 
-    from weirline.airflow import standby
+    from weirline.airflow import preload, standby
 
     standby.start(conf.get("core", "dags_folder"))
+    preload.for_tasks()
