@@ -21,13 +21,13 @@ from bench.rig import Failed, Rig
 from bench.runs import Results
 from weirline.deployment import Deployment
 from weirline.progress import say
-from weirline.quotes import loader, table
+from weirline.quotes import appender, quote_table
 from weirline.warehouse.connect import connect
 
 STORED, BATCH, REPEATED, COINS = 1_000_000, 100_000, 10_000, 1000
 START, STEP = datetime(2026, 1, 1), timedelta(minutes=5)
 KEY = ["coin_id", "currency", "last_updated"]
-TABLES = {"weirline": table.NAME, "awswrangler": "upserted_quote"}
+TABLES = {"weirline": quote_table.NAME, "awswrangler": "upserted_quote"}
 
 Timed = Callable[[], object]
 
@@ -38,15 +38,17 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
     rig.admin(f"drop table if exists {', '.join(TABLES.values())} cascade")
     with connect(rig.deployment.warehouse) as connection:
         for name in TABLES.values():
-            connection.cursor().execute(table.DDL.replace(table.TABLE, f"public.{name}"))
+            connection.cursor().execute(
+                quote_table.DDL.replace(quote_table.TABLE, f"public.{name}")
+            )
         connection.commit()
-        loader.load(connection, _quotes(seed, REPEATED))
-    measures = ", ".join(table.MEASURES)
+        appender.load(connection, _quotes(seed, REPEATED))
+    measures = ", ".join(quote_table.MEASURES)
     rig.admin(
         f"insert into quote (coin_id, symbol, name, currency, price, last_updated, source, "
         f"load_id, inserted_at, {measures}) select n % {COINS}, 'C', 'Coin', 'USD', random(), "
         f"timestamp '{START}' - (n / {COINS} + 1) * interval '{STEP}', 'live', 1, now(), "
-        f"{', '.join(['random()'] * len(table.MEASURES))} "
+        f"{', '.join(['random()'] * len(quote_table.MEASURES))} "
         f"from generate_series({STORED - REPEATED - 1}, 0, -1) as n; "
         f"insert into {TABLES['awswrangler']} select * from quote"
     )
@@ -58,7 +60,7 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
 
     sides = {"weirline": partial(_ours, seed), "awswrangler": partial(_awswrangler, seed)}
     results = compare(rig, sides, reset, rounds)
-    row = f"row({', '.join(table.Quote._fields)})::text"
+    row = f"row({', '.join(quote_table.Quote._fields)})::text"
     digest = f"select count(*), sum(hashtext({row})) filter (where last_updated >= '{START}') from "
     first, second = (rig.admin(digest + name)[0] for name in TABLES.values())
     if first != second or first[0] != STORED + BATCH - REPEATED:
@@ -67,14 +69,14 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
     return results
 
 
-def _quotes(seed: int, count: int) -> list[table.Quote]:
+def _quotes(seed: int, count: int) -> list[quote_table.Quote]:
     draw = random.Random(seed)
     return [
-        table.Quote(
+        quote_table.Quote(
             *(n % COINS, f"C{n % COINS}", f"Coin {n % COINS}", "USD", draw.uniform(0, 1e5)),
             *(START + n // COINS * STEP, "live", False),
-            *(draw.uniform(0, 1e9) for _ in table.MEASURES),
-            *(draw.randrange(5000) for _ in table.COUNTS),
+            *(draw.uniform(0, 1e9) for _ in quote_table.MEASURES),
+            *(draw.randrange(5000) for _ in quote_table.COUNTS),
         )
         for n in range(count)
     ]
@@ -82,8 +84,8 @@ def _quotes(seed: int, count: int) -> list[table.Quote]:
 
 def _ours(seed: int) -> Timed:
     deployment, quotes = Deployment.current(), _quotes(seed, BATCH)
-    staging = loader.Staging(deployment.bucket, deployment.warehouse.copy_role_arn)
-    return partial(loader.load, connect(deployment.warehouse), quotes, staging)
+    staging = appender.Staging(deployment.bucket, deployment.warehouse.copy_role_arn)
+    return partial(appender.load, connect(deployment.warehouse), quotes, staging)
 
 
 def _awswrangler(seed: int) -> Timed:

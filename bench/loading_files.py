@@ -15,7 +15,7 @@ from bench.rig import Failed, Rig
 from bench.runs import Results
 from weirline.config import LoadOptions
 from weirline.deployment import Deployment
-from weirline.sources import by_hand, loader
+from weirline.sources import loader, uploads
 from weirline.sources.landing import Landing
 from weirline.sources.log import Entry, Log
 from weirline.warehouse.connect import connect
@@ -90,7 +90,7 @@ def _ours(path: Path) -> loading.Timed:
 
     def work() -> None:
         log = Log(Landing(deployment.bucket), f"{SCHEMA}.by_weirline")
-        id = by_hand.land(log, [path], LoadOptions(key=("id",)), replace=False)
+        id = uploads.land(log, [path], LoadOptions(key=("id",)), replace=False)
         with loader.opened(log, deployment.warehouse) as load:
             load.load(Entry.model_validate_json(log.landing.read(log.request_key(id))))
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from weirline.dbt.worker import main, patches
+from weirline.dbt.worker import handler, patches
 from weirline.warm import memory
 
 spent: dict[str, float] = {}
@@ -56,7 +56,7 @@ def run(job: str) -> None:
         shown = os.fdopen(os.dup(1), "w")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         spent.update(dict.fromkeys(spent, 0))
-        status = main.handle(job)
+        status = handler.handle(job)
         print(json.dumps(spent | {"total": time.process_time()}), file=shown, flush=True)
         with os.fdopen(writing, "wb") as pipe:
             pipe.write(memory.export())
@@ -74,8 +74,8 @@ if __name__ == "__main__":
     from weirline.dbt.worker.patches import speedups
 
     vars(speedups)["install"] = partial(install, bool(sys.argv[2]))
-    main.prepare()
-    main.warm_up()
+    handler.prepare()
+    handler.warm_up()
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()

@@ -23,8 +23,8 @@ from weirline import shipped, venvs
 from weirline.cli import target
 from weirline.dbt.job import THREADS
 from weirline.local import control, processes, state, unprivileged
-from weirline.local.mwaa import airflow, mirror
-from weirline.local.mwaa.image import Image
+from weirline.local.mwaa import components, mirror
+from weirline.local.mwaa.boot_files import Image
 from weirline.local.redshift.postgres import Postgres
 from weirline.project import init
 from weirline.warehouse import login
@@ -77,7 +77,7 @@ class Side:
     def run(self) -> meter.Sample:
         """Wall time is the run's own duration, without the wait for the scheduler to notice it."""
         run_id = uuid.uuid4().hex
-        user = {"username": airflow.USER, "password": self.password}
+        user = {"username": components.USER, "password": self.password}
         token = requests.post(f"{self.url}/auth/token", json=user).json()["access_token"]
         before = meter.cpu(self.own + self.shared)
         requests.post(
@@ -129,7 +129,7 @@ class Rig:
         self.deployment = target.attach("local").deployment
         os.chdir("/")
         # As Airflow's role, so that every side is the same warehouse user.
-        os.environ["AWS_ACCESS_KEY_ID"] = airflow.ACCESS_KEY
+        os.environ["AWS_ACCESS_KEY_ID"] = components.ACCESS_KEY
         boto3.setup_default_session()
 
     def ready(self) -> None:
@@ -189,7 +189,7 @@ class Rig:
         projects.write(home, files)
         image = Image(venv, home / "dags", home / "plugins", options=options)
         asked = state.Options(workers=self.workers or 0, environ=environ)
-        other = airflow.Airflow(home, image, asked, running.environment)
+        other = components.LocalAirflow(home, image, asked, running.environment)
         try:
             other.start()
             reach = (other.url, other.password, home, [home], self.shared)

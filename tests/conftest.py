@@ -30,10 +30,10 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.fixtures.aws", "tests.fixtures.warehouse", "tests.fixtures.laptop"]
 # Beside those marked so. Projects get test_ingestion.py, and not our markers.
 SLOW = (
-    *("e2e/", "chaos/", "dbt_project/", "test_ingestion", "quotes/report/test_page"),
+    *("e2e/", "chaos/", "dbt_project/", "test_ingestion", "quotes/report/test_document"),
     *("airflow/test_operators", "airflow/test_microbatch", "airflow/test_group_tasks"),
-    *("cdk/handlers/test_warehouse_setup", "cdk/test_checks", "releases/test_publish"),
-    *("quotes/test_repair", "quotes/test_job"),
+    *("cdk/handlers/test_warehouse_setup", "cdk/test_checks", "releases/test_publishing"),
+    *("quotes/test_repair", "quotes/test_task_work"),
 )
 
 

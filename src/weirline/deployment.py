@@ -31,7 +31,7 @@ class Warehouse(BaseModel):
     copy_role_arn: str | None = None
 
 
-class Fargate(BaseModel):
+class FargateCluster(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     cluster: str
@@ -54,7 +54,7 @@ class Deployment(BaseModel):
     secrets_prefix: str  # Variables are at <prefix>/variables/NAME, connections likewise
     warehouse: Warehouse
     alert_topic_arn: str | None = None
-    fargate: Fargate | None = None
+    fargate: FargateCluster | None = None
 
     @classmethod
     def current(cls) -> Self:

@@ -16,9 +16,9 @@ from weirline.errors import WeirlineError
 from weirline.local import state
 from weirline.local.cloud import Cloud
 from weirline.project import init
-from weirline.quotes import loader
-from weirline.quotes.table import Quote
-from weirline.releases import bundle, pointer, publish
+from weirline.quotes import appender
+from weirline.quotes.quote_table import Quote
+from weirline.releases import bundle, pointer, publishing
 from weirline.warehouse import data_api
 from weirline.warehouse.connect import connect
 
@@ -77,7 +77,7 @@ class Project:
         warehouse = self.deployment.warehouse
         self.cloud.redshift.assume(os.environ["AWS_ACCESS_KEY_ID"], warehouse.user.split(":")[1])
         with connect(warehouse) as connection:
-            loader.load(connection, [Quote(1, "AAA", "A", "USD", day, datetime(2026, 1, day))])
+            appender.load(connection, [Quote(1, "AAA", "A", "USD", day, datetime(2026, 1, day))])
 
     def use_stock_operators(self):
         """On the stack's connection, as Airflow's role."""
@@ -188,7 +188,7 @@ def test_data_outlives_deploys_and_a_destroy(tmp_path, capsys, kind):
         assert shop.prices() == [1, 2]
         assert shop.live == second
         assert s3.get_object(Bucket=shop.deployment.bucket, Key=LANDED)["Body"].read() == b"{}"
-        assert publish.rollback(bucket).release == first
+        assert publishing.rollback(bucket).release == first
         assert secrets.get_secret_value(SecretId=key)["SecretString"] == "stored"
 
         shop.destroy()
@@ -212,7 +212,7 @@ def test_a_deploy_changes_only_what_it_should_and_an_opt_out_keeps_nothing(tmp_p
         assert (shop.live, shop.mwaa) == (first, mwaa)
 
         shop.write("warehouse.sql", "create group analysts;")
-        synced = publish.sync(bucket, bundle.build(shop.root, "local")).release
+        synced = publishing.sync(bucket, bundle.build(shop.root, "local")).release
         # The example that stacks/stack.py gives of a team's own resource, and a new option.
         stack = (shop.root / "stacks/stack.py").read_text()
         shop.write("stacks/stack.py", re.sub(r"# (?=from aws|exports =|\w+_grants\.)", "", stack))

@@ -13,7 +13,7 @@ QUICK = ("SIGKILL dbt or the loader", "SIGKILL a warm process", "api: cut", "res
 
 # Added to the end of the deployed library's modules.
 BREAKAGES = {
-    "quotes/loader.py": """
+    "quotes/appender.py": """
 _load = load
 def _stored(*_): return []
 def load(connection, quotes, staging=None):

@@ -14,10 +14,10 @@ from tests.fixtures import engines, image
 from tests.fixtures.dbt import until
 from weirline.airflow import published
 from weirline.aws import s3
-from weirline.config import Airflow
+from weirline.config import AirflowSettings
 from weirline.containers import build_context
 from weirline.deployment import VARIABLE
-from weirline.releases import layout, pointer, publish
+from weirline.releases import layout, pointer, publishing
 
 DAY = datetime(2024, 3, 1, tzinfo=UTC)
 
@@ -25,7 +25,7 @@ DAY = datetime(2024, 3, 1, tzinfo=UTC)
 @pytest.fixture(scope="session")
 def entrypoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
-    build_context.write(folder, Airflow())
+    build_context.write(folder, AirflowSettings())
     return image.build(folder)
 
 
@@ -57,7 +57,7 @@ def sync(warehouse, tmp_path, monkeypatch):
         zipfile.ZipFile(tmp_path / layout.dags_file("none"), "w").close()
         (tmp_path / layout.graph_file(release)).write_text(graph)
         (tmp_path / layout.INDEX).write_text(json.dumps(index))
-        publish.sync(warehouse.bucket, tmp_path)
+        publishing.sync(warehouse.bucket, tmp_path)
         (tmp_path / layout.POINTER).write_bytes(s3.get(warehouse.bucket, pointer.KEY)[0])
         return release
 

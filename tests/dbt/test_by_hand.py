@@ -8,7 +8,7 @@ from tests.fixtures.dbt import write
 from weirline.dbt.by_hand import by_hand
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import layout, publish
+from weirline.releases import layout, publishing
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +61,7 @@ def go_live(bucket, project, bundle):
     write(bundle, {layout.INDEX: json.dumps(index), layout.graph_file("g"): "{}"})
     for name in (index["release"], "d.dags"):
         shutil.make_archive(bundle / name, "zip", project)
-    publish.sync(bucket, bundle)
+    publishing.sync(bucket, bundle)
 
 
 def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_path, warehouse):

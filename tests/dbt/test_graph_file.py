@@ -14,7 +14,7 @@ from weirline.dbt import graph_file
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
 from weirline.dbt.job import GraphPart, Job
-from weirline.dbt.probe import client as probe
+from weirline.dbt.probe import asking as probe
 from weirline.dbt.probe.inputs import NOTHING
 from weirline.dbt.run import run
 from weirline.errors import BadInput

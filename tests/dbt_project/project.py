@@ -8,7 +8,7 @@ from weirline.dbt.command import Command
 from weirline.dbt.job import Job
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
-from weirline.quotes.table import Quote
+from weirline.quotes.quote_table import Quote
 
 NOON = datetime(2026, 3, 10, 12)
 CANDLE = 'coin_id, currency, period_start, "open", high, low, "close", quote_count'
@@ -29,13 +29,13 @@ class Project:
         self.folder = shipped.path("dbt")
 
     def load(self, *quotes):
-        from weirline.quotes import loader
+        from weirline.quotes import appender
         from weirline.warehouse.connect import connect
 
         deployment = self.warehouse.deployment
-        staging = loader.Staging(deployment.bucket, deployment.warehouse.copy_role_arn)
+        staging = appender.Staging(deployment.bucket, deployment.warehouse.copy_role_arn)
         with connect(deployment.warehouse) as connection:
-            loader.load(connection, quotes, staging)
+            appender.load(connection, quotes, staging)
 
     def attempt(self, verb, *select, env=None, **options):
         job = Job(Command(verb, select, **options), str(self.folder))

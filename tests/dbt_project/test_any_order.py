@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.dbt_project import reference
 from tests.dbt_project.project import CANDLE
-from weirline.quotes.table import Quote
+from weirline.quotes.quote_table import Quote
 
 MIDNIGHT = datetime(2026, 3, 1)
 # What runs after each load. The marts fall behind dbt.quote, and behind each other.

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from tests.dbt_project.project import CANDLE, NOON, quote
 from weirline.deployment import VARIABLE
-from weirline.quotes import loader
+from weirline.quotes import appender
 from weirline.warehouse.connect import connect
 
 WEEK = 7 * 24 * 60
@@ -87,7 +87,7 @@ def test_rows_stamped_before_a_run_and_committed_after_it_still_arrive(project, 
             commit()
 
         monkeypatch.setattr(slow, "commit", commit_late)
-        loader.load(slow, [quote(5)])
+        appender.load(slow, [quote(5)])
         for other in others:
             other.result()
     project.dbt("run", "quote")

@@ -15,7 +15,7 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from tests.fixtures.permissions import Trail, Use, not_allowed, secret_arn, unused
 from tests.quotes.bodies import coin, latest
-from weirline.quotes.loader import COPY_ABOVE
+from weirline.quotes.appender import COPY_ABOVE
 
 AIRFLOW, DEPLOY, WAREHOUSE = "*-airflow", "*DeployRole*", "*WarehouseRole*"
 PREVIEW = "*-preview"

@@ -1,7 +1,7 @@
 import pytest
 
 from weirline.errors import WeirlineError
-from weirline.local import inputs, state
+from weirline.local import deploy_inputs, state
 from weirline.project import init
 
 
@@ -33,11 +33,11 @@ def test_only_what_a_deploy_reads_calls_for_another(tmp_path):
     init.init(tmp_path)
 
     def calls_for_a_deploy(name):
-        before = inputs.digest(tmp_path)
+        before = deploy_inputs.digest(tmp_path)
         (tmp_path / name).parent.mkdir(exist_ok=True)
         with (tmp_path / name).open("a") as file:
             file.write("\n")
-        return inputs.digest(tmp_path) != before
+        return deploy_inputs.digest(tmp_path) != before
 
     read = ["weirline.toml", "app.py", "stacks/new.py", "dags/new.py", "dbt/models/new.sql"]
     unread = ["report.html", "dbt/target/x.json", "dbt/logs/dbt.log", "dags/__pycache__/x.pyc"]

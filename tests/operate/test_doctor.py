@@ -10,7 +10,7 @@ from tests.fixtures.warehouse import session
 from weirline import config
 from weirline.operate import account_checks, doctor, network_checks, secret
 from weirline.operate.checks import attempt
-from weirline.quotes import checks, market
+from weirline.quotes import health, market
 
 VERSION = "/cdk-bootstrap/hnb659fds/version"
 
@@ -204,7 +204,7 @@ def secrets_of(cloud, project):
             for name, value in stored.items():
                 secret.store(secret.location(f"{project.name}-dev", name), value)
             given = config.load(root), "dev", True
-            return {c.check: c for c in (*checks.doctor(*given), *doctor.of_secrets(*given))}
+            return {c.check: c for c in (*health.doctor(*given), *doctor.of_secrets(*given))}
 
         run.api = api
         yield run

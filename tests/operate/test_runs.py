@@ -32,7 +32,7 @@ def a_run(state, run_id="r", dag_id=DAG):
 
 @pytest.fixture
 def airflow(mwaa, no_waiting, monkeypatch):
-    monkeypatch.setattr(dags.publish, "finish", lambda bucket: None)
+    monkeypatch.setattr(dags.publishing, "finish", lambda bucket: None)
     pointer.write(mwaa.deployment.bucket, pointer.Pointer((MOVE,), None, None), {})
     mwaa.routes |= {
         f"GET /dags/{DAG}/details": DETAILS | {"file_token": "token"},

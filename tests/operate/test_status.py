@@ -11,7 +11,7 @@ import pytest
 from weirline import config
 from weirline.aws import s3
 from weirline.operate import mwaa_state, secret, status
-from weirline.quotes import checks as quotes
+from weirline.quotes import health as quotes
 from weirline.releases import pointer
 
 NOW = datetime.now(UTC).isoformat()

@@ -8,7 +8,7 @@ from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.quotes import credits, response, schedule
 from weirline.quotes.credits import Usage
-from weirline.sources.schedule import times
+from weirline.sources.cron_times import times
 
 NOW = datetime(2026, 3, 31)
 

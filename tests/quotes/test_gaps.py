@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from weirline.config import Quotes
 from weirline.quotes import credits, gaps
-from weirline.quotes.client import POINTS_PER_CALL
+from weirline.quotes.coinmarketcap import POINTS_PER_CALL
 from weirline.quotes.gaps import Span
 
 START, STEP = datetime(2026, 3, 1), timedelta(minutes=5)

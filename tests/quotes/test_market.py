@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from weirline.quotes.client import Client, Refused
+from weirline.quotes.coinmarketcap import CallRefused, Client
 from weirline.quotes.market import KEY, Market
 from weirline.quotes.parse import parse
 
@@ -31,15 +31,15 @@ def test_keyed_calls_cost_credits_until_the_plan_is_spent(market):
     assert client.history([1, 2], "USD", datetime(2026, 2, 28), 101, "5m").credits == 3
     usage = client.usage()
     assert (usage.used, usage.left, usage.resets_at) == (5, 0, datetime(2026, 4, 1))
-    with pytest.raises(Refused, match="1010"):
+    with pytest.raises(CallRefused, match="1010"):
         client.latest([1], "USD")
     assert parse(Client(market.url).latest([1], "USD")).quotes
 
 
 def test_it_refuses_what_the_real_api_refuses(market):
-    with pytest.raises(Refused, match="1005"):
+    with pytest.raises(CallRefused, match="1005"):
         Client(market.url).history([1], "USD", NOW, 1, "5m")
-    with pytest.raises(Refused, match="400 ids"):
+    with pytest.raises(CallRefused, match="400 ids"):
         Client(market.url).latest(range(1, 402), "USD")
-    with pytest.raises(Refused, match="1 months of historical access"):
+    with pytest.raises(CallRefused, match="1 months of historical access"):
         Client(market.url, KEY).history([1], "USD", datetime(2026, 1, 1), 1, "5m")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.quotes.bodies import AT, coin, envelope, error, latest
 from weirline.quotes import response
 from weirline.quotes.parse import parse
+from weirline.quotes.quote_table import MEASURES
 from weirline.quotes.response import BadResponse
-from weirline.quotes.table import MEASURES
 
 NOON = datetime(2026, 3, 1, 12)
 OLD_COIN = {"id": 1, "symbol": "C1", "quote": {"USD": {"price": 100.5, "last_updated": AT}}}

@@ -9,13 +9,13 @@ import pytest
 
 from tests.quotes.bodies import envelope, error
 from weirline.config import Quotes
-from weirline.quotes import client, gaps, ingest, loader
+from weirline.quotes import appender, coinmarketcap, gaps, ingest
 from weirline.quotes import market as simulated
-from weirline.quotes.client import Client, Refused
+from weirline.quotes.coinmarketcap import CallRefused, Client
 from weirline.quotes.gaps import Span
 from weirline.quotes.lanes import live_key
-from weirline.quotes.repair import Outcome, Repair
-from weirline.quotes.table import Quote
+from weirline.quotes.quote_table import Quote
+from weirline.quotes.repair import Repair, Repaired
 from weirline.sources.landing import Landing
 from weirline.warehouse import data_api
 from weirline.warehouse.connect import connect
@@ -55,7 +55,7 @@ def collected(warehouse):
             for coin in coins
         ]
         with connect(warehouse.deployment.warehouse) as connection:
-            loader.load(connection, quotes)
+            appender.load(connection, quotes)
 
     return store
 
@@ -63,9 +63,9 @@ def collected(warehouse):
 def test_a_six_hour_outage_is_closed_at_the_predicted_cost(warehouse, market, repair, collected):
     collected((10, 8), (2, 0))
     live = warehouse.query("select * from public.quote order by coin_id, last_updated")
-    assert repair.recent() == Outcome(rows_added=3 * 71, predicted=3, credits=3)
+    assert repair.recent() == Repaired(rows_added=3 * 71, predicted=3, credits=3)
     assert market.used == 3
-    assert repair.recent() == Outcome() and market.used == 3
+    assert repair.recent() == Repaired() and market.used == 3
     kept = "select * from public.quote where not is_history order by coin_id, last_updated"
     assert warehouse.query(kept) == live
     times = [row[0] for row in warehouse.query("select last_updated from public.quote order by 1")]
@@ -75,10 +75,10 @@ def test_a_six_hour_outage_is_closed_at_the_predicted_cost(warehouse, market, re
 def test_with_the_budget_gone_it_says_so_and_spends_nothing(market, repair, collected, capsys):
     collected((10, 8), (2, 0))
     market.used = before = market.limit - LIVE_NEEDS
-    assert repair.recent() == Outcome(unaffordable=213) and market.used == before
+    assert repair.recent() == Repaired(unaffordable=213) and market.used == before
     assert "213 quotes stay missing: the credit budget is spent" in capsys.readouterr().err
     market.used -= 1
-    assert repair.recent() == Outcome(rows_added=99, predicted=1, credits=1, unaffordable=114)
+    assert repair.recent() == Repaired(rows_added=99, predicted=1, credits=1, unaffordable=114)
     assert market.limit - market.used == LIVE_NEEDS
 
 
@@ -141,9 +141,9 @@ def test_an_interrupted_backfill_resumes_without_paying_twice(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(repair.client, "history", until_interrupted)
         repair.backfill(day)
-    assert repair.backfill(day) == Outcome(rows_added=3 * 288, predicted=6, credits=6)
+    assert repair.backfill(day) == Repaired(rows_added=3 * 288, predicted=6, credits=6)
     warehouse.query("delete from public.quote")
-    assert repair.backfill(day) == Outcome(rows_added=3 * 288) and market.used == 9
+    assert repair.backfill(day) == Repaired(rows_added=3 * 288) and market.used == 9
 
 
 def test_two_backfills_at_once_buy_each_quote_once(warehouse, market, repair):
@@ -163,15 +163,15 @@ def test_what_another_task_loads_meanwhile_is_not_bought(market, repair, collect
         collected((3, 0))
         return 0
 
-    assert replace(repair, load=after_the_pipelines_own_load).recent() == Outcome()
+    assert replace(repair, load=after_the_pipelines_own_load).recent() == Repaired()
     assert market.used == 0
 
 
 def test_what_the_api_has_no_data_for_is_not_bought_again(market, repair, capsys):
     repair = replace(repair, quotes=Quotes(coins=(1, simulated.HIGHEST_ID + 1)))
     hour = Span(NOW - 2 * HOUR, NOW - HOUR)
-    assert repair.backfill(hour) == Outcome(rows_added=12, predicted=1, credits=1, no_data=12)
-    assert repair.backfill(hour) == Outcome(no_data=12) and market.used == 1
+    assert repair.backfill(hour) == Repaired(rows_added=12, predicted=1, credits=1, no_data=12)
+    assert repair.backfill(hour) == Repaired(no_data=12) and market.used == 1
     assert "12 quotes stay missing: the API has no data" in capsys.readouterr().err
     in_euros = replace(repair, quotes=Quotes(currency="EUR"))
     assert in_euros.backfill(hour).rows_added == 12
@@ -180,24 +180,28 @@ def test_what_the_api_has_no_data_for_is_not_bought_again(market, repair, capsys
 def test_what_the_plan_cannot_reach_is_left_out_of_the_price(market, repair, capsys):
     oldest = datetime(2026, 3, 1)  # a month and a day's margin before the end of March
     outcome = repair.backfill(Span(oldest - 10 * DAY, oldest + HOUR))
-    assert outcome == Outcome(rows_added=36, predicted=1, credits=1, unreachable=3 * 2_880)
+    assert outcome == Repaired(rows_added=36, predicted=1, credits=1, unreachable=3 * 2_880)
     assert "reaches back to 2026-03-01 00:00" in capsys.readouterr().err and market.used == 1
 
 
 def test_without_a_key_or_a_plan_that_has_history_it_says_so(api, market, repair, capsys):
     hour = Span(NOW - 2 * HOUR, NOW - HOUR)
-    assert replace(repair, client=Client(market.url)).backfill(hour) == Outcome(unreachable=36)
+    assert replace(repair, client=Client(market.url)).backfill(hour) == Repaired(unreachable=36)
     assert "weirline secret API_KEY" in capsys.readouterr().err
-    api.replies = [*2 * [market.answer(client.KEY_INFO, "key")], (403, error(1006))]
+    api.replies = [*2 * [market.answer(coinmarketcap.KEY_INFO, "key")], (403, error(1006))]
     outcome = replace(repair, client=Client(api.url, "key")).backfill(hour)
-    assert outcome == Outcome(predicted=1, unreachable=36)
+    assert outcome == Repaired(predicted=1, unreachable=36)
 
 
 def test_what_was_bought_before_a_refusal_is_loaded(warehouse, api, market, repair, monkeypatch):
     monkeypatch.setattr(gaps, "POINTS_PER_CALL", 300)
     series = simulated.history([1], "USD", range(10**9, 10**9 + 1))
-    api.replies = [*2 * [market.answer(client.KEY_INFO, "key")], envelope(series), error(1010)]
-    with pytest.raises(Refused, match="credits are spent"):
+    api.replies = [
+        *2 * [market.answer(coinmarketcap.KEY_INFO, "key")],
+        envelope(series),
+        error(1010),
+    ]
+    with pytest.raises(CallRefused, match="credits are spent"):
         replace(repair, client=Client(api.url, "key")).backfill(Span(NOW - 2 * DAY, NOW - DAY))
     assert warehouse.query("select source from public.quote") == [("history",)]
 
@@ -205,8 +209,8 @@ def test_what_was_bought_before_a_refusal_is_loaded(warehouse, api, market, repa
 def test_a_weekend_with_no_run_due_is_no_hole(repair, collected, market):
     weekdays = replace(repair, quotes=Quotes(coins=(1, 2, 3), schedule="*/5 * * * 1-5"))
     collected((80, 72), (24, 0))  # NOW is a Tuesday's midnight
-    assert weekdays.recent() == Outcome()
+    assert weekdays.recent() == Repaired()
     # Two hours of Friday are missing.
     collected((80, 74), (24, 0), coins=(4,))
     late = replace(weekdays, quotes=weekdays.quotes.model_copy(update={"coins": (4,)}))
-    assert late.recent() == Outcome(rows_added=23, predicted=1, credits=1)
+    assert late.recent() == Repaired(rows_added=23, predicted=1, credits=1)

@@ -14,7 +14,7 @@ from weirline.dbt.job import END, Job
 from weirline.dbt.run import run
 from weirline.errors import BadInput
 from weirline.project import dag_file
-from weirline.releases import bundle, check, contents, layout, publish
+from weirline.releases import bundle, check, contents, layout, publishing
 
 pytestmark = pytest.mark.slow
 
@@ -218,7 +218,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
 
 @pytest.mark.usefixtures("worker_project")
 def test_a_release_builds_its_packages_and_versions_with_no_git(built, warehouse):
-    publish.sync(warehouse.bucket, built)
+    publishing.sync(warehouse.bucket, built)
     env = {"PATH": "/nowhere", "RAW_DATABASE": warehouse.deployment.warehouse.database, END: "2"}
 
     result = run(Job(Command("build", select=("people", "package:shared"))), env=env).check()

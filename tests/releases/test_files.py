@@ -14,12 +14,12 @@ from tests.fixtures.dbt import worker, write  # noqa: F401
 from weirline import config, files, venvs
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
-from weirline.dbt.probe import client as probe
+from weirline.dbt.probe import asking as probe
 from weirline.dbt.probe.inputs import NOTHING
 from weirline.dbt.run import run
 from weirline.errors import BadInput
 from weirline.project.init import init
-from weirline.releases import bundle, fetch, publish
+from weirline.releases import bundle, fetch, publishing
 
 pytestmark = pytest.mark.slow
 
@@ -129,7 +129,7 @@ def test_a_project_builds_as_under_stock_dbt_and_its_secrets_stay_behind(
     with (root / config.FILE).open("a") as settings:
         settings.write('\n[dbt.env]\nAWS_DEFAULT_REGION = "eu-west-1"')
     write(root, {"dags/shop_dag.py": DAG, "dags/.hidden.py": SECRET})
-    publish.sync(warehouse.bucket, bundle.build(root, "local"))
+    publishing.sync(warehouse.bucket, bundle.build(root, "local"))
     said = capsys.readouterr().err
     for name in ("dags/.hidden.py", "common/.env", "logins.yml", "draft.sql", "profiles.yml"):
         assert name in said

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from weirline.config import sources
-from weirline.sources import by_hand, loader
+from weirline.sources import loader, uploads
 from weirline.sources.landing import Landing
 from weirline.sources.log import Entry, Log
 
@@ -26,12 +26,12 @@ def site(warehouse, tmp_path):
         for path, body in zip(paths, bodies, strict=True):
             path.write_bytes(body if isinstance(body, bytes) else body.encode())
         mine = log(table)
-        id = by_hand.land(mine, paths, sources.options(**options), replace)
+        id = uploads.land(mine, paths, sources.options(**options), replace)
         return Entry.model_validate_json(mine.landing.read(mine.request_key(id)))
 
     def run(request, table=TABLE):
         with opened(table) as load:
-            entry = load.load(load.after_a_drop(request), partial(by_hand.unloaded, load.log))
+            entry = load.load(load.after_a_drop(request), partial(uploads.unloaded, load.log))
         return (entry.rows_added, entry.rows_replaced) if entry else (0, 0)
 
     def types(table=TABLE):

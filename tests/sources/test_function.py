@@ -13,7 +13,7 @@ from weirline.sources.table import Table
 @pytest.fixture
 def run(site, warehouse):
     def load(id, fetch, replace=False, **options):
-        call = function.Call("dag/task", id, "", sources.options(**options), replace)
+        call = function.FetchCall("dag/task", id, "", sources.options(**options), replace)
         return function.load(call, fetch, site.log(), warehouse.deployment.warehouse)
 
     return load

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from weirline.cli import target
-from weirline.cli.warehouse import sql
+from weirline.cli.query import sql
 from weirline.errors import BadInput, WeirlineError
 from weirline.warehouse.data_api import query
 

@@ -14,7 +14,7 @@ from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.execution_time.xcom import XCom
 
 from weirline.dbt.graph import ALONE, ASSETS, DRIVER, REPORT, VERDICT, created_at
-from weirline.dbt.graph_report import Outcome, Report, held_by
+from weirline.dbt.graph_report import Report, TaskOutcome, held_by
 
 ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 FAILED = ("failed", "upstream_failed")
@@ -177,7 +177,7 @@ class Follower:
             seen |= behind
         return sorted(first)
 
-    def _show(self, outcome: Outcome, final: bool) -> None:
+    def _show(self, outcome: TaskOutcome, final: bool) -> None:
         self.shown, log = outcome["at"], outcome["log"]
         if isinstance(log, int):
             log = (self.group.xcom(DRIVER, f"{REPORT}.{log}") or {}).get(self.name, [])

@@ -95,7 +95,7 @@ class LoadOperator(_Loads):
         attempt = str(run.start_date)
         id = f"{owner}/{run.run_id}/{attempt if self.options.key or self.replace else ''}"
         with self.opened(self.table) as log:
-            call = function.Call(owner, id, attempt, self.options, self.replace)
+            call = function.FetchCall(owner, id, attempt, self.options, self.replace)
             entry = function.load(call, fetch, log, Deployment.current().warehouse)
         rows = {"rows_added": entry.rows_added, "rows_replaced": entry.rows_replaced}
         if entry.files or self.replace:
@@ -133,7 +133,7 @@ class RequestOperator(_Loads):
     """Load what `weirline load --table` has landed, or rebuild its table."""
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from weirline.sources import by_hand, loader
+        from weirline.sources import loader, uploads
         from weirline.sources.log import Entry
 
         params = context["params"]
@@ -150,7 +150,7 @@ class RequestOperator(_Loads):
                 if params["request"]:
                     body = log.landing.read(log.request_key(params["request"])) or b""
                     request = load.after_a_drop(Entry.model_validate_json(body))
-                    entry = load.load(request, partial(by_hand.unloaded, log))
+                    entry = load.load(request, partial(uploads.unloaded, log))
                     done = entry if entry and not params["rebuild"] else done
         except AirflowFailException as error:
             # The person who gave the file hears of it. It is no reason to alert the team.

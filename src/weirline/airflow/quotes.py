@@ -1,4 +1,4 @@
-"""What the quotes' DAGs run. The work itself is in `weirline.quotes.job`, in a warm process."""
+"""What the quotes' DAGs run. The work is done by `quotes.task_work`, in a warm process."""
 
 import logging
 from typing import Any
@@ -13,7 +13,7 @@ from weirline.warm import calls
 # Emitted when quotes have reached dbt.quote. A URI with a scheme would have Airflow import boto3
 # and more, in search of the scheme's provider, each time that a DAG file is parsed.
 QUOTES = Asset("quotes")
-_JOB = "weirline.quotes.job"
+_JOB = "weirline.quotes.task_work"
 
 log = logging.getLogger(__name__)
 

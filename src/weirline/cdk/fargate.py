@@ -89,7 +89,7 @@ class Fargate(Construct):
             ),
             Grant("logs: GetLogEvents", [logs.log_group_arn]),
         ]
-        self.description = deployment.Fargate(
+        self.description = deployment.FargateCluster(
             cluster=name,
             task_definition=name,
             container=_CONTAINER,

@@ -21,7 +21,7 @@ _HANDLERS = shipped.PACKAGE / "cdk/handlers"
 _LIBRARY = (
     "__init__.py",
     "errors.py",
-    *(f"releases/{name}.py" for name in ("__init__", "layout", "pointer", "publish")),
+    *(f"releases/{name}.py" for name in ("__init__", "layout", "pointer", "publishing")),
     "aws/__init__.py",
     "aws/s3.py",
     "cdk/__init__.py",

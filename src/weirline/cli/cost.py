@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def cost(env: str, as_json: bool) -> None:
     """Estimate an environment's monthly AWS bill. For local, that of `cdk deploy`."""
     from weirline import config
-    from weirline.operate import cost as bill
+    from weirline.operate import monthly_bill as bill
     from weirline.operate import prices, workload
 
     project = config.load(root := config.find_root())

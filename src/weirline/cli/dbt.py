@@ -30,7 +30,7 @@ def dbt(env: str, schema: str | None, args: tuple[str, ...]) -> None:
 
     target = attach(env)
     if env == config.LOCAL:
-        from weirline.local.mwaa.airflow import ACCESS_KEY
+        from weirline.local.mwaa.components import ACCESS_KEY
 
         # Airflow's user owns the models, and on the laptop we can be that user.
         os.environ["AWS_ACCESS_KEY_ID"] = ACCESS_KEY

@@ -12,7 +12,7 @@ from weirline.cli.common import emit, env_option, json_option, printable, table
 from weirline.errors import BadInput
 
 if TYPE_CHECKING:
-    from weirline.history.reader import Entry, Reader, Run
+    from weirline.history.reader import PastResult, PastRun, Reader
 
 
 @click.command()
@@ -72,7 +72,7 @@ def history(
     return None
 
 
-def _past(reader: "Reader", node: str, limit: int, dag: str | None) -> list["Entry"]:
+def _past(reader: "Reader", node: str, limit: int, dag: str | None) -> list["PastResult"]:
     if entries := reader.node(node, limit, dag):
         return entries
     near = get_close_matches(node.lower(), reader.names(), 3)
@@ -80,7 +80,7 @@ def _past(reader: "Reader", node: str, limit: int, dag: str | None) -> list["Ent
     raise BadInput(f"No run of {node} is recorded. {hint}")
 
 
-def _write_page(reader: "Reader", runs: list["Run"], output: Path, as_json: bool) -> None:
+def _write_page(reader: "Reader", runs: list["PastRun"], output: Path, as_json: bool) -> None:
     from weirline.history.page import page
 
     if len(runs) > 1:
@@ -90,7 +90,7 @@ def _write_page(reader: "Reader", runs: list["Run"], output: Path, as_json: bool
     emit({"path": str(output)}, as_json, f"Wrote {output}.")
 
 
-def _statements(entries: list["Entry"], node: str | None) -> list[str]:
+def _statements(entries: list["PastResult"], node: str | None) -> list[str]:
     """One node's SQL stands alone, so that it can be piped to `weirline sql -`."""
     ran = [entry.node for entry in entries if entry.node.sql]
     if not ran:
@@ -102,7 +102,7 @@ def _statements(entries: list["Entry"], node: str | None) -> list[str]:
     return texts
 
 
-def _json(entry: "Entry", sql: bool) -> dict[str, object]:
+def _json(entry: "PastResult", sql: bool) -> dict[str, object]:
     node, of = entry.node, entry.record.of
     return {
         "node": node.name,
@@ -122,7 +122,7 @@ def _json(entry: "Entry", sql: bool) -> dict[str, object]:
     }
 
 
-def _cells(entry: "Entry", *first: str) -> dict[str, object]:
+def _cells(entry: "PastResult", *first: str) -> dict[str, object]:
     from weirline.history.record import FAILED
     from weirline.history.timing import duration
 
@@ -138,7 +138,7 @@ def _cells(entry: "Entry", *first: str) -> dict[str, object]:
     }
 
 
-def _summary(run: "Run") -> dict[str, object]:
+def _summary(run: "PastRun") -> dict[str, object]:
     from weirline.history.timing import duration
 
     nodes = [entry.node for entry in run.entries]
@@ -155,12 +155,12 @@ def _summary(run: "Run") -> dict[str, object]:
     }
 
 
-def _errors(runs: list["Run"]) -> list[str]:
+def _errors(runs: list["PastRun"]) -> list[str]:
     records = (record for run in runs for record in run.latest if record.error)
     return [printable(f"The task {record.of.task} failed: {record.error}") for record in records]
 
 
-def _trend(entries: list["Entry"]) -> list[str]:
+def _trend(entries: list["PastResult"]) -> list[str]:
     from weirline.history.timing import Trend, duration
 
     node = entries[0].node

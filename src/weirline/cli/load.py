@@ -33,11 +33,11 @@ def load(
     With no --table, in a project with [quotes], they are saved CoinMarketCap responses.
     """
     from weirline import config
-    from weirline.cli import quotes
+    from weirline.cli import quote_commands
     from weirline.cli.target import attach
     from weirline.config import sources
-    from weirline.operate import load as loading
-    from weirline.sources import by_hand
+    from weirline.operate import load_dag as loading
+    from weirline.sources import uploads
 
     if not files and not rebuild:
         raise click.UsageError("Name the files to load, or give --rebuild.")
@@ -45,9 +45,9 @@ def load(
     if table is None:
         if given or replace or not config.load(config.find_root()).quotes:
             raise click.UsageError("Name the table to fill, as in --table raw_data.orders.")
-        return quotes.load_saved(files, rebuild, env, as_json)
+        return quote_commands.load_saved(files, rebuild, env, as_json)
     table = sources.table_name(table)
-    by_hand.check(files)
+    uploads.check(files)
     for source in attach(env).config.sources_in(env).values():
         if source.table == table:
             given = source.options.model_dump() | given

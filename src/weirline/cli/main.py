@@ -16,8 +16,8 @@ def weirline() -> None:
 
 
 for _module in (
-    *("airflow", "cost", "dbt", "history", "image", "laptop", "load", "operate", "preview"),
-    *("project", "quotes", "releases", "warehouse"),
+    *("cost", "dbt", "history", "image", "laptop", "load", "operate", "preview_command"),
+    *("project", "query", "quote_commands", "releases", "run_command"),
 ):
     for _command in vars(import_module(f"weirline.cli.{_module}")).values():
         if isinstance(_command, click.Command):

@@ -79,7 +79,7 @@ def _doctor(env: str) -> Iterator["Check"]:
     from weirline import config
     from weirline.cli.target import aim
     from weirline.operate import doctor
-    from weirline.quotes import checks as quotes
+    from weirline.quotes import health as quotes
 
     root = config.find_root()
     project = config.load(root)
@@ -116,7 +116,7 @@ def _status(env: str) -> Iterator["Check"]:
     from weirline.deployment import Deployment
     from weirline.operate import status
     from weirline.operate.checks import attempt
-    from weirline.quotes import checks as quotes
+    from weirline.quotes import health as quotes
 
     project = config.load(config.find_root())
     project.environment(env)

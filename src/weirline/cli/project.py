@@ -63,7 +63,7 @@ def upgrade(as_json: bool) -> None:
 def graph(folder: Path, target: str, variables: str, as_json: bool) -> None:
     """Write the file from which DbtTaskGroup(dir=DIR) draws its tasks, on any Airflow 3."""
     from weirline.dbt import graph_file
-    from weirline.dbt.probe import client as probe
+    from weirline.dbt.probe import asking as probe
     from weirline.releases.contents import project_name
 
     project_name(folder)

@@ -11,10 +11,10 @@ from weirline.cli.common import emit, env_option, json_option, table
 def sync(env: str, as_json: bool) -> None:
     """Publish dags/ and the dbt project. The next run uses them."""
     from weirline.cli.target import attach
-    from weirline.releases import bundle, publish
+    from weirline.releases import bundle, publishing
 
     target = attach(env, same_version=True)
-    live = publish.sync(target.deployment.bucket, bundle.build(target.root, env))
+    live = publishing.sync(target.deployment.bucket, bundle.build(target.root, env))
     if env == "local":
         from weirline.local import samples
 
@@ -41,9 +41,9 @@ def releases(env: str, as_json: bool) -> None:
 def rollback(release: str | None, env: str, as_json: bool) -> None:
     """Undo the last sync, or go back to release ID, with the DAG files that it had."""
     from weirline.cli.target import attach
-    from weirline.releases import publish
+    from weirline.releases import publishing
 
-    live = publish.rollback(attach(env).deployment.bucket, release)
+    live = publishing.rollback(attach(env).deployment.bucket, release)
     emit({"release": live.release}, as_json, f"Release {live.release} is live.")
 
 

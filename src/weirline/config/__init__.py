@@ -1,8 +1,13 @@
 """The one typed reading of weirline.toml."""
 
-from weirline.config.airflow import Airflow
-from weirline.config.environment import Alerts, Environment, Network, Warehouse
-from weirline.config.project import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
+from weirline.config.env_settings import (
+    AlertSettings,
+    Environment,
+    NetworkSettings,
+    WarehouseSettings,
+)
+from weirline.config.mwaa_settings import AirflowSettings
+from weirline.config.project_settings import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
 from weirline.config.reading import find_root, load
 from weirline.config.sources import Feed, LoadOptions, Source
 
@@ -10,17 +15,17 @@ __all__ = [
     "FILE",
     "LOCAL",
     "MAX_COINS",
-    "Airflow",
-    "Alerts",
+    "AirflowSettings",
+    "AlertSettings",
     "Config",
     "Dbt",
     "Environment",
     "Feed",
     "LoadOptions",
-    "Network",
+    "NetworkSettings",
     "Quotes",
     "Source",
-    "Warehouse",
+    "WarehouseSettings",
     "find_root",
     "load",
 ]

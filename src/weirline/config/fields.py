@@ -17,7 +17,7 @@ SECRET_NAME = re.compile(
 )
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     # DAG files import this module, and most never need each table's validator by itself.
     model_config = ConfigDict(
         frozen=True, extra="forbid", str_strip_whitespace=True, defer_build=True

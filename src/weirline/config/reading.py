@@ -9,8 +9,8 @@ from typing import get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from weirline.config.fields import Table, nearest
-from weirline.config.project import FILE, Config
+from weirline.config.fields import TomlTable, nearest
+from weirline.config.project_settings import FILE, Config
 from weirline.errors import BadInput
 
 MAX_BYTES = 256 * 1024
@@ -131,11 +131,11 @@ def _unknown(keys: list[str]) -> str:
     return f"Unknown key. {nearest(key, tables[tuple(above)])}"
 
 
-def _tables(table: type[Table], path: tuple[str, ...]) -> dict[tuple[str, ...], list[str]]:
+def _tables(table: type[TomlTable], path: tuple[str, ...]) -> dict[tuple[str, ...], list[str]]:
     """The keys that each table knows, by the table's heading."""
     found = {path: [field.alias or name for name, field in table.model_fields.items()]}
     for name, field in table.model_fields.items():
         for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, Table):
+            if isinstance(inner, type) and issubclass(inner, TomlTable):
                 found |= _tables(inner, (*path, name, "NAME") if name in _NAMED else (*path, name))
     return found

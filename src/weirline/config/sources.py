@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from weirline.config.fields import (
     Cron,
     KeyArn,
-    Table,
+    TomlTable,
     distinct,
     duration,
     listed,
@@ -59,7 +59,7 @@ class Feed:
     fresh_within: timedelta | None = None  # None: as long as it may go without a run
 
 
-class LoadOptions(Table):
+class LoadOptions(TomlTable):
     """What `weirline load`, a source and LoadOperator all take."""
 
     key: Columns = ()

@@ -16,7 +16,7 @@ PAGE_LENGTH = 100_000
 Log = list[list[str]]  # each line's level and text
 
 
-class Outcome(TypedDict):
+class TaskOutcome(TypedDict):
     state: Literal["success", "failed", "upstream_failed"]
     at: float  # when this was known. Like the next, in seconds since the epoch.
     ran: list[float] | None  # when dbt began and ended its nodes
@@ -28,7 +28,7 @@ class Report(TypedDict):
     started: float
     run_started: str  # the DAG run's start, which changes when the finished run is cleared
     last_try: bool  # if not, a task that failed may yet pass
-    tasks: dict[str, Outcome]  # those that have ended
+    tasks: dict[str, TaskOutcome]  # those that have ended
     tested: dict[str, str | None]  # the relations that were built and tested, with their packages
     ok: bool | None  # None until dbt ends
     error: str | None  # a failure that is no task's, such as a hook's
@@ -57,7 +57,7 @@ def details(nodes: Sequence[Node]) -> Iterator[Line]:
 class Tally:
     def __init__(self, tasks: Sequence[Task], redact: Callable[[str], str]) -> None:
         self.nodes: dict[str, Node] = {}
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, TaskOutcome] = {}
         self._tasks, self._redact = tasks, redact
         self._owner = {id: task for task in tasks for id in task.nodes}
         self._left = {task.id: set(task.nodes) for task in tasks}

@@ -11,7 +11,7 @@ from typing import Protocol
 from weirline.errors import BadInput, WeirlineError
 from weirline.warm import client
 
-MODULE = "weirline.dbt.worker.main"
+MODULE = "weirline.dbt.worker.handler"
 VENV = "WEIRLINE_DBT_VENV"
 
 

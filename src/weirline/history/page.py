@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from weirline.history import timing
-from weirline.history.reader import Entry, Reader, Run
+from weirline.history.reader import PastResult, PastRun, Reader
 from weirline.history.record import FAILED, RUNNING, NodeRun
 from weirline.history.timing import Trend, duration
 
@@ -22,7 +22,7 @@ NAMED = 3  # nodes in a piece of advice
 @dataclass(frozen=True)
 class Row:
     anchor: str
-    entry: Entry
+    entry: PastResult
     trend: Trend
     critical: bool
 
@@ -95,7 +95,7 @@ def clock(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _lanes(rows: Sequence[Row], run: Run) -> tuple[list[list[Bar]], float]:
+def _lanes(rows: Sequence[Row], run: PastRun) -> tuple[list[list[Bar]], float]:
     """A lane for each node that ran at once, and the seconds that they span.
 
     The waits between a run's tries, which may be days, are left out.

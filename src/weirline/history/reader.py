@@ -20,7 +20,7 @@ U = TypeVar("U")
 
 
 @dataclass(frozen=True)
-class Entry:
+class PastResult:
     """A node's result, with the try that it came from."""
 
     node: NodeRun
@@ -32,13 +32,13 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Run:
+class PastRun:
     dag: str
     id: str
     records: tuple[Record, ...]  # newest first
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[PastResult]:
         return last_tries(self.records)
 
     @property
@@ -75,7 +75,7 @@ class Reader:
         self._bucket = bucket
         s3.client()  # made here, since threads may not make it
 
-    def recent(self, limit: int, dag: str | None = None) -> list[Run]:
+    def recent(self, limit: int, dag: str | None = None) -> list[PastRun]:
         """The newest runs. Those with a task for each model may fill MOST_RECORDS sooner."""
         listed = self._of_dag(dag, limit) if dag else self._of_all(limit)
         seen: dict[tuple[str, str], None] = {}  # a run is listed for each try, or each clearing
@@ -90,7 +90,7 @@ class Reader:
                 break
         return _runs(self._records(wanted))
 
-    def runs(self, run: str, dag: str | None = None) -> list[Run]:
+    def runs(self, run: str, dag: str | None = None) -> list[PastRun]:
         """The runs with this id. DAGs on one schedule share their ids."""
         return _runs(self._records(self._keys_of_run(run, dag)))
 
@@ -107,7 +107,7 @@ class Reader:
     def names(self) -> set[str]:
         return {name for _, index in self._indexes(None) for name in index}
 
-    def node(self, name: str, limit: int, dag: str | None = None) -> list[Entry]:
+    def node(self, name: str, limit: int, dag: str | None = None) -> list[PastResult]:
         """A node's newest results."""
         found: list[Record] = []
         for (each, task), day in self.tasks_of(name, dag).items():
@@ -132,7 +132,7 @@ class Reader:
         while some := list(islice(markers, batch)):
             yield from self._records(each.record for each in some)
 
-    def earlier(self, run: Run, limit: int) -> list[Entry]:
+    def earlier(self, run: PastRun, limit: int) -> list[PastResult]:
         """The results of the runs before this one, newest first, for its longest tasks."""
         longest = sorted(run.latest, key=lambda record: -record.seconds)[: MOST_RECORDS // limit]
 
@@ -143,15 +143,17 @@ class Reader:
         wanted = {key for found in _each(before, longest) for key in found}
         return sorted(last_tries(self._records(wanted)), key=lambda entry: -entry.started)
 
-    def with_sql(self, entries: Sequence[Entry]) -> list[Entry]:
+    def with_sql(self, entries: Sequence[PastResult]) -> list[PastResult]:
         """The entries with the SQL and the parents that their records share."""
         names = list({entry.record.shared_sql for entry in entries if entry.record.shared_sql})
         shared: dict[str | None, Any] = dict(zip(names, _each(self.read, names), strict=True))
 
-        def whole(entry: Entry) -> Entry:
+        def whole(entry: PastResult) -> PastResult:
             node = entry.node
             sql, parents = (shared.get(entry.record.shared_sql) or {}).get(node.id, (None, ()))
-            return Entry(replace(node, sql=node.sql or sql, parents=tuple(parents)), entry.record)
+            return PastResult(
+                replace(node, sql=node.sql or sql, parents=tuple(parents)), entry.record
+            )
 
         return list(map(whole, entries))
 
@@ -193,21 +195,21 @@ class Reader:
         return sorted(found, key=lambda record: -record.of.started)
 
 
-def last_tries(records: Iterable[Record]) -> list[Entry]:
+def last_tries(records: Iterable[Record]) -> list[PastResult]:
     """Each node's result from the last try of a run that had it. `records` are newest first."""
-    found: dict[tuple[str, ...], Entry] = {}
+    found: dict[tuple[str, ...], PastResult] = {}
     for record in records:
         for node in record.nodes:
             of, copy = record.of, record.of.task.partition("[")[2]  # of a mapped task
-            found.setdefault((of.dag, of.run, copy, node.id), Entry(node, record))
+            found.setdefault((of.dag, of.run, copy, node.id), PastResult(node, record))
     return list(found.values())
 
 
-def _runs(records: Iterable[Record]) -> list[Run]:
+def _runs(records: Iterable[Record]) -> list[PastRun]:
     grouped: dict[tuple[str, str], list[Record]] = {}
     for record in records:
         grouped.setdefault((record.of.dag, record.of.run), []).append(record)
-    return [Run(dag, run, tuple(found)) for (dag, run), found in grouped.items()]
+    return [PastRun(dag, run, tuple(found)) for (dag, run), found in grouped.items()]
 
 
 def _each(work: Callable[[T], U], items: Iterable[T]) -> list[U]:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from weirline import config, versions
 from weirline.errors import BadInput, WeirlineError
-from weirline.local import cloud, inputs, processes, state, tools
+from weirline.local import cloud, deploy_inputs, processes, state, tools
 from weirline.local.mwaa import mirror
 from weirline.local.redshift.postgres import Postgres
 from weirline.local.redshift.service import Redshift
@@ -25,7 +25,7 @@ from weirline.releases import bundle
 def up(root: Path, options: state.Options) -> state.Running:
     """Return once the stack is ready. One that already runs these files this way is kept."""
     versions.require_project(root)
-    asked = {"options": asdict(options), "inputs": inputs.digest(root)}
+    asked = {"options": asdict(options), "inputs": deploy_inputs.digest(root)}
     folder = state.make(state.folder(root, options.live))
     with _turn(root):
         if stack := state.running(root):

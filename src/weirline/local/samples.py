@@ -7,7 +7,7 @@ from weirline.aws import s3
 from weirline.config import LOCAL, Config, LoadOptions, Source, sources
 from weirline.deployment import Deployment
 from weirline.errors import BadInput
-from weirline.operate import load as by_hand
+from weirline.operate import load_dag as by_hand
 from weirline.operate import runs
 from weirline.progress import say
 from weirline.sources.landing import digest

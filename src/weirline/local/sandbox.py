@@ -36,7 +36,7 @@ class Sandbox:
     def load_function(self, *, table: str, fetch: function.Fetch, **options: Any) -> Entry:
         """One run of a LoadOperator. `fetch` is given the cursor."""
         run, replace = uuid.uuid4().hex, options.pop("replace", False)
-        call = function.Call(table, run, run, sources.options(**options), replace)
+        call = function.FetchCall(table, run, run, sources.options(**options), replace)
         return function.load(call, fetch, self._log(table), self.deployment.warehouse)
 
     def query(self, sql: str) -> list[data_api.Row]:

@@ -17,7 +17,7 @@ from weirline import config, venvs
 from weirline.errors import BadInput, WeirlineError
 from weirline.local import deploy, processes, state, tools, unprivileged
 from weirline.local.cloud import Cloud
-from weirline.local.mwaa import airflow, image, metadata
+from weirline.local.mwaa import boot_files, components, metadata
 from weirline.local.mwaa.mirror import Mirror
 from weirline.progress import say
 from weirline.quotes import market
@@ -47,20 +47,20 @@ class Stack:
         workers = f", with {options.workers} Celery workers" if options.workers else ""
         say(f"Starting Airflow from what the deploy left{workers}")
         shared = state.make(cloud.folder / "airflow")
-        files = image.fetch(deployment.airflow_name, deployment.bucket, shared, dbt.result())
+        files = boot_files.fetch(deployment.airflow_name, deployment.bucket, shared, dbt.result())
         self.mirror = Mirror(deployment.bucket, files.prefix, files.dags)
         self.mirror.update()
         self._parsing: list[psutil.Process] = []
-        cloud.redshift.assume(airflow.ACCESS_KEY, files.role)
-        self.airflow = airflow.Airflow(folder, files, options, reach, database.result())
+        cloud.redshift.assume(components.ACCESS_KEY, files.role)
+        self.airflow = components.LocalAirflow(folder, files, options, reach, database.result())
         url, password = self.airflow.url, self.airflow.password
         # MWAA's API, in the emulator, logs in with this.
         login = cloud.disk / "airflow.json"
-        state.write(login, {"url": url, "user": airflow.USER, "password": password})
+        state.write(login, {"url": url, "user": components.USER, "password": password})
         unprivileged.give(login)
         self.airflow.start()
         self.running = state.Running(
-            url, airflow.USER, password, cloud.endpoint, deployment.bucket, reach
+            url, components.USER, password, cloud.endpoint, deployment.bucket, reach
         )
 
     def follow_bucket(self) -> None:

@@ -12,7 +12,7 @@ from weirline.errors import BadInput, WeirlineError
 from weirline.operate import rest
 from weirline.operate.rest import Json
 from weirline.progress import say
-from weirline.releases import layout, pointer, publish
+from weirline.releases import layout, pointer, publishing
 
 # MWAA copies the DAG folder about every 30 s, and looks for new files in it as often.
 COPIED_WITHIN = timedelta(seconds=45)
@@ -43,7 +43,7 @@ def current(dag_id: str) -> Json:
             )
         if not announced:
             say("Waiting for Airflow to read the last change")
-            publish.finish(Deployment.current().bucket)  # in case a sync was cut off
+            publishing.finish(Deployment.current().bucket)  # in case a sync was cut off
             announced = True
         time.sleep(POLL_SECONDS)
 

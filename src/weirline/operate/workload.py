@@ -10,7 +10,7 @@ from typing import Any
 from weirline.config import Config, Quotes
 from weirline.history.reader import Reader
 from weirline.operate import prices
-from weirline.sources import schedule
+from weirline.sources import cron_times
 
 # A DAG with no recorded run is taken to need this long. Neither was measured on Redshift.
 ASSUMED_SECONDS, ASSUMED_FOR_A_TASK = 90, 6
@@ -101,7 +101,7 @@ def _loading(dags: Dags, quotes: Quotes) -> Dags:
 
 
 def _wakes(dags: Dags, dag: Dag) -> Iterator[datetime]:
-    return schedule.loads(_starts(dags, dag), dag.load_every)
+    return cron_times.loads(_starts(dags, dag), dag.load_every)
 
 
 @cache
@@ -118,4 +118,4 @@ def _starts(dags: Dags, dag: Dag) -> list[datetime]:
 
 @cache
 def _times(cron: str) -> list[datetime]:
-    return schedule.times(cron, _START, _START + _SPAN)
+    return cron_times.times(cron, _START, _START + _SPAN)

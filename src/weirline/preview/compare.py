@@ -17,7 +17,7 @@ from weirline.preview.changes import BUILT, TESTS, Version
 from weirline.preview.driver import Stopped
 from weirline.preview.findings import Change, ModelDiff, Preview
 from weirline.preview.schemas import Place, Scratch
-from weirline.preview.table_diff import Query, Table
+from weirline.preview.table_diff import ComparedTable, Query
 from weirline.warehouse.sql import literal
 
 THREADS = 4
@@ -142,7 +142,7 @@ class Comparison:
 
     def _build(
         self, purpose: str, version: Version, ids: set[str], title: str
-    ) -> tuple[dict[str, Table], dict[str, Any]]:
+    ) -> tuple[dict[str, ComparedTable], dict[str, Any]]:
         """The table of each node that was built, and dbt's results."""
         nodes = version.nodes
         places = self._places(purpose, nodes, ids)
@@ -157,7 +157,7 @@ class Comparison:
         # A view may fail, or give other rows, each time that it is read.
         places |= {id: self._scratch.place("views", f"{purpose} {id}", purpose) for id in views}
 
-        def read(id: str) -> Table | None:
+        def read(id: str) -> ComparedTable | None:
             try:
                 if id in views:
                     view = self._scratch.place(purpose, id, nodes[id].alias)
@@ -182,8 +182,8 @@ class Comparison:
     def _compare_all(
         self,
         models: Mapping[str, ModelDiff],
-        old: Mapping[str, Table],
-        new: Mapping[str, Table],
+        old: Mapping[str, ComparedTable],
+        new: Mapping[str, ComparedTable],
         old_ids: set[str],
     ) -> None:
         if models:
@@ -235,7 +235,7 @@ class Comparison:
     def _try_increments(
         self,
         models: Mapping[str, ModelDiff],
-        new: Mapping[str, Table],
+        new: Mapping[str, ComparedTable],
         new_ids: set[str],
         old_ids: set[str],
     ) -> None:

@@ -4,13 +4,15 @@ from collections.abc import Collection, Sequence
 
 from weirline.preview import table_diff
 from weirline.preview.findings import ModelDiff
-from weirline.preview.table_diff import Query, Table
+from weirline.preview.table_diff import ComparedTable, Query
 
 Keys = Sequence[Sequence[str]]
 _NOISY = "Two builds of the live release give different rows, so none are compared."
 
 
-def compare(model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, work: str) -> None:
+def compare(
+    model: ModelDiff, query: Query, old: ComparedTable, new: ComparedTable, keys: Keys, work: str
+) -> None:
     shared = [name for name in new.columns if name in old.columns]
     model.columns_added = [name for name in new.columns if name not in old.columns]
     model.columns_removed = [name for name in old.columns if name not in new.columns]
@@ -26,7 +28,13 @@ def compare(model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, 
 
 
 def discount_noise(
-    model: ModelDiff, query: Query, old: Table, again: Table, new: Table, keys: Keys, work: str
+    model: ModelDiff,
+    query: Query,
+    old: ComparedTable,
+    again: ComparedTable,
+    new: ComparedTable,
+    keys: Keys,
+    work: str,
 ) -> None:
     """Leave out what differs between `old` and `again`, which are builds of the same code."""
     shared = [name for name in old.columns if name in again.columns and name in new.columns]
@@ -45,10 +53,10 @@ def discount_noise(
         compare(model, query, old, new, keys, work)
 
 
-def judge_increment(model: ModelDiff, grown: Table, rebuilt: Table) -> None:
+def judge_increment(model: ModelDiff, grown: ComparedTable, rebuilt: ComparedTable) -> None:
     """`grown` is a copy of the live table after an increment of the new code."""
 
-    def kind(table: Table, name: str) -> str:  # dbt widens a varchar by itself
+    def kind(table: ComparedTable, name: str) -> str:  # dbt widens a varchar by itself
         return table.columns.get(name, "").partition("varying(")[0]
 
     touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
@@ -64,7 +72,13 @@ def judge_increment(model: ModelDiff, grown: Table, rebuilt: Table) -> None:
 
 
 def compare_increments(
-    model: ModelDiff, query: Query, old: Table, new: Table, keys: Keys, work: str, alike: bool
+    model: ModelDiff,
+    query: Query,
+    old: ComparedTable,
+    new: ComparedTable,
+    keys: Keys,
+    work: str,
+    alike: bool,
 ) -> None:
     """For a model whose full builds are equal. `alike` is whether its increments' SQL is."""
     model.rows_after = table_diff.count(query, new)

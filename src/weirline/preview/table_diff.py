@@ -22,7 +22,7 @@ _DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
 
 
 @dataclass(frozen=True)
-class Table:
+class ComparedTable:
     name: str  # as SQL
     columns: Mapping[str, str]  # the type of each, such as "numeric(18,2)"
 
@@ -45,7 +45,7 @@ class RowDiff:
         return bool(self.added or self.removed or self.changed)
 
 
-def describe(query: Query, schema: str, name: str) -> Table:
+def describe(query: Query, schema: str, name: str) -> ComparedTable:
     found = query(
         "select column_name, data_type, character_maximum_length, numeric_precision, numeric_scale"
         f" from svv_columns where table_schema = {literal(schema)}"
@@ -58,20 +58,25 @@ def describe(query: Query, schema: str, name: str) -> Table:
         elif kind.startswith("character") and length is not None:
             kind += f"({length})"
         columns[column] = kind
-    return Table(f"{identifier(schema)}.{identifier(name)}", columns)
+    return ComparedTable(f"{identifier(schema)}.{identifier(name)}", columns)
 
 
-def count(query: Query, table: Table) -> int:
+def count(query: Query, table: ComparedTable) -> int:
     return int(query(f"select count(*) from {table.name}")[0][0])
 
 
 def diff(
-    query: Query, old: Table, new: Table, columns: Sequence[str], key: Sequence[str], scratch: str
+    query: Query,
+    old: ComparedTable,
+    new: ComparedTable,
+    columns: Sequence[str],
+    key: Sequence[str],
+    scratch: str,
 ) -> RowDiff:
     """Compare `columns`, which include any `key`. The table `scratch` is made and dropped."""
     cells = {name: f"c{number}" for number, name in enumerate(columns)}
 
-    def side(sign: int, table: Table, other: Table) -> str:
+    def side(sign: int, table: ComparedTable, other: ComparedTable) -> str:
         texts = (
             f"{_text(name, table.columns[name], other.columns[name])} as {cell}"
             for name, cell in cells.items()
@@ -114,10 +119,12 @@ def diff(
     return found
 
 
-def unequal_columns(query: Query, one: Table, other: Table, columns: Sequence[str]) -> list[str]:
+def unequal_columns(
+    query: Query, one: ComparedTable, other: ComparedTable, columns: Sequence[str]
+) -> list[str]:
     """The columns whose values, in whatever order, are not the same in both tables."""
 
-    def sums(table: Table) -> tuple[Any, ...]:
+    def sums(table: ComparedTable) -> tuple[Any, ...]:
         texts = (_text(name, table.columns[name], table.columns[name]) for name in columns)
         summed = ", ".join(map(hash_sum, texts))
         return query(f"select {summed} from {table.name}")[0] if columns else ()

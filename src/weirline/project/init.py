@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path
 
 from weirline import config, files, shipped, versions
-from weirline.dbt.probe import client as probe
+from weirline.dbt.probe import asking as probe
 from weirline.errors import BadInput
 from weirline.progress import say
 from weirline.project import dag_file, owned, workflow

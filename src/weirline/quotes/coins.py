@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from weirline.errors import BadInput, WeirlineError
-from weirline.quotes.client import Client
+from weirline.quotes.coinmarketcap import Client
 
 MOST = 50
 
 
 @dataclass(frozen=True)
-class Found:
+class Matches:
     coins: list[dict[str, Any]]  # exact matches first, then by rank
     total: int
     simulated: bool
 
 
-def search(client: Client, text: str) -> Found:
+def search(client: Client, text: str) -> Matches:
     wanted = text.strip().casefold()
     if not wanted:
         raise BadInput("Give a symbol or part of a name, such as BTC or bitcoin.")
@@ -34,4 +34,4 @@ def search(client: Client, text: str) -> Found:
                 shown = {part: coin.get(part) for part in ("id", "symbol", "name", "rank")}
                 matches[str(coin.get("id"))] = order, shown
     best = sorted(matches.values(), key=lambda match: match[0])[:MOST]
-    return Found([shown for _, shown in best], len(matches), simulated)
+    return Matches([shown for _, shown in best], len(matches), simulated)

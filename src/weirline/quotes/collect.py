@@ -7,19 +7,19 @@ from datetime import datetime, timedelta
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.progress import say
-from weirline.quotes.client import IDS_PER_CALL, Client, Refused
+from weirline.quotes.coinmarketcap import IDS_PER_CALL, CallRefused, Client
 from weirline.quotes.lanes import LIVE, live_key, run_prefix
 from weirline.quotes.parse import Parsed, parse
 from weirline.quotes.response import BadResponse, Response, read
-from weirline.sources import schedule
+from weirline.sources import cron_times
+from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing, date_of
-from weirline.sources.schedule import utc_now
 
 STALE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Run:
+class QuoteRun:
     """What stays the same on each try of a DAG run."""
 
     id: str
@@ -27,7 +27,7 @@ class Run:
     scheduled: bool = True
 
 
-def collect(run: Run, quotes: Quotes, client: Client, landing: Landing) -> dict[str, datetime]:
+def collect(run: QuoteRun, quotes: Quotes, client: Client, landing: Landing) -> dict[str, datetime]:
     """Land this run's responses. Return their keys, each with the time of its newest quote."""
     landed = set(landing.keys(run_prefix(run.at, run.id)))
     if not client.key:
@@ -45,19 +45,19 @@ def collect(run: Run, quotes: Quotes, client: Client, landing: Landing) -> dict[
         if parsed.quotes:
             newest[key] = max(quote.last_updated for quote in parsed.quotes)
     if not newest:
-        raise Refused(
+        raise CallRefused(
             "None of the coins has a price. Check `coins` in weirline.toml: "
             "`weirline coins TEXT` finds ids."
         )
     return newest
 
 
-def due(run: Run, quotes: Quotes, landing: Landing, own: set[str]) -> list[str]:
+def due(run: QuoteRun, quotes: Quotes, landing: Landing, own: set[str]) -> list[str]:
     """The keys to load now, with any that earlier runs left; none while `load_every` waits."""
     pending = set(landing.pending(LIVE))
     # If its own are no longer pending, an earlier try loaded them, and dbt has yet to follow.
     if quotes.load_interval and run.scheduled and own <= pending:
-        wake = schedule.load_due(date_of(min(pending)), quotes.load_interval)
+        wake = cron_times.load_due(date_of(min(pending)), quotes.load_interval)
         if run.at < wake:
             say(f"By load_every, the warehouse sleeps until {wake:%H:%M} UTC.")
             return []

@@ -11,13 +11,13 @@ from weirline.config import Quotes
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.operate import runs
-from weirline.quotes import account, saved
-from weirline.quotes.client import STORE_KEY, Client
+from weirline.quotes import saved, stored_key
+from weirline.quotes.coinmarketcap import STORE_KEY, Client
 from weirline.quotes.gaps import Span
 from weirline.quotes.lanes import LANES
-from weirline.quotes.repair import Outcome, Repair
+from weirline.quotes.repair import Repair, Repaired
+from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing
-from weirline.sources.schedule import utc_now
 from weirline.warehouse import data_api
 
 
@@ -28,10 +28,10 @@ def load(files: dict[str, Path], *, rebuild: bool = False) -> int:
     return int(run.result("load")["rows_added"])
 
 
-def backfill(quotes: Quotes, span: Span, confirm: Callable[[int], bool]) -> Outcome:
+def backfill(quotes: Quotes, span: Span, confirm: Callable[[int], bool]) -> Repaired:
     deployment = Deployment.current()
     landing = Landing(deployment.bucket)
-    key = account.stored_key(deployment.secrets_prefix)
+    key = stored_key.stored_key(deployment.secrets_prefix)
     client = Client.of(quotes, key, set_aside=landing.set_aside)
 
     def load_keys(keys: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ from typing import Self
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.quotes.response import Response
-from weirline.sources.schedule import ceiling, runs
+from weirline.sources.cron_times import ceiling, runs
 
 FREE_PLAN = 15_000
 POINTS_PER_CREDIT = 100

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from weirline.config import Quotes
 from weirline.quotes import credits, schedule
-from weirline.quotes.client import POINTS_PER_CALL
+from weirline.quotes.coinmarketcap import POINTS_PER_CALL
+from weirline.quotes.quote_table import EXISTS, TABLE
 from weirline.quotes.schedule import GAP
-from weirline.quotes.table import EXISTS, TABLE
-from weirline.sources.schedule import ceiling, longest_wait, times
+from weirline.sources.cron_times import ceiling, longest_wait, times
 
 CLEARANCE = timedelta(minutes=1)
 # A call's ids are kept in its S3 object's metadata, which holds 2 KB.
@@ -33,7 +33,7 @@ Holes = dict[int, list[Span]]  # by coin, in order, on whole multiples of the hi
 
 
 @dataclass(frozen=True)
-class Call:
+class HistoryCall:
     coins: tuple[int, ...]
     span: Span
     interval: str
@@ -50,7 +50,7 @@ class Call:
     def price(self) -> int:
         return credits.price(self.points)
 
-    def within(self, budget: int) -> "Call":
+    def within(self, budget: int) -> "HistoryCall":
         """The newest part that `budget` credits can buy, which may be empty."""
         count = min(self.count, budget * credits.POINTS_PER_CREDIT // len(self.coins))
         start = self.span.end - count * schedule.INTERVALS[self.interval]
@@ -158,17 +158,17 @@ def points(holes: Holes, quotes: Quotes) -> int:
     return sum((end - start) // grid for spans in holes.values() for start, end in spans)
 
 
-def calls(holes: Holes, quotes: Quotes) -> list[Call]:
+def calls(holes: Holes, quotes: Quotes) -> list[HistoryCall]:
     """Calls that cover the holes, newest first. Each is rounded up to a credit, so they share."""
     interval = schedule.interval(quotes.schedule)
     sharing: dict[Span, list[int]] = defaultdict(list)
     for coin, spans in sorted(holes.items()):
         for span in spans:
             sharing[span].append(coin)
-    chains: dict[tuple[int, ...], list[Call]] = defaultdict(list)
+    chains: dict[tuple[int, ...], list[HistoryCall]] = defaultdict(list)
     for span, coins in sorted(sharing.items()):
         for start in range(0, len(coins), COINS_PER_CALL):
-            call = Call(tuple(coins[start : start + COINS_PER_CALL]), span, interval)
+            call = HistoryCall(tuple(coins[start : start + COINS_PER_CALL]), span, interval)
             chain = chains[call.coins]
             # Two small holes near each other can cost one credit together, and two apart.
             both = replace(call, span=Span(chain[-1].span.start, span.end)) if chain else None
@@ -180,7 +180,7 @@ def calls(holes: Holes, quotes: Quotes) -> list[Call]:
     return sorted(pieces, key=lambda call: call.span.end, reverse=True)
 
 
-def _split(call: Call) -> Iterator[Call]:
+def _split(call: HistoryCall) -> Iterator[HistoryCall]:
     whole_credits = POINTS_PER_CALL // len(call.coins) // credits.POINTS_PER_CREDIT
     cuts = [*range(0, call.count, whole_credits * credits.POINTS_PER_CREDIT), call.count]
     times = (call.span.start + cut * schedule.INTERVALS[call.interval] for cut in cuts)

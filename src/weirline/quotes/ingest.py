@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from weirline.deployment import Warehouse
 from weirline.progress import say
-from weirline.quotes import loader, response
+from weirline.quotes import appender, response
 from weirline.quotes.lanes import LANES
 from weirline.quotes.parse import parse
+from weirline.quotes.quote_table import TABLE, Quote
 from weirline.quotes.response import BadResponse
-from weirline.quotes.table import TABLE, Quote
 from weirline.sources.landing import Landing
 from weirline.sources.outcome import loading
 from weirline.warehouse.connect import connect, retry_conflicts
@@ -22,11 +22,11 @@ READ_AHEAD = 8
 def load_landed(landing: Landing, warehouse: Warehouse, keys: Sequence[str]) -> int:
     """Load these responses and return the rows added. Loading one again adds nothing."""
     role = warehouse.copy_role_arn
-    staging = loader.Staging(landing.bucket, role) if role else None
+    staging = appender.Staging(landing.bucket, role) if role else None
     done = 0
     with loading(TABLE) as outcome, connect(warehouse) as connection:
         for some, quotes in _loads(landing, keys):
-            added, replaced = retry_conflicts(loader.load)(connection, quotes, staging)
+            added, replaced = retry_conflicts(appender.load)(connection, quotes, staging)
             outcome.rows_added += added
             outcome.rows_replaced += replaced
             landing.settle(some)

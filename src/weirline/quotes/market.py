@@ -18,9 +18,9 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from weirline.config import Quotes
-from weirline.quotes import client, credits, lanes, schedule
+from weirline.quotes import coinmarketcap, credits, lanes, schedule
 from weirline.sources import landing
-from weirline.sources.schedule import utc_now
+from weirline.sources.cron_times import utc_now
 
 KEY = "key-of-the-simulated-market"
 LISTED = 5_000
@@ -159,7 +159,7 @@ class Market:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
-                status, reply = answer(self.path, self.headers[client.KEY_HEADER])
+                status, reply = answer(self.path, self.headers[coinmarketcap.KEY_HEADER])
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(reply)))
@@ -185,10 +185,10 @@ class Market:
 
     def answer(self, target: str, key: str | None) -> tuple[int, bytes]:
         url = urlsplit(target)
-        path = url.path.removeprefix(client.KEYLESS)
+        path = url.path.removeprefix(coinmarketcap.KEYLESS)
         keyless = path != url.path
         try:
-            if keyless and path not in (client.LATEST, client.MAP):
+            if keyless and path not in (coinmarketcap.LATEST, coinmarketcap.MAP):
                 raise Refusal(403, 1005, "An API key is required for this call.")
             if not keyless and not key:
                 raise Refusal(401, 1002, "API key missing.")
@@ -207,21 +207,23 @@ class Market:
 
     def _route(self, path: str, query: dict[str, str]) -> tuple[object, int]:
         currency = query.get("convert", "USD").upper()
-        if path == client.LATEST:
+        if path == coinmarketcap.LATEST:
             entries = latest(_ids(query), currency, self.clock())
             return entries, credits.price(len(entries))
-        if path == client.HISTORY:
+        if path == coinmarketcap.HISTORY:
             ids, times = _ids(query), self._times(query)
-            if len(ids) * len(times) > client.POINTS_PER_CALL:
-                raise Refusal(400, 400, f"A call gives at most {client.POINTS_PER_CALL} points.")
+            if len(ids) * len(times) > coinmarketcap.POINTS_PER_CALL:
+                raise Refusal(
+                    400, 400, f"A call gives at most {coinmarketcap.POINTS_PER_CALL} points."
+                )
             return history(ids, currency, times), credits.price(len(ids) * len(times))
-        if path == client.MAP:
+        if path == coinmarketcap.MAP:
             start = int(query.get("start", 1)) - 1
             page = sorted({*FAMILIAR, *range(1, LISTED + 1)})[start:][
                 : int(query.get("limit", LISTED))
             ]
             return [coin(one).identity() | {"rank": coin(one).rank()} for one in page], 0
-        if path == client.KEY_INFO:
+        if path == coinmarketcap.KEY_INFO:
             return self._key_info(), 0
         raise Refusal(404, 404, "No such endpoint.")
 
@@ -250,8 +252,10 @@ class Market:
 
 def _ids(query: dict[str, str]) -> list[int]:
     asked = {int(one) for one in query["id"].split(",")}
-    if len(asked) > client.IDS_PER_CALL:
-        raise Refusal(400, 400, f"At most {client.IDS_PER_CALL} ids can be asked for at once.")
+    if len(asked) > coinmarketcap.IDS_PER_CALL:
+        raise Refusal(
+            400, 400, f"At most {coinmarketcap.IDS_PER_CALL} ids can be asked for at once."
+        )
     return [one for one in sorted(asked) if 0 < one <= HIGHEST_ID]
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from weirline.quotes.quote_table import COUNTS, CURRENCY_BYTES, MEASURES, TEXT_BYTES, Quote, Source
 from weirline.quotes.response import BadResponse, Response
-from weirline.quotes.table import COUNTS, CURRENCY_BYTES, MEASURES, TEXT_BYTES, Quote, Source
 
 YEARS = range(2000, 2200)
 SAME_TIME = timedelta(minutes=2)

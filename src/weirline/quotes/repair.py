@@ -18,12 +18,12 @@ from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.progress import say
 from weirline.quotes import credits, gaps, schedule
-from weirline.quotes.client import STORE_KEY, Client, Refused
+from weirline.quotes.coinmarketcap import STORE_KEY, CallRefused, Client
 from weirline.quotes.collect import checked
-from weirline.quotes.gaps import Call, Holes, Span
+from weirline.quotes.gaps import HistoryCall, Holes, Span
 from weirline.quotes.lanes import HISTORY, LANES, LIVE, SAVED
+from weirline.sources.cron_times import ceiling
 from weirline.sources.landing import Landing, date_of, digest
-from weirline.sources.schedule import ceiling
 
 # Every plan reaches one calendar month back, which can be as short as 28 days.
 LOOKBACK = timedelta(days=27)
@@ -39,7 +39,7 @@ _REACH = re.compile(r"(\d{1,3}) months? of historical access")
 
 
 @dataclass
-class Outcome:
+class Repaired:
     rows_added: int = 0
     predicted: int = 0  # credits
     credits: int = 0
@@ -61,14 +61,14 @@ class Repair:
     now: datetime
     confirm: Callable[[int], bool] = lambda price: True
 
-    def recent(self) -> Outcome:
+    def recent(self) -> Repaired:
         return self._fill(Span(self.now - LOOKBACK, self.now), extend=False)
 
-    def backfill(self, span: Span) -> Outcome:
+    def backfill(self, span: Span) -> Repaired:
         return self._fill(span, extend=True)
 
-    def _fill(self, span: Span, extend: bool) -> Outcome:
-        span, outcome = Span(span.start, min(span.end, self.now - SETTLED)), Outcome()
+    def _fill(self, span: Span, extend: bool) -> Repaired:
+        span, outcome = Span(span.start, min(span.end, self.now - SETTLED)), Repaired()
         holes = gaps.find(self.query, self.quotes, span, extend=extend)
         bought, asked = self._ledger(holes)
         replayed = self._landed_during(gaps.without(holes, asked))
@@ -91,7 +91,7 @@ class Repair:
         _explain(outcome)
         return outcome
 
-    def _load_bought(self, outcome: Outcome) -> None:
+    def _load_bought(self, outcome: Repaired) -> None:
         if keys := self.landing.pending(HISTORY):
             outcome.rows_added += self.load(keys)
 
@@ -137,7 +137,7 @@ class Repair:
             )
         return sorted(found, key=date_of)[-MAX_REPLAYED:]
 
-    def _buy(self, wanted: Holes, outcome: Outcome) -> None:
+    def _buy(self, wanted: Holes, outcome: Repaired) -> None:
         missing = gaps.points(wanted, self.quotes)
         say(f"{missing:,} quotes of {len(wanted):,} coin(s) are missing.")
         if not self.client.key:
@@ -169,7 +169,7 @@ class Repair:
             if calls:
                 self._spend(calls, outcome, lease)
 
-    def _plan(self, wanted: Holes, budget: int, outcome: Outcome) -> tuple[list[Call], int]:
+    def _plan(self, wanted: Holes, budget: int, outcome: Repaired) -> tuple[list[HistoryCall], int]:
         """The calls that `budget` can buy, and the price of all that are wanted."""
         calls, full_price, outcome.predicted = [], 0, 0
         for call in gaps.calls(wanted, self.quotes):
@@ -180,7 +180,7 @@ class Repair:
         outcome.unaffordable = gaps.points(gaps.without(wanted, _covered(calls)), self.quotes)
         return calls, full_price
 
-    def _spend(self, calls: list[Call], outcome: Outcome, lease: Lease) -> None:
+    def _spend(self, calls: list[HistoryCall], outcome: Repaired, lease: Lease) -> None:
         say(f"Spending up to {outcome.predicted:,} credits in {len(calls):,} call(s).")
         most = look_again = 0
         for number, call in enumerate(calls, 1):
@@ -194,7 +194,7 @@ class Repair:
             lease.renew()
             try:
                 self._call(call, outcome)
-            except Refused as refusal:
+            except CallRefused as refusal:
                 if refusal.code == OUTSIDE_THE_PLAN:
                     outcome.unreachable += sum(rest.points for rest in calls[number - 1 :])
                     return
@@ -203,7 +203,7 @@ class Repair:
                 outcome.unreachable += call.points
             say(f"  {number:,}/{len(calls):,} calls, {outcome.credits:,} credits")
 
-    def _reachable(self, wanted: Holes, outcome: Outcome) -> Holes:
+    def _reachable(self, wanted: Holes, outcome: Repaired) -> Holes:
         """The API tells a plan's reach only when it refuses a call, and a refusal is free."""
         if min(spans[0].start for spans in wanted.values()) >= self.now - LOOKBACK:
             return wanted
@@ -212,7 +212,7 @@ class Repair:
         try:
             reply = self.client.history([1], self.quotes.currency, before_any_data, 1, interval)
             outcome.credits += (reply and reply.credits) or 0
-        except Refused as refusal:
+        except CallRefused as refusal:
             if reach := _REACH.search(str(refusal)):
                 oldest = self.now - relativedelta(months=int(reach[1])) + timedelta(days=1)
                 oldest = ceiling(oldest, schedule.INTERVALS[interval])
@@ -220,7 +220,7 @@ class Repair:
                 return gaps.clip(wanted, Span(oldest, self.now))
         return wanted
 
-    def _call(self, call: Call, outcome: Outcome) -> None:
+    def _call(self, call: HistoryCall, outcome: Repaired) -> None:
         start, end = call.span
         reply = self.client.history(
             call.coins, self.quotes.currency, start, call.count, call.interval
@@ -235,7 +235,7 @@ class Repair:
         self.landing.land(key, reply.body, coins=coins, series=self._series)
 
 
-def _covered(calls: list[Call]) -> Holes:
+def _covered(calls: list[HistoryCall]) -> Holes:
     covered: Holes = defaultdict(list)
     for call in calls:
         for coin in call.coins:
@@ -248,7 +248,7 @@ def _touches(times: list[Span], span: Span) -> bool:
     return place > 0 and times[place - 1].end > span.start
 
 
-def _explain(outcome: Outcome) -> None:
+def _explain(outcome: Repaired) -> None:
     causes = {
         "the API has no data for them, and they will not be bought again": outcome.no_data,
         "the plan does not reach them": outcome.unreachable,

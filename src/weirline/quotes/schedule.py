@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from weirline.sources.schedule import is_weekly, longest_wait, times, usual_wait
+from weirline.sources.cron_times import is_weekly, longest_wait, times, usual_wait
 
 REPAIR = "0 3 * * *"
 

@@ -17,7 +17,7 @@ from weirline.config import Config
 from weirline.dbt import graph_plan
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
-from weirline.dbt.probe import client as probe
+from weirline.dbt.probe import asking as probe
 from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.errors import BadInput
 from weirline.releases import contents, layout, mwaa_files

@@ -9,6 +9,7 @@ import pyarrow as pa
 from weirline.config import LoadOptions
 from weirline.errors import BadInput
 from weirline.sources import formats
+from weirline.sources.column_profile import MAX_TEXT_BYTES, ColumnProfile, Extent
 from weirline.sources.notations import (
     BOOLEAN,
     COMMA,
@@ -21,7 +22,6 @@ from weirline.sources.notations import (
     Misfit,
     Notation,
 )
-from weirline.sources.profile import MAX_TEXT_BYTES, Extent, Profile
 from weirline.sources.rows import Chunk, Unreadable
 from weirline.sources.types import Type
 
@@ -31,7 +31,7 @@ _SETTLED_BY = {
 }
 
 
-class Refused(BadInput):
+class FileRefused(BadInput):
     def __init__(self, file: str, why: str) -> None:
         super().__init__(f"{file} {why}")
         self.file = file
@@ -43,7 +43,7 @@ class File:
     ) -> None:
         """`added` are columns with one value for the whole file."""
         self.name, self.added, self.size = name, added, 0
-        self.profiles: dict[str, Profile] = {}
+        self.profiles: dict[str, ColumnProfile] = {}
         self._options, self._spool = options, path.with_suffix(".spool")
         self._chosen: dict[str, Notation] = {}
         try:
@@ -54,7 +54,7 @@ class File:
                     pickle.dump(chunk, spool, pickle.HIGHEST_PROTOCOL)
                     self.size += chunk.size
         except Unreadable as error:
-            raise Refused(name, str(error)) from None
+            raise FileRefused(name, str(error)) from None
 
     def chunks(self) -> Iterator[tuple[int, Chunk]]:
         """Each with the number of its first row."""
@@ -103,8 +103,8 @@ class File:
         self._chosen[column] = fits[0]
         return profile.fits[fits[0]]
 
-    def refuse(self, column: str, misfit: Misfit, why: str) -> Refused:
-        return Refused(self.name, f"{self.place(column, misfit)} {why}")
+    def refuse(self, column: str, misfit: Misfit, why: str) -> FileRefused:
+        return FileRefused(self.name, f"{self.place(column, misfit)} {why}")
 
     def place(self, column: str, misfit: Misfit) -> str:
         return f"{self._rows.place(misfit.row)}, column {column}: {misfit.value[:60]!r}"
@@ -119,7 +119,9 @@ class File:
         for name, column in chunk.columns.items():
             kinds = chunk.kinds.get(name)
             if name not in self.profiles:
-                self.profiles[name] = Profile({one: Extent() for one in self._notations(kinds)})
+                self.profiles[name] = ColumnProfile(
+                    {one: Extent() for one in self._notations(kinds)}
+                )
             profile = self.profiles[name]
             if kinds is not None:
                 profile.kinds, profile.declared = profile.kinds & kinds, True

@@ -11,7 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.config import Config, Feed
 from weirline.progress import say
-from weirline.sources import schedule
+from weirline.sources import cron_times
 
 NAMESPACE = "Weirline"
 _HOUR, _DAY = 3600, 24 * 3600
@@ -44,7 +44,7 @@ def alarms(config: Config, env: str) -> Iterator[Alarm]:
 
 def quiet_seconds(cron: str) -> int | None:
     """How long without a run means trouble. None if no alarm can look so far back."""
-    longest = max(300, int(schedule.longest_wait(cron).total_seconds()))
+    longest = max(300, int(cron_times.longest_wait(cron).total_seconds()))
     if longest <= _HOUR // 3:
         return 3 * longest
     # CloudWatch looks back for more than a day only in whole hours.

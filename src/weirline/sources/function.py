@@ -22,7 +22,7 @@ Fetch = Callable[[dict[str, Any]], Iterable[Any] | None]
 
 
 @dataclass(frozen=True)
-class Call:
+class FetchCall:
     owner: str  # whose cursor it is
     id: str  # it loads once for each id
     attempt: str  # tries that share this share what one of them fetched
@@ -30,7 +30,7 @@ class Call:
     replace: bool = False
 
 
-def load(call: Call, fetch: Fetch, log: Log, warehouse: Warehouse) -> Entry:
+def load(call: FetchCall, fetch: Fetch, log: Log, warehouse: Warehouse) -> Entry:
     cursor = log.summary.cursors.get(call.owner, {})
     id = digest(call.id)
     key = log.request_key(digest((call.id, call.attempt, cursor)))
@@ -63,7 +63,7 @@ def load(call: Call, fetch: Fetch, log: Log, warehouse: Warehouse) -> Entry:
         raise
 
 
-def _land(call: Call, id: str, fetch: Fetch, cursor: Any, log: Log) -> Entry:
+def _land(call: FetchCall, id: str, fetch: Fetch, cursor: Any, log: Log) -> Entry:
     files, count = [], 0
     with tempfile.TemporaryFile() as spool:
         with gzip.GzipFile(fileobj=spool, mode="wb", compresslevel=1) as packed:

@@ -22,7 +22,7 @@ from boto3.s3.transfer import TransferConfig
 
 from weirline.aws import s3
 from weirline.errors import WeirlineError
-from weirline.sources.schedule import utc_now
+from weirline.sources.cron_times import utc_now
 
 ROOT = "landing/"
 PENDING = "pending/"

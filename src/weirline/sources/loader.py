@@ -13,7 +13,7 @@ from weirline.deployment import Warehouse
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
 from weirline.sources import schema, staging
-from weirline.sources.file import File, Refused
+from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import Outcome, loading
 from weirline.sources.rows import FILE, LOADED_AT, column_name
@@ -115,7 +115,7 @@ class Loader:
             files = self._read(entry, scratch)
             types = self._types(entry, files, state)
             if files and not types and (not state.columns or any(file.size for file in files)):
-                raise Refused(files[0].name, "names no column.")
+                raise FileRefused(files[0].name, "names no column.")
             key = {name: types.get(name, TEXT) for name in map(column_name, entry.options.key)}
             kept = staging.latest(files, key, scratch)
             count = int(kept.sum())

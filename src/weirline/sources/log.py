@@ -17,8 +17,8 @@ from pydantic import BaseModel, Field, JsonValue
 
 from weirline.config import LoadOptions
 from weirline.errors import WeirlineError
+from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing, digest
-from weirline.sources.schedule import utc_now
 
 MAX_FILE_BYTES = 2 * 2**30
 TOO_LARGE = f"is over the limit of {MAX_FILE_BYTES >> 30} GB, once unzipped. Split it."

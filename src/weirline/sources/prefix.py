@@ -51,7 +51,7 @@ def follow(source: Source, log: Log, warehouse: Warehouse) -> Followed:
         say(f"Nothing is new in {source.files}.")
         return done
     from weirline.sources import loader  # most runs need not import this
-    from weirline.sources.file import Refused
+    from weirline.sources.file import FileRefused
 
     with loader.opened(log, warehouse) as load:
         done.changed = not log.is_settled
@@ -63,7 +63,7 @@ def follow(source: Source, log: Log, warehouse: Warehouse) -> Followed:
                 request = Entry(id=uuid.uuid4().hex[:16], files=files, options=source.options)
                 try:
                     entry = load.load(request, partial(_unloaded, log))
-                except Refused as error:
+                except FileRefused as error:
                     done.refused.append(str(error))
                     files = [file for file in files if file.name != error.file]
                 else:

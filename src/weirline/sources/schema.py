@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from weirline.progress import say
 from weirline.sources import types
-from weirline.sources.file import File, Refused
+from weirline.sources.column_profile import KINDS, Extent
+from weirline.sources.file import File, FileRefused
 from weirline.sources.notations import Misfit
-from weirline.sources.profile import KINDS, Extent
 from weirline.sources.rows import FILE, LOADED_AT, MAX_COLUMNS
 from weirline.sources.types import TEXT, UNKNOWN, Type
 
@@ -33,12 +33,14 @@ def plan(
     for file in files:
         if known and file.profiles and not replace and not file.profiles.keys() & known:
             names = ", ".join(known)
-            raise Refused(
+            raise FileRefused(
                 file.name, f"has none of the table's columns in its header: {names:.300}."
             )
         columns |= dict.fromkeys(file.profiles, UNKNOWN)
         if len({*old, *columns}) > MAX_COLUMNS:
-            raise Refused(file.name, f"takes the table past Redshift's {MAX_COLUMNS:,} columns.")
+            raise FileRefused(
+                file.name, f"takes the table past Redshift's {MAX_COLUMNS:,} columns."
+            )
     for column in columns:
         if re.fullmatch(r"column_\d+", column) and column not in old:
             say(f"A column has no name in the header, and is loaded as {column}.")
@@ -48,7 +50,7 @@ def plan(
             stored = TEXT
         try:
             columns[column] = _type(column, having, stored)
-        except Refused:
+        except FileRefused:
             if not replace:
                 raise
             columns[column] = _type(column, having, None)
@@ -92,7 +94,7 @@ def _kind(column: str, files: list[File]) -> str | None:
     return None
 
 
-def _too_precise(column: str, files: list[File], old: Type) -> Refused:
+def _too_precise(column: str, files: list[File], old: Type) -> FileRefused:
     """Name the first number with which the column no longer fits any type."""
     why = f"does not fit {old}, nor a wider type that keeps its values. {_AS_TEXT.format(column)}"
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weirline.aws import s3
-from weirline.sources.file import File, Refused
+from weirline.sources.file import File, FileRefused
 from weirline.sources.notations import Misfit
 from weirline.sources.types import Type
 from weirline.warehouse.sql import identifier, literal
@@ -88,7 +88,9 @@ def _keys(files: Sequence[File], key: Mapping[str, Type]) -> Iterator[pa.Table]:
             for name, type in key.items():
                 if name not in file.profiles:
                     has = ", ".join(file.profiles)
-                    raise Refused(file.name, f"lacks the key's column {name}. It has {has:.300}.")
+                    raise FileRefused(
+                        file.name, f"lacks the key's column {name}. It has {has:.300}."
+                    )
                 if (values := file.values(chunk, name, type)).null_count:
                     row = start + values.is_null().index(True).as_py()
                     raise file.refuse(name, Misfit(row, ""), "is no value, and a key needs one.")

@@ -8,7 +8,7 @@ from typing import Any
 from redshift_connector import Connection
 
 from weirline.progress import say
-from weirline.sources import views
+from weirline.sources import dependent_views
 from weirline.sources.staging import Staged
 from weirline.sources.transaction import MADE_MEANWHILE, NO_SUCH_TABLE, attempt, transaction
 from weirline.sources.types import Type
@@ -122,7 +122,7 @@ class Table:
         changed = [name for name in new if old.get(name, new[name]) != new[name]]
         if not changed:
             return
-        with views.set_aside(self._run, self._schema, self._bare, changed):
+        with dependent_views.set_aside(self._run, self._schema, self._bare, changed):
             for name in changed:
                 column = identifier(name)
                 say(f"The column {name} of {self.name} changes from {old[name]} to {new[name]}.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from weirline.sources.column_profile import MAX_TEXT_BYTES, Extent
 from weirline.sources.notations import NAIVE, UTC
-from weirline.sources.profile import MAX_TEXT_BYTES, Extent
 
 MAX_DIGITS = 38
 # More places than this are a float's noise, and products of such decimals overflow.

@@ -23,7 +23,7 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
-from weirline.dbt.worker import environment, locks
+from weirline.dbt.worker import env_vars, locks
 from weirline.dbt.worker.patches import speedups
 
 WORDS = [
@@ -130,7 +130,7 @@ def lock_names_are_linear():
 def variables_win_in_order():
     os.environ.update(AWS_REGION="us-east-1", OF_TASK="task", OF_WORKER="worker")
     project = dict.fromkeys(("AWS_REGION", "OF_TASK", "OF_WORKER"), "eu-west-1")
-    environment.install(Job(Command("run"), env_names=("OF_TASK",)), Path(), project)
+    env_vars.install(Job(Command("run"), env_names=("OF_TASK",)), Path(), project)
     assert [requires.get_env()[name] for name in project] == ["eu-west-1", "task", "eu-west-1"]
     assert os.environ["AWS_REGION"] == "us-east-1"  # the bucket and the warehouse are still there
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 import weirline
@@ -27,3 +28,13 @@ def test_the_worker_patches_dbt_in_one_folder():
     patching = re.compile(r"\b(around|swap|briefly|setattr)\(")
     files = (PACKAGE / "dbt/worker").glob("*.py")
     assert [path.name for path in files if patching.search(path.read_text())] == []
+
+
+@pytest.mark.slow
+def test_warming_up_starts_no_thread_that_a_fork_would_wait_for():
+    code = "from weirline.dbt.worker import handler as h; h.prepare(); h.warm_up(); print(flush=1)"
+    command = [venvs.dbt() / "bin/python", "-c", f"{code}; input()"]
+    env, pipe = {"PYTHONPATH": str(PACKAGE.parent)}, subprocess.PIPE
+    with psutil.Popen(command, env=env, stdin=pipe, stdout=pipe) as process:
+        assert (process.stdout.readline(), process.num_threads()) == (b"\n", 1)
+        process.communicate(b"\n")

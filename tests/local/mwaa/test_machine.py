@@ -6,7 +6,7 @@ import pytest
 from weirline.errors import WeirlineError
 from weirline.local import processes
 from weirline.local.mwaa import machine
-from weirline.local.mwaa.image import Image
+from weirline.local.mwaa.boot_files import Image
 
 
 @pytest.fixture

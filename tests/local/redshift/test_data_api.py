@@ -7,7 +7,7 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from weirline.local.redshift.api import data, sessions
+from weirline.local.redshift.api import data, executing
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_the_documented_limits_hold(api, session, monkeypatch):
         run(api, "select 1 -- " + "é" * 52_000, **session)
     wide = "select repeat('a', 40000), repeat('b', 40000)"
     assert "rows of up to 64 KB" in run(api, wide, **session)["Error"]
-    monkeypatch.setattr(sessions, "MAX_RESULT_BYTES", 10_000)
+    monkeypatch.setattr(executing, "MAX_RESULT_BYTES", 10_000)
     assert "size limit" in run(api, "select generate_series(1, 100000)", **session)["Error"]
     assert values(api, "select 7", **session) == [7]
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weirline.quotes.report import charts, figures, terminal
-from weirline.quotes.report.data import Candle, Series
+from weirline.quotes.report.chart_data import Candle, Series
 
 START = datetime(2026, 3, 1)
 STEP = timedelta(minutes=5)

@@ -23,7 +23,7 @@ Run = Callable[[str], set[str]]
 IDLE_SECONDS = 3600
 
 
-class Refused(RuntimeError):
+class AccessRefused(RuntimeError):
     pass
 
 
@@ -77,11 +77,11 @@ def _setup_sql(run: Run, statements: list[str]) -> None:
     for number, statement in enumerate(statements, 1):
         try:
             run(statement)
-        except Refused as error:
+        except AccessRefused as error:
             # The whole file runs after each edit, and CREATE GROUP has no IF NOT EXISTS.
             if "already exists" not in str(error):
                 where = f"Statement {number} of warehouse.setup_sql ({statement[:80]})"
-                raise Refused(f"{where}: {error}") from None
+                raise AccessRefused(f"{where}: {error}") from None
 
 
 def _schemas(wanted: Properties, before: Properties, existing: set[str]) -> Iterator[str]:

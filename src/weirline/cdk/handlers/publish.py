@@ -10,7 +10,7 @@ from pathlib import Path
 import boto3
 
 from weirline.cdk.handlers.cloudformation import Answer, Request
-from weirline.releases import layout, publish
+from weirline.releases import layout, publishing
 
 # S3's version of an object that was written while versioning was not on.
 _UNVERSIONED = "null"
@@ -36,7 +36,7 @@ def release(request: Request) -> Answer:
         return Answer()
     with tempfile.TemporaryDirectory() as folder, _asset(request) as archive:
         archive.extractall(folder)
-        live = publish.deploy(
+        live = publishing.deploy(
             request.properties["Bucket"], Path(folder), rolling_back=request.rolling_back()
         )
     return Answer({"Release": live.release})

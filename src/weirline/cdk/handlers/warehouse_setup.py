@@ -15,7 +15,7 @@ from weirline.cdk.handlers.cloudformation import Answer, Request
 
 
 @dataclass(frozen=True)
-class Found:
+class Endpoint:
     host: str
     port: int
     admin_secret: str
@@ -54,22 +54,22 @@ def prepare(request: Request) -> Answer:
     return Answer(place | {"AdminSecret": found.admin_secret})
 
 
-def _workgroup(name: str, secret: str | None) -> Found:
+def _workgroup(name: str, secret: str | None) -> Endpoint:
     serverless = boto3.client("redshift-serverless")
     workgroup = serverless.get_workgroup(workgroupName=name)["workgroup"]
     if not secret:
         namespace = serverless.get_namespace(namespaceName=workgroup["namespaceName"])["namespace"]
         secret = namespace["adminPasswordSecretArn"]
     at = workgroup["endpoint"]
-    return Found(
+    return Endpoint(
         at["address"], at["port"], secret, {"WorkgroupName": name}, workgroup["workgroupArn"]
     )
 
 
-def _cluster(name: str, secret: str | None) -> Found:
+def _cluster(name: str, secret: str | None) -> Endpoint:
     (cluster,) = boto3.client("redshift").describe_clusters(ClusterIdentifier=name)["Clusters"]
     at, secret = cluster["Endpoint"], secret or cluster["MasterPasswordSecretArn"]
-    return Found(at["Address"], at["Port"], secret, {"ClusterIdentifier": name})
+    return Endpoint(at["Address"], at["Port"], secret, {"ClusterIdentifier": name})
 
 
 def _run(data: Any, login: dict[str, str], sql: str) -> set[str]:
@@ -77,7 +77,9 @@ def _run(data: Any, login: dict[str, str], sql: str) -> set[str]:
     statement, pause = data.execute_statement(Sql=sql, **login)["Id"], 0.01
     while (state := data.describe_statement(Id=statement))["Status"] != "FINISHED":
         if state["Status"] in ("FAILED", "ABORTED"):
-            raise access.Refused(f"The warehouse refused: {state.get('Error', state['Status'])}")
+            raise access.AccessRefused(
+                f"The warehouse refused: {state.get('Error', state['Status'])}"
+            )
         time.sleep(pause)
         pause = min(pause * 1.5, 2)
     if not state.get("HasResultSet"):

@@ -33,7 +33,7 @@ def all_vars(folder: Path, given: str) -> dict[str, Any]:
     return {**vars_data_from_root(str(folder)), **parse_cli_vars(given)}
 
 
-class Profile:
+class BareProfile:
     """As much of dbt's as rendering needs."""
 
     def __init__(self) -> None:

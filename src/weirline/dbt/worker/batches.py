@@ -13,7 +13,7 @@ from typing import Any
 from dbt.task.run import MicrobatchBatchRunner
 
 from weirline.dbt.job import Job
-from weirline.dbt.worker import progress, report
+from weirline.dbt.worker import report, saved_progress
 from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.folder import run_prefix
 
@@ -32,7 +32,7 @@ class Batches:
     def __init__(self, bucket: str | None, job: Job) -> None:
         attempt = job.attempt
         assert attempt
-        self._bucket, self._period = bucket, progress.period(job)
+        self._bucket, self._period = bucket, saved_progress.period(job)
         self._run = run_prefix(attempt).rsplit("/", 2)[0]  # without its start, which a clear moves
         self._map_index = attempt.map_index
         self._tries = digest(attempt.run_started, attempt.task_id, attempt.max_tries)
@@ -44,7 +44,7 @@ class Batches:
         planned = left = set(choose(runner, model).values())
         name = digest(model.relation_name, model.config.batch_size, self._period, self._map_index)
         key = f"{self._run}/batches/{name}.json"
-        earlier = progress.read(self._bucket, key)
+        earlier = saved_progress.read(self._bucket, key)
         if earlier and runner._has_relation(model):
             before, owed = _batches(earlier["planned"]), _batches(earlier["left"])
             retry = earlier["tries"] == self._tries
@@ -69,14 +69,14 @@ class Batches:
             owed.left -= set(result.batch_results.successful if result.batch_results else ())
             if not isinstance(runner, MicrobatchBatchRunner) or time.time() - owed.saved > 5:
                 # Losing this costs the retry some batches that are built already.
-                with progress.may_fail():
+                with saved_progress.may_fail():
                     self._save(owed)
         return result
 
     def _save(self, owed: _Owed) -> None:
         owed.saved = time.time()
         lists = {"planned": _texts(owed.planned), "left": _texts(owed.left.copy())}
-        progress.write(self._bucket, owed.key, {"tries": self._tries, **lists})
+        saved_progress.write(self._bucket, owed.key, {"tries": self._tries, **lists})
 
 
 def _texts(batches: set[Batch]) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from weirline.dbt.job import Job
-from weirline.dbt.worker import locks, progress, report
+from weirline.dbt.worker import locks, report, saved_progress
 from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.folder import run_prefix
 
@@ -54,9 +54,9 @@ class GroupHooks:
             if lease:
                 lease.take([self._key])
             new = {"build": {}, "freshness": {}, "tasks": {}, "undone": False}
-            record = progress.read(self._bucket, self._key) or new
+            record = saved_progress.read(self._bucket, self._key) or new
             yield record
-            progress.write(self._bucket, self._key, record)
+            saved_progress.write(self._bucket, self._key, record)
 
 
 def reads_the_selection(manifest: Any, id: str) -> bool:

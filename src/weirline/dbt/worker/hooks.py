@@ -14,7 +14,7 @@ from dbt.artifacts.schemas.results import RunStatus
 from weirline.dbt.job import Job
 from weirline.dbt.worker import report
 from weirline.dbt.worker.group_hooks import GroupHooks, reads_the_selection
-from weirline.dbt.worker.progress import Progress
+from weirline.dbt.worker.saved_progress import Progress
 from weirline.warehouse.sql import first_word
 
 START, END = "on-run-start", "on-run-end"

@@ -16,7 +16,7 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from weirline.dbt.job import Job
 from weirline.dbt.results import Node
-from weirline.dbt.worker import fingerprints, progress, report
+from weirline.dbt.worker import fingerprints, report, saved_progress
 from weirline.dbt.worker.batches import Batches
 from weirline.dbt.worker.hooks import END, START, Hooks, writes
 from weirline.dbt.worker.locks import Locks
@@ -43,7 +43,7 @@ _UNKNOWN = (
 
 class Retry:
     def __init__(
-        self, bucket: str | None, job: Job, release: str | None, record: progress.Progress
+        self, bucket: str | None, job: Job, release: str | None, record: saved_progress.Progress
     ) -> None:
         self._job, self._release, self._progress = job, release, record
         self.hooks, self.batches = Hooks(bucket, job, record), Batches(bucket, job)
@@ -134,7 +134,7 @@ class Retry:
             entry |= {"message": state.message, "failures": result.failures}
             place = {name: getattr(result.node, name) for name in _PLACE if state.relation}
             entry |= {"fingerprint": self._appends.get(state.id), "place": place}
-            with progress.may_fail():
+            with saved_progress.may_fail():
                 self._progress.note({state.id: entry}, now=state.id in self._appends)
 
     def build(self, build: Callable[..., Any], runner: Any, node: Any, manifest: Any) -> Any:

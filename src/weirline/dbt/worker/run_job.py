@@ -17,15 +17,15 @@ from weirline.aws import s3
 from weirline.dbt import docs_site
 from weirline.dbt.command import BUILDS
 from weirline.dbt.job import Job
-from weirline.dbt.worker import environment, folder, invoke, locks, profile, report, scratch
+from weirline.dbt.worker import env_vars, folder, invoke, locks, profile, report, scratch
 from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.only_changed.decisions import OnlyChanged
 from weirline.dbt.worker.own_schema import OwnSchema
 from weirline.dbt.worker.patches import parse_cache, selectors, settings, speedups, tracking
 from weirline.dbt.worker.patches.sessions import Sessions
-from weirline.dbt.worker.progress import Progress
 from weirline.dbt.worker.recorder import Recorder
 from weirline.dbt.worker.retry import Retry
+from weirline.dbt.worker.saved_progress import Progress
 from weirline.dbt.worker.stored_state import StoredState
 from weirline.dbt.worker.tracker import Tracker
 from weirline.deployment import VARIABLE, Deployment
@@ -86,7 +86,7 @@ def _observers(
 def _run(job: Job, undo: ExitStack) -> bool:
     bucket = Deployment.current().bucket if VARIABLE in os.environ else None
     project, release, variables = undo.enter_context(folder.opened(job))
-    environment.install(job, project, variables)
+    env_vars.install(job, project, variables)
     recorded = job.attempt and not job.cleanup
     recorder = undo.enter_context(Recorder(job, bucket, release)) if bucket and recorded else None
     work = undo.enter_context(scratch.folder())

@@ -33,9 +33,11 @@ FILES = {
     "models/a.yml": """
         models: [{name: a, columns: [{name: id, data_tests: [not_null]}]}]
         sources: [{name: s, tables: [{name: t, columns: [{name: id}]}]}]
-        snapshots: [{name: c, relation: ref('a'), config: {strategy: check, unique_key: id,
-                                                           check_cols: all}}]
         unit_tests: [{name: u, model: a, given: [], expect: {rows: [{id: 1}]}}]
+    """,
+    "snapshots/c.sql": """
+        {% snapshot c %} {{ config(strategy='check', unique_key='id', check_cols='all') }}
+        select 1 as id {% endsnapshot %}
     """,
     "seeds/d.csv": "id",
     "tests/e.sql": "select 1",
@@ -49,7 +51,8 @@ def list_a_project() -> None:
             Path(folder, name).write_text(dedent(text))
         places = ["--project-dir", folder, "--profiles-dir", folder]
         quiet = ["--log-level=none", "--log-level-file=none", "--no-send-anonymous-usage-stats"]
-        # The static parser starts native threads, which a fork would wait on for ever.
+        # The static parser starts native threads, which a fork would wait on for ever. It also
+        # reads any ref() in YAML, so the project has none there.
         parsing = ["--no-static-parser", "--no-partial-parse", "--no-write-json"]
         manifest = _result(dbtRunner(), ["parse", *places, *quiet, *parsing])
         _result(dbtRunner(manifest), ["ls", *places, *quiet, *parsing])

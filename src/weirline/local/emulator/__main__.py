@@ -13,7 +13,7 @@ from ministack.core import lambda_runtime
 from ministack.core.persistence import save_all
 from ministack.services import cloudformation, sts
 
-from weirline.local.emulator import calls, mwaa, resources, signatures
+from weirline.local.emulator import call_log, mwaa, resources, signatures
 
 SECRET = os.environ["AWS_SECRET_ACCESS_KEY"]
 # S3 writes each object to disk as it arrives. The other services are saved by `keep_saving`.
@@ -41,7 +41,7 @@ async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
     if not answers and not signatures.is_signed(SECRET, method, url, headers, body):
         await refuse(send, as_json="json" in sent.get("content-type", ""))
         return
-    calls.note(method, url, headers, body)
+    call_log.note(method, url, headers, body)
 
     async def replay() -> Any:
         return held.pop(0) if held else await receive()
@@ -87,7 +87,7 @@ def leave() -> None:
 async def main() -> None:
     resources.install()
     mwaa.install()
-    calls.name_lambda_roles(lambda_runtime)
+    call_log.name_lambda_roles(lambda_runtime)
     sts._gen_secret = lambda: SECRET  # for the roles that the CDK CLI assumes
     config = Config()
     config.bind = [f"127.0.0.1:{os.environ['GATEWAY_PORT']}"]

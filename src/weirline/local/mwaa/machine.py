@@ -8,7 +8,7 @@ from pathlib import Path
 from weirline.errors import WeirlineError
 from weirline.local import processes, state, unprivileged
 from weirline.local.mwaa import mirror
-from weirline.local.mwaa.image import Image
+from weirline.local.mwaa.boot_files import Image
 
 STARTUP_SECONDS = 295
 

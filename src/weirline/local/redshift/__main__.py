@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from psycopg import sql
 
-from weirline.local.redshift.api.account import Request
+from weirline.local.redshift.api.account import ApiRequest
 from weirline.local.redshift.api.serverless import Serverless
 from weirline.local.redshift.service import Redshift
 from weirline.local.redshift.tls import HOST
@@ -31,7 +31,7 @@ def main(folder: Path, aws_endpoint: str, no_sync: bool) -> None:
         service.start(aws_endpoint)
         account = service.account
         if NAME not in account.records["workgroup"]:
-            request = Request({"namespaceName": NAME, "workgroupName": NAME}, "", "us-east-1")
+            request = ApiRequest({"namespaceName": NAME, "workgroupName": NAME}, "", "us-east-1")
             Serverless(account).create_namespace(request)
             Serverless(account).create_workgroup(request)
             account.save()

@@ -9,7 +9,7 @@ import socket
 import struct
 
 from weirline.local.redshift import wire
-from weirline.local.redshift.dialect.scopes import Column, Description, Failure
+from weirline.local.redshift.dialect.scopes import Description, ProbeError, ScopeColumn
 from weirline.local.redshift.dialect.tokens import Refused
 
 CANCELLED = "57014"
@@ -61,7 +61,7 @@ class Describer:
                 fields = wire.fields(body)
                 if fields["C"] == CANCELLED:  # while it waited for a lock
                     raise Refused(fields["M"])
-                found.failure = Failure(fields["M"], int(fields.get("P", 0)) - 1)
+                found.failure = ProbeError(fields["M"], int(fields.get("P", 0)) - 1)
         return found
 
     def is_on(self, setting: str) -> bool:
@@ -96,11 +96,11 @@ def _for_part(types: bytes, sql: str) -> bytes:
     return types[:2] + b"".join(each)
 
 
-def _columns(body: bytes) -> list[Column]:
+def _columns(body: bytes) -> list[ScopeColumn]:
     columns = []
     start = 2
     while start < len(body):
         end = body.index(0, start)
-        columns.append(Column(body[start:end].decode(), *_COLUMN.unpack_from(body, end + 1)))
+        columns.append(ScopeColumn(body[start:end].decode(), *_COLUMN.unpack_from(body, end + 1)))
         start = end + 1 + _COLUMN.size
     return columns

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from weirline.local.redshift import tls
 from weirline.local.redshift.api.account import Account
-from weirline.local.redshift.api.server import Server
+from weirline.local.redshift.api.endpoints import Server
 from weirline.local.redshift.postgres import Postgres
 
 

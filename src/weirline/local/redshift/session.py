@@ -18,7 +18,7 @@ from weirline.local.redshift.dialect.resolve import resolve
 from weirline.local.redshift.dialect.tokens import Refused
 from weirline.local.redshift.dialect.translate import from_psql, translate
 from weirline.local.redshift.long_names import LongNames
-from weirline.local.redshift.s3 import load, unload
+from weirline.local.redshift.s3 import copy_files, unload
 from weirline.local.redshift.s3.objects import Objects
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class Session:
         """The server is ready for a COPY's rows. The client never hears of that."""
         try:
             copy = self._transfers.pop(0)
-            for chunk in load.chunks(Objects(self._s3(copy.role)), copy, self._columns):
+            for chunk in copy_files.chunks(Objects(self._s3(copy.role)), copy, self._columns):
                 self._server.sendall(wire.message(b"d", chunk))
             ending = wire.message(b"c")
         except Exception as error:  # whatever is wrong with the files is the statement's error

@@ -1,5 +1,5 @@
 """Charts of the quotes: one HTML page, and one for the terminal."""
 
-from weirline.quotes.report.page import write
+from weirline.quotes.report.document import write
 
 __all__ = ["write"]

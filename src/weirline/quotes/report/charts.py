@@ -10,7 +10,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from weirline.quotes.report import figures
-from weirline.quotes.report.data import Candle, Point
+from weirline.quotes.report.chart_data import Candle, Point
 
 LEAST_CANDLES = 24  # a chart has room for this many, so that its first few are not drawn huge
 # A flat series is drawn in a band this wide, relative to its price.
@@ -47,7 +47,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Bar:
+class CandleBar:
     candle: Candle
     x: float
     width: float
@@ -64,7 +64,7 @@ class Chart:
     ticks: Sequence[tuple[float, str]]
     lines: Sequence[Sequence[tuple[float, float]]] = ()
     holes: Sequence[tuple[float, float]] = ()
-    bars: Sequence[Bar] = ()
+    bars: Sequence[CandleBar] = ()
 
 
 def line(points: Sequence[Point], gap_ends: Collection[datetime]) -> Chart:
@@ -90,7 +90,7 @@ def candlesticks(candles: Sequence[Candle], period: timedelta) -> Chart:
     start = min(candles[0].start, end - (LEAST_CANDLES - 1) * period)
     room = 100 / ((end - start) / period + 1)
     bars = [
-        Bar(
+        CandleBar(
             candle,
             x=round(((candle.start - start) / period + 0.5) * room, 2),
             width=round(room * 0.66, 2),

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from weirline.quotes.report import data, figures
-from weirline.quotes.report.data import Point, Series
+from weirline.quotes.report import chart_data, figures
+from weirline.quotes.report.chart_data import Point, Series
 
 WIDTH, HEIGHT = 60, 8
 BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -12,10 +12,10 @@ BLOCKS = " ▁▂▃▄▅▆▇█"
 
 def chart() -> str:
     """The largest coin of dbt.quote, in the environment that is attached."""
-    largest = data.series()[:1] if "quote" in data.built() else []
+    largest = chart_data.series()[:1] if "quote" in chart_data.built() else []
     if not largest:
         return "No quotes yet."
-    return draw(largest[0], data.prices(largest)[largest[0].key])
+    return draw(largest[0], chart_data.prices(largest)[largest[0].key])
 
 
 def draw(series: Series, points: Sequence[Point]) -> str:

@@ -27,7 +27,7 @@ csv.field_size_limit(MAX_ROW_BYTES)
 
 
 @dataclass(frozen=True)
-class Record:
+class CsvRow:
     line: int
     end: int  # in bytes
     cells: list[str]
@@ -53,7 +53,7 @@ class Layout:
             strict=True,
         )
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[CsvRow]:
         """Slow, but it knows the lines: for the top of a file, and to place a fault."""
         line, end = 1, 0
 
@@ -67,7 +67,7 @@ class Layout:
         reader = self.cells(lines())
         try:
             for cells in reader:
-                yield Record(line, end, cells)
+                yield CsvRow(line, end, cells)
                 line = reader.line_num + 1
         except csv.Error:
             raise Unreadable(
@@ -75,7 +75,7 @@ class Layout:
                 'Inside quotes, write " as "".'
             ) from None
 
-    def after(self, header: Record) -> Iterator[Record]:
+    def after(self, header: CsvRow) -> Iterator[CsvRow]:
         return (one for one in self.records() if one.line > header.line and one.filled)
 
 
@@ -160,11 +160,11 @@ def _is_plainly_quoted(layout: Layout) -> bool:
     return True
 
 
-def _header(top: list[Record]) -> Record:
+def _header(top: list[CsvRow]) -> CsvRow:
     """The first row that is not empty, a title, a label with its value, or a block of notes."""
     widest = max(one.filled for one in top)
 
-    def is_title(one: Record) -> bool:
+    def is_title(one: CsvRow) -> bool:
         first = one.cells[0].strip()
         return one.filled < widest and bool(first) and (one.filled == 1 or first[-1] == ":")
 
@@ -183,7 +183,7 @@ def _header(top: list[Record]) -> Record:
     return header
 
 
-def _chunks(layout: Layout, header: Record) -> Iterator[Chunk]:
+def _chunks(layout: Layout, header: CsvRow) -> Iterator[Chunk]:
     headers = header.cells
     # Some programs end each row with a separator, but not the header, or the other way round.
     if first := next(layout.after(header), None):
@@ -220,7 +220,7 @@ def _chunks(layout: Layout, header: Record) -> Iterator[Chunk]:
         raise Unreadable(f"line {one.line}: this total would count every row twice. Remove it.")
 
 
-def _batches(layout: Layout, header: Record, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _batches(layout: Layout, header: CsvRow, names: list[str]) -> Iterator[pa.RecordBatch]:
     path, start = layout.path, header.end
     if layout.spaced:
         path, start = path.with_suffix(".tight"), 0

@@ -23,9 +23,9 @@ from weirline.dbt.worker import report
 from weirline.dbt.worker.fingerprints import digest
 from weirline.dbt.worker.observer import Observer
 from weirline.dbt.worker.only_changed import memo, reads, recipe
-from weirline.dbt.worker.only_changed.contents import Fingerprint, Tables
 from weirline.dbt.worker.only_changed.memo import Memo
 from weirline.dbt.worker.only_changed.reads import Reads, Unsure
+from weirline.dbt.worker.only_changed.table_hashes import Fingerprint, Tables
 from weirline.dbt.worker.patches.sessions import Sessions
 from weirline.history import keys
 from weirline.warehouse.sql import first_word

@@ -30,7 +30,7 @@ class Fault(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class ApiRequest:
     body: Record
     access_key: str
     region: str
@@ -79,7 +79,7 @@ class Account:
         if name in self.records[kind]:
             raise Fault(code, f"The {kind} {name} already exists.")
 
-    def identity(self, request: Request) -> str:
+    def identity(self, request: ApiRequest) -> str:
         """The database user that an IAM caller is."""
         role = self.records["role"].get(request.access_key)
         return f"IAMR:{role}" if role else "IAM:local"

@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime
 
-from weirline.local.redshift.api.account import Account, Fault, Record, Request, lifetime
+from weirline.local.redshift.api.account import Account, ApiRequest, Fault, Record, lifetime
 from weirline.local.redshift.tls import HOST
 
 SNAPSHOT = "cluster snapshot"
@@ -17,39 +17,39 @@ class Clusters:
     def __init__(self, account: Account) -> None:
         self._account = account
 
-    def get_cluster_credentials(self, request: Request) -> Record:
+    def get_cluster_credentials(self, request: ApiRequest) -> Record:
         user, create = request.body["DbUser"], request.body.get("AutoCreate") == "true"
         return self._issue(request, f"{'IAMA' if create else 'IAM'}:{user}", user, create)
 
-    def get_cluster_credentials_with_iam(self, request: Request) -> Record:
+    def get_cluster_credentials_with_iam(self, request: ApiRequest) -> Record:
         user = self._account.identity(request)
         return self._issue(request, user, user, True)
 
-    def create_cluster(self, request: Request) -> Record:
+    def create_cluster(self, request: ApiRequest) -> Record:
         name = request.body["ClusterIdentifier"]
         self._account.claim("cluster", name, "ClusterAlreadyExists")
         self._account.create("cluster", name, request.body.get("DBName", "dev"))
         return self._add(request, {"DBName": "dev"})
 
-    def restore_from_cluster_snapshot(self, request: Request) -> Record:
+    def restore_from_cluster_snapshot(self, request: ApiRequest) -> Record:
         name, wanted = request.body["ClusterIdentifier"], request.body["SnapshotIdentifier"]
         self._account.claim("cluster", name, "ClusterAlreadyExists")
         snapshot = self._account.get(SNAPSHOT, wanted, "ClusterSnapshotNotFound")
         self._account.restore("cluster", name, wanted)
         return self._add(request, _kept(snapshot))
 
-    def describe_clusters(self, request: Request) -> Record:
+    def describe_clusters(self, request: ApiRequest) -> Record:
         if "ClusterIdentifier" in request.body:
             return {"Clusters": [self._described(self._cluster(request))]}
         return {"Clusters": list(map(self._described, self._account.records["cluster"].values()))}
 
-    def modify_cluster(self, request: Request) -> Record:
+    def modify_cluster(self, request: ApiRequest) -> Record:
         record = self._cluster(request)
         record.update(_kept(request.body))
         self._set_admin(record, request)
         return {"Cluster": self._described(record)}
 
-    def delete_cluster(self, request: Request) -> Record:
+    def delete_cluster(self, request: ApiRequest) -> Record:
         answer = {"Cluster": self._described(self._cluster(request))}
         if final := request.body.get("FinalClusterSnapshotIdentifier"):
             self._snapshot(request, final)
@@ -58,24 +58,24 @@ class Clusters:
         self._account.delete("cluster", request.body["ClusterIdentifier"])
         return answer
 
-    def create_cluster_snapshot(self, request: Request) -> Record:
+    def create_cluster_snapshot(self, request: ApiRequest) -> Record:
         return {"Snapshot": self._snapshot(request, request.body["SnapshotIdentifier"])}
 
-    def describe_cluster_snapshots(self, request: Request) -> Record:
+    def describe_cluster_snapshots(self, request: ApiRequest) -> Record:
         if name := request.body.get("SnapshotIdentifier"):
             return {"Snapshots": [self._account.get(SNAPSHOT, name, "ClusterSnapshotNotFound")]}
         cluster = request.body.get("ClusterIdentifier")
         snapshots = self._account.records[SNAPSHOT].values()
         return {"Snapshots": [s for s in snapshots if cluster in (None, s["ClusterIdentifier"])]}
 
-    def _cluster(self, request: Request) -> Record:
+    def _cluster(self, request: ApiRequest) -> Record:
         return self._account.get("cluster", request.body["ClusterIdentifier"], "ClusterNotFound")
 
     def _described(self, record: Record) -> Record:
         port = self._account.instances["cluster", record["ClusterIdentifier"]].port
         return record | {"Endpoint": {"Address": HOST, "Port": port}}
 
-    def _add(self, request: Request, defaults: Record) -> Record:
+    def _add(self, request: ApiRequest, defaults: Record) -> Record:
         record = defaults | _kept(request.body)
         record.update(
             iamRoles=[arn for key, arn in request.body.items() if key.startswith("IamRoles.")],
@@ -88,7 +88,7 @@ class Clusters:
         self._account.records["cluster"][record["ClusterIdentifier"]] = record
         return {"Cluster": self._described(record)}
 
-    def _set_admin(self, record: Record, request: Request) -> None:
+    def _set_admin(self, record: Record, request: ApiRequest) -> None:
         admin = ("cluster", record["ClusterIdentifier"], record["MasterUsername"])
         managed = request.body.get("ManageMasterPassword") == "true"
         if password := request.body.get("MasterUserPassword"):
@@ -96,7 +96,7 @@ class Clusters:
         elif managed and "MasterPasswordSecretArn" not in record:
             record["MasterPasswordSecretArn"] = self._account.manage_admin(*admin, request.region)
 
-    def _snapshot(self, request: Request, name: str) -> Record:
+    def _snapshot(self, request: ApiRequest, name: str) -> Record:
         record = _kept(self._cluster(request))
         self._account.claim(SNAPSHOT, name, "ClusterSnapshotAlreadyExists")
         self._account.snapshot("cluster", record["ClusterIdentifier"], name)
@@ -109,7 +109,7 @@ class Clusters:
         )
         return record
 
-    def _issue(self, request: Request, name: str, user: str, create: bool) -> Record:
+    def _issue(self, request: ApiRequest, name: str, user: str, create: bool) -> Record:
         logins = self._account.instances[
             "cluster", self._cluster(request)["ClusterIdentifier"]
         ].logins

@@ -6,9 +6,9 @@ import uuid
 
 from botocore.exceptions import ClientError
 
-from weirline.local.redshift.api import results
-from weirline.local.redshift.api.account import Account, Fault, Record, Request
-from weirline.local.redshift.api.sessions import MAX_RESULT_BYTES, Session, Statement
+from weirline.local.redshift.api import result_pages
+from weirline.local.redshift.api.account import Account, ApiRequest, Fault, Record
+from weirline.local.redshift.api.executing import MAX_RESULT_BYTES, ApiSession, Statement
 from weirline.local.redshift.instance import Instance
 
 MAX_BATCH = 40
@@ -24,15 +24,15 @@ _PLACE = ("WorkgroupName", "ClusterIdentifier", "Database", "SecretArn")
 class Data:
     def __init__(self, account: Account) -> None:
         self._account = account
-        self._statements: dict[str, tuple[Statement, Session]] = {}
-        self._sessions: dict[str, Session] = {}
-        self._pages = results.Pages()
+        self._statements: dict[str, tuple[Statement, ApiSession]] = {}
+        self._sessions: dict[str, ApiSession] = {}
+        self._pages = result_pages.Pages()
         self._lock = threading.Lock()
 
-    def execute_statement(self, request: Request) -> Record:
+    def execute_statement(self, request: ApiRequest) -> Record:
         return self._submit(request, _statement(request, request.body["Sql"], _id(request)))
 
-    def batch_execute_statement(self, request: Request) -> Record:
+    def batch_execute_statement(self, request: ApiRequest) -> Record:
         if len(request.body["Sqls"]) > MAX_BATCH:
             raise Fault("ValidationException", f"A batch has at most {MAX_BATCH} statements.")
         batch = _statement(request, "", _id(request))
@@ -41,17 +41,17 @@ class Data:
         batch.parts = [_statement(request, sql, f"{batch.id}:{n}") for n, sql in numbered]
         return self._submit(request, batch)
 
-    def describe_statement(self, request: Request) -> Record:
+    def describe_statement(self, request: ApiRequest) -> Record:
         return self._find(request)[0].describe()
 
-    def cancel_statement(self, request: Request) -> Record:
+    def cancel_statement(self, request: ApiRequest) -> Record:
         statement, session = self._find(request)
         if statement.ended.is_set() or ":" in statement.id:
             raise Fault("ValidationException", f"Could not cancel a {statement.status} query.")
         session.cancel(statement)
         return {"Status": True}
 
-    def get_statement_result(self, request: Request) -> Record:
+    def get_statement_result(self, request: ApiRequest) -> Record:
         statement, _ = self._find(request)
         if statement.status != "FINISHED" or statement.columns is None:
             raise Fault("ResourceNotFoundException", "Query does not have result.")
@@ -62,11 +62,11 @@ class Data:
         rows = self._pages.get(statement.id, int(token))
         return {
             "ColumnMetadata": statement.columns,
-            "Records": [list(map(results.field, row, kinds)) for row in rows],
+            "Records": [list(map(result_pages.field, row, kinds)) for row in rows],
             "TotalNumRows": statement.rows,
         } | ({"NextToken": str(int(token) + 1)} if int(token) + 1 < statement.pages else {})
 
-    def _find(self, request: Request) -> tuple[Statement, Session]:
+    def _find(self, request: ApiRequest) -> tuple[Statement, ApiSession]:
         if found := self._statements.get(request.body["Id"].partition(":")[0]):
             whole, session = found
             for statement in (whole, *whole.parts):
@@ -75,7 +75,7 @@ class Data:
                     return statement, session
         raise Fault("ResourceNotFoundException", "Query does not exist.")
 
-    def _submit(self, request: Request, statement: Statement) -> Record:
+    def _submit(self, request: ApiRequest, statement: Statement) -> Record:
         keep_alive = request.body.get("SessionKeepAliveSeconds")
         if (keep_alive or 0) > MAX_KEEP_ALIVE:
             raise Fault("ValidationException", "A session is kept alive for at most 24 hours.")
@@ -102,7 +102,7 @@ class Data:
                 for part in statement.parts or (statement,):
                     self._pages.drop(part.id)
 
-    def _session(self, request: Request) -> Session:
+    def _session(self, request: ApiRequest) -> ApiSession:
         body, caller = request.body, self._account.identity(request)
         if sum(key in body for key in ("WorkgroupName", "ClusterIdentifier", "SessionId")) != 1:
             raise Fault(
@@ -119,7 +119,7 @@ class Data:
         user, password = self._login(request, instance)
         login = {"port": instance.port, "user": user, "password": password}
         about = {key: body[key] for key in _PLACE if key in body} | {"DbUser": user}
-        return Session(login | {"dbname": body["Database"]}, about, caller, self._pages)
+        return ApiSession(login | {"dbname": body["Database"]}, about, caller, self._pages)
 
     def _instance(self, body: Record) -> Instance:
         if "ClusterIdentifier" in body:
@@ -130,7 +130,7 @@ class Data:
         workgroup = self._account.get("workgroup", body["WorkgroupName"], "ValidationException")
         return self._account.instances["namespace", workgroup["namespaceName"]]
 
-    def _login(self, request: Request, instance: Instance) -> tuple[str, str]:
+    def _login(self, request: ApiRequest, instance: Instance) -> tuple[str, str]:
         if arn := request.body.get("SecretArn"):
             secrets = self._account.client("secretsmanager", request.region)
             try:
@@ -144,13 +144,13 @@ class Data:
         return user, instance.logins.issue(user, user, 900, create=True)[0]
 
 
-def _id(request: Request) -> str:
+def _id(request: ApiRequest) -> str:
     """The same for a repeated request, so that the SDK's retry does not run a statement twice."""
     token = request.body.get("ClientToken")
     return str(uuid.uuid5(uuid.NAMESPACE_OID, token) if token else uuid.uuid4())
 
 
-def _statement(request: Request, sql: str, name: str) -> Statement:
+def _statement(request: ApiRequest, sql: str, name: str) -> Statement:
     if len(sql.encode()) > MAX_STATEMENT_BYTES:
         raise Fault("ValidationException", "Cannot process query string larger than 100kB")
     return Statement(sql, name, {p["name"]: p["value"] for p in request.body.get("Parameters", [])})

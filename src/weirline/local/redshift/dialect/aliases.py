@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from weirline.local.redshift.dialect.scopes import (
     NAMES,
     Edit,
-    Failure,
+    ProbeError,
     Select,
     aliased,
     holds,
@@ -60,7 +60,7 @@ def reused(select: Select) -> bool:
     return any(token.start not in listed for token, _, _ in _uses(select))
 
 
-def mend(select: Select, failure: Failure) -> list[Edit]:
+def mend(select: Select, failure: ProbeError) -> list[Edit]:
     if not (missing := _NO_COLUMN.fullmatch(failure.message)):
         return []
     uses = [use for use in _uses(select) if name(use[0]) == missing[1]]

@@ -6,7 +6,7 @@ from itertools import pairwise
 from weirline.local.redshift.dialect.queries import SET_OPERATORS
 from weirline.local.redshift.dialect.scopes import (
     Edit,
-    Failure,
+    ProbeError,
     aliased,
     holds,
     insert,
@@ -21,7 +21,7 @@ _TEXT = re.compile(r"text|character( varying)?")
 _BECOMES_TEXT = re.compile(r"smallint|integer|bigint|numeric|real|double precision|date|time.*")
 
 
-def mend(statement: Tokens, failure: Failure) -> list[Edit]:
+def mend(statement: Tokens, failure: ProbeError) -> list[Edit]:
     steps = trail(statement, failure.position)
     token = steps[-1][0][steps[-1][1]]
     if failure.message == "invalid input syntax for type json" and token.kind == "string":

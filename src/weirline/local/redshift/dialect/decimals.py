@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from weirline.local.redshift.dialect.types import MAX_PRECISION
+from weirline.local.redshift.dialect.type_names import MAX_PRECISION
 
 NUMERIC = 1700
 Node = dict[str, Any]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from weirline.local.redshift.dialect import case, queries, types
+from weirline.local.redshift.dialect import case, queries, type_names
 from weirline.local.redshift.dialect.tokens import (
     Refused,
     Token,
@@ -95,7 +95,7 @@ def _next(tokens: Tokens, index: int) -> tuple[str, int]:
     if token.kind == "word":
         if token.key in SETTINGS and before in ("set", "reset", "show", "local", "session"):
             return f"redshift.{token.key}", index + 1
-        if before == "::" and (written := types.read(tokens, index)):
+        if before == "::" and (written := type_names.read(tokens, index)):
             return _counting_bytes(written[0]), written[1]
         if after == "(" and token.key in _CALLS and before not in _BEFORE_NAME:
             call, end = _read_call(tokens, index)
@@ -167,7 +167,7 @@ def _extract(call: Call) -> str:
 
 def _counting_bytes(kind: str) -> str:
     """What follows `::` for a type. PostgreSQL's own VARCHAR(n) would count characters."""
-    if not kind.startswith("varchar(") or kind == f"varchar({types.MAX_VARCHAR})":
+    if not kind.startswith("varchar(") or kind == f"varchar({type_names.MAX_VARCHAR})":
         return kind
     return f"text::weirline_text{kind.removeprefix('varchar')}::{kind}"
 
@@ -179,7 +179,7 @@ def _cast(call: Call) -> str:
         (inner,) = call.arguments
         at = find(inner, "as")
         expression, kind = inner[:at], inner[at + 1 :]
-    text, end = types.read(kind, 0) or ("", 0)
+    text, end = type_names.read(kind, 0) or ("", 0)
     value, wanted = f"({write(expression)})", text + write(kind[end:])
     if len(expression) == 1 and expression[0].kind == "string" and kind[0].key == "super":
         value += "::text"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from weirline.local.redshift.dialect.scopes import (
     NAMES,
     Edit,
-    Failure,
+    ProbeError,
     Select,
     aliased,
     holds,
@@ -95,7 +95,7 @@ def _lateral(table: Tokens) -> list[Edit]:
     ]
 
 
-def mend(statement: Tokens, select: Select | None, failure: Failure) -> list[Edit]:
+def mend(statement: Tokens, select: Select | None, failure: ProbeError) -> list[Edit]:
     level, index = trail(statement, failure.position)[-1]
     for table in select.tables if select else ():
         if select and table[0] is level[index]:

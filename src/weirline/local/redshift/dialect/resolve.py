@@ -15,7 +15,7 @@ from weirline.local.redshift.dialect.scopes import (
     Describe,
     Description,
     Edit,
-    Failure,
+    ProbeError,
     apply,
     holds,
     insert,
@@ -188,7 +188,7 @@ def _mend(sql: str, statement: Tokens, describe: Describe) -> tuple[str, Descrip
     raise Refused(f"The laptop's warehouse resolves {MAX_MENDS} aliases, paths and casts a query")
 
 
-def _remedy(statement: Tokens, failure: Failure) -> list[Edit]:
+def _remedy(statement: Tokens, failure: ProbeError) -> list[Edit]:
     if not trail(statement, failure.position):
         return []
     select = next((s for s in selects(statement) if holds(s.tokens, failure.position)), None)

@@ -24,22 +24,22 @@ _OPERATORS = {"and", "or", "not", "is", "like", "ilike", "to", "from", "between"
 _ENDINGS = {"end", "null", "true", "false", "precision", "zone", "varying", "isnull", "notnull"}
 
 
-class Column(NamedTuple):
+class ScopeColumn(NamedTuple):
     name: str
     type: int
     modifier: int
 
 
-class Failure(NamedTuple):
+class ProbeError(NamedTuple):
     message: str
     position: int  # in the statement's text, or -1
 
 
 @dataclass
 class Description:
-    columns: list[Column] = field(default_factory=list)
+    columns: list[ScopeColumn] = field(default_factory=list)
     parameters: tuple[int, ...] = ()  # their types
-    failure: Failure | None = None
+    failure: ProbeError | None = None
     tree: str = ""  # PostgreSQL's own tree of the statement, if that was asked for
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from weirline.local.redshift.dialect import types
+from weirline.local.redshift.dialect import type_names
 from weirline.local.redshift.dialect.expressions import write
 from weirline.local.redshift.dialect.refusals import not_served, unsupported
 from weirline.local.redshift.dialect.tokens import (
@@ -116,7 +116,7 @@ def alter(statement: Tokens) -> str:
     if verb == "add":
         return write([*head, finished("add column"), *_column(rest, {}, set())])
     if verb == "alter":
-        changed = types.read(rest, 2, column=True) if key_at(rest, 1) == "type" else None
+        changed = type_names.read(rest, 2, column=True) if key_at(rest, 1) == "type" else None
         if changed is None or not changed[0].startswith("varchar"):
             raise unsupported("altering a column, but for the size of a VARCHAR")
         return write([*head, finished("alter column"), rest[0], finished(f"type {changed[0]}")])
@@ -145,7 +145,7 @@ def _refuse_check(tokens: Tokens) -> None:
 
 
 def _column(item: Tokens, layout: dict[str, Any], primary: set[str]) -> list[Token]:
-    kind, index = types.read(item, 1, column=True) or ("", 1)
+    kind, index = type_names.read(item, 1, column=True) or ("", 1)
     result = [item[0], finished(kind)]
     required = name(item[0]) in primary
     while index < len(item):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from weirline.local.redshift.dialect import access, copy, names, refusals, show, tables, views
+from weirline.local.redshift.dialect import copy, names, privileges, refusals, show, tables, views
 from weirline.local.redshift.dialect.expressions import write
 from weirline.local.redshift.dialect.tokens import (
     Refused,
@@ -82,7 +82,7 @@ def _translate(sql: str, database: str) -> Translation:
             rename(statement)
             if verb not in ("copy", "unload"):
                 refusals.check(statement)
-                texts.append(_statement(access.keep_owner_case(statement), written, database))
+                texts.append(_statement(privileges.keep_owner_case(statement), written, database))
             elif verb == "unload" and not _ENDINGS.issuperset(later):
                 raise refusals.not_served("statements after an UNLOAD in the same query string")
             else:
@@ -111,9 +111,9 @@ def _statement(statement: Tokens, written: str, database: str) -> str:
     """`written` is the user's own text of a CREATE statement, after that word."""
     verb, subject = key_at(statement, 0), key_at(statement, 1)
     if verb in ("create", "alter", "drop") and subject in ("user", "role", "group"):
-        return access.principal(statement)
+        return privileges.principal(statement)
     if verb in ("grant", "revoke") or (verb, subject) == ("alter", "default"):
-        return access.grant(statement)
+        return privileges.grant(statement)
     if verb == "create" and subject in ("table", "temp", "temporary", "local", "materialized"):
         return tables.create(statement, written)
     if keys(statement, 0, 3) == ("create", "external", "schema"):

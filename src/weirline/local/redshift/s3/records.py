@@ -10,7 +10,7 @@ from typing import IO, Any
 from weirline.local.redshift.dialect.copy import Column, Transfer
 from weirline.local.redshift.dialect.names import shorten
 from weirline.local.redshift.dialect.tokens import Refused
-from weirline.local.redshift.s3.fields import NULL
+from weirline.local.redshift.s3.conversions import NULL
 from weirline.local.redshift.s3.objects import Objects
 
 MAX_ROW = 4 * 2**20  # Redshift's own limit

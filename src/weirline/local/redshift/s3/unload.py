@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from weirline.local.redshift.dialect.copy import Column, Transfer
 from weirline.local.redshift.dialect.tokens import Refused
-from weirline.local.redshift.s3 import parquet
+from weirline.local.redshift.s3 import parquet_csv
 from weirline.local.redshift.s3.objects import Objects
 
 Row = Sequence[str | None]
@@ -117,7 +117,7 @@ def _file(
                 file.write(line([column.name for column in columns]))
             file.writelines(map(line, rows))
     if "parquet" in options:
-        return parquet.from_json_lines(path, columns), ".parquet"
+        return parquet_csv.from_json_lines(path, columns), ".parquet"
     return path, suffix
 
 

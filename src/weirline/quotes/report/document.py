@@ -10,10 +10,10 @@ import jinja2
 from weirline import config
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.quotes import account, schedule
-from weirline.quotes.report import charts, data, figures
-from weirline.quotes.report.data import Series
-from weirline.sources.schedule import longest_wait, utc_now
+from weirline.quotes import schedule, stored_key
+from weirline.quotes.report import chart_data, charts, figures
+from weirline.quotes.report.chart_data import Series
+from weirline.sources.cron_times import longest_wait, utc_now
 
 CHARTED = 12
 MAX_CHARTED = 50
@@ -33,13 +33,13 @@ def write(path: Path, coins: Sequence[int] = ()) -> Path:
 
 
 def _gather(quotes: config.Quotes, coins: Sequence[int]) -> dict[str, Any]:
-    built = data.built()
-    series = data.series() if "quote" in built else []
+    built = chart_data.built()
+    series = chart_data.series() if "quote" in built else []
     chosen = _choose(series, coins, quotes)
-    ends, wait = data.gap_ends(chosen, quotes.schedule), longest_wait(quotes.schedule)
+    ends, wait = chart_data.gap_ends(chosen, quotes.schedule), longest_wait(quotes.schedule)
     step = max(schedule.step(quotes.schedule), quotes.load_interval or timedelta())
     try:
-        credits, credits_error = account.usage(quotes), None
+        credits, credits_error = stored_key.usage(quotes), None
     except WeirlineError as error:
         credits, credits_error = None, str(error)
     return {
@@ -51,17 +51,17 @@ def _gather(quotes: config.Quotes, coins: Sequence[int]) -> dict[str, Any]:
         "stale_after": 2 * step + max(step, wait),
         "prices": {
             key: charts.line(points, {at for of, at in ends if of == key})
-            for key, points in data.prices(chosen).items()
+            for key, points in chart_data.prices(chosen).items()
         },
         "candles": {
             grain: {
                 key: charts.candlesticks(candles, period)
-                for key, candles in data.candles(chosen, grain).items()
+                for key, candles in chart_data.candles(chosen, grain).items()
             }
             for grain, period in PERIODS.items()
             if f"fct_candle_{grain}" in built
         },
-        "gaps": data.gaps(quotes.schedule) if series else None,
+        "gaps": chart_data.gaps(quotes.schedule) if series else None,
         "credits": credits,
         "credits_error": credits_error,
     }

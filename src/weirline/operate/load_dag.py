@@ -8,7 +8,7 @@ from weirline.deployment import Deployment
 from weirline.errors import BadInput
 from weirline.operate import runs
 from weirline.progress import say
-from weirline.sources import by_hand
+from weirline.sources import uploads
 from weirline.sources.landing import Landing
 from weirline.sources.log import Log
 
@@ -19,7 +19,7 @@ def load(
     paths: Sequence[Path], table: str, options: LoadOptions, *, replace: bool, rebuild: bool = False
 ) -> dict[str, int]:
     log = Log(Landing(Deployment.current().bucket), table)
-    request = by_hand.land(log, paths, options, replace) if paths else None
+    request = uploads.land(log, paths, options, replace) if paths else None
     run = runs.run(DAG, conf={"table": table, "request": request, "rebuild": rebuild})
     result = run.check().result("load")
     if "refused" in result:

@@ -6,10 +6,10 @@ import pytest
 
 from tests.history.conftest import node, store  # noqa: F401
 from weirline import config
-from weirline.config.airflow import CLASSES
-from weirline.config.environment import NODE_TYPES
+from weirline.config.env_settings import NODE_TYPES
+from weirline.config.mwaa_settings import CLASSES
 from weirline.history.reader import Reader
-from weirline.operate import cost, prices, workload
+from weirline.operate import monthly_bill, prices, workload
 from weirline.operate.workload import Dag
 from weirline.project.init import init
 
@@ -26,7 +26,7 @@ def starter(**quotes):
 
 def bill(quotes=None, slowness=1, **environment):
     settings = config.Environment.model_validate(environment)
-    return cost.items(starter(**(quotes or {})), settings, slowness)
+    return monthly_bill.items(starter(**(quotes or {})), settings, slowness)
 
 
 def line(items, name):
@@ -40,7 +40,7 @@ def test_everything_that_can_be_configured_has_a_price():
 def test_the_usual_stack_adds_up_by_hand():
     items = bill(**USUAL)
     assert [line(items, name) for name in ("MWAA", "Redshift")] == [357.7, 396.39]
-    assert 790 < cost.total(items) < 800
+    assert 790 < monthly_bill.total(items) < 800
 
 
 @pytest.mark.parametrize(
@@ -73,12 +73,15 @@ def test_a_second_zone_doubles_the_cluster_and_an_existing_vpc_needs_no_gateway(
 def test_a_saving_is_what_the_changed_setting_really_saves():
     settings = config.Environment.model_validate(USUAL)
     found = {
-        one.setting: one.monthly_usd for one in cost.savings(starter(), config.Quotes(), settings)
+        one.setting: one.monthly_usd
+        for one in monthly_bill.savings(starter(), config.Quotes(), settings)
     }
     changed = bill({"load_every": "1h"}, airflow=USUAL["airflow"])
     best = next(iter(found))
     assert best == 'warehouse.kind = "serverless", quotes.load_every = "1h"'
-    assert found[best] == pytest.approx(cost.total(bill(**USUAL)) - cost.total(changed))
+    assert found[best] == pytest.approx(
+        monthly_bill.total(bill(**USUAL)) - monthly_bill.total(changed)
+    )
 
 
 THEIRS = """
@@ -119,4 +122,4 @@ def test_recorded_runs_replace_the_assumed_time(store, bucket):  # noqa: F811
 
 def test_a_schedule_that_passes_the_usage_limit_is_pointed_out():
     settings = config.Environment.model_validate({"warehouse": {"usage_limit": 100}})
-    assert "raise usage_limit" in " ".join(cost.notes(starter(), settings))
+    assert "raise usage_limit" in " ".join(monthly_bill.notes(starter(), settings))

@@ -11,7 +11,7 @@ from weirline.config.fields import (
     SECRET_NAME,
     AddressRanges,
     Count,
-    Table,
+    TomlTable,
     distinct,
     listed,
     one_of,
@@ -80,7 +80,7 @@ Requirements = Annotated[
 ]
 
 
-class Airflow(Table):
+class AirflowSettings(TomlTable):
     size: Annotated[str, one_of(*CLASSES), Field(alias="class")] = "mw1.micro"
     version: Annotated[str, one_of(VERSION)] = VERSION
     min_workers: Count = 1

@@ -52,7 +52,7 @@ def test_a_wrong_call_is_refused(cli, tmp_path, arguments, cause):
 
 def test_coins_finds_ids_even_while_weirline_toml_holds_a_symbol(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("WEIRLINE_CMC_URL")
-    monkeypatch.setattr("weirline.quotes.client.HOST", "http://127.0.0.1:1")
+    monkeypatch.setattr("weirline.quotes.coinmarketcap.HOST", "http://127.0.0.1:1")
     (tmp_path / "weirline.toml").write_text('name = "trial"\n[quotes]\ncoins = ["SOL"]\n')
     status, out, err = cli("coins", " sol ", "--json")
     assert (status, json.loads(out)[0]["id"]) == (0, 5426) and "simulated" in err

@@ -11,7 +11,7 @@ from weirline.errors import BadInput
 from weirline.quotes import report, schedule
 from weirline.quotes.market import Market
 from weirline.quotes.report import terminal
-from weirline.sources.schedule import utc_now
+from weirline.sources.cron_times import utc_now
 
 MARKUP = """<b>比特币</b><script>document.title='x'</script> {{ 7*7 }} %s "' """ + "W" * 120
 PHONE = {"width": 360, "height": 740}

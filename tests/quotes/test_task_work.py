@@ -12,7 +12,7 @@ from tests.quotes.bodies import coin, envelope, error, latest
 from weirline.config import Quotes
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput, WeirlineError
-from weirline.quotes import ingest, job, loader
+from weirline.quotes import appender, ingest, task_work
 from weirline.quotes import market as simulated
 from weirline.quotes.lanes import LANES
 from weirline.sources.landing import Landing
@@ -27,7 +27,7 @@ def do(warehouse, capsys):
 
     def run(action, **arguments):
         try:
-            answer = {"result": getattr(job, action)(**arguments)}
+            answer = {"result": getattr(task_work, action)(**arguments)}
         except WeirlineError as error:
             answer = {"error": str(error), "retry": not isinstance(error, BadInput)}
         return answer | {"log": capsys.readouterr().err}
@@ -143,7 +143,7 @@ def test_a_wrong_key_and_spent_credits_are_not_retried(api, save):
 
 def test_a_retry_before_or_after_the_commit_spends_no_credit(warehouse, api, save, monkeypatch):
     api.replies = [latest()]
-    for owner, step in ((loader, "load"), (Landing, "settle")):
+    for owner, step in ((appender, "load"), (Landing, "settle")):
         with monkeypatch.context() as patch:
             patch.setattr(owner, step, break_down)
             failed = save()
@@ -248,9 +248,12 @@ def test_a_task_gets_the_log_the_result_and_the_error_from_the_other_process(
     api.replies, log = [latest(), (401, error(1001))], []
     run = {"quotes": {"api_url": api.url}, "at": "2026-03-01T12:00Z", "scheduled": True}
     try:
-        assert call(job.__name__, "save", log.append, **run, key=KEY, run_id="a")["rows_added"] == 1
+        assert (
+            call(task_work.__name__, "save", log.append, **run, key=KEY, run_id="a")["rows_added"]
+            == 1
+        )
         with pytest.raises(BadInput, match="weirline secret API_KEY"):
-            call(job.__name__, "save", log.append, **run, key=None, run_id="b")
+            call(task_work.__name__, "save", log.append, **run, key=None, run_id="b")
     finally:
         place.stop_all(tmp_path)
     assert any("1 rows added" in line for line in log)

@@ -38,7 +38,7 @@ def start(
         "WEIRLINE_PROBE_OUTPUT": json.dumps(output),
         "PYTHON_DOTENV_DISABLED": "1",  # dbt would read a .env file that no worker has
     }
-    with calls.session("weirline.dbt.probe.main", venv / "bin/python", work, variables) as call:
+    with calls.session("weirline.dbt.probe.answers", venv / "bin/python", work, variables) as call:
         yield call
 
 

@@ -17,8 +17,8 @@ from botocore.exceptions import ClientError
 from weirline.local.redshift.dialect.copy import Column, Transfer
 from weirline.local.redshift.dialect.refusals import not_served
 from weirline.local.redshift.dialect.tokens import Refused
-from weirline.local.redshift.s3 import fields, parquet, records
-from weirline.local.redshift.s3.fields import NULL
+from weirline.local.redshift.s3 import conversions, parquet_csv, records
+from weirline.local.redshift.s3.conversions import NULL
 from weirline.local.redshift.s3.objects import Objects, save
 
 BATCH_ROWS = 2000
@@ -29,7 +29,7 @@ _NEED_READING = {"blanksasnull", "ignoreheader", "delimiter", "quote", "truncate
 _NEED_READING |= {"trimblanks", "fillrecord", "ignoreblanklines", "acceptinvchars", "encoding"}
 
 # ACCEPTINVCHARS replaces each byte that is not UTF-8. This marks them.
-codecs.register_error("weirline", lambda e: (fields.INVALID * (e.end - e.start), e.end))
+codecs.register_error("weirline", lambda e: (conversions.INVALID * (e.end - e.start), e.end))
 
 
 def chunks(objects: Objects, copy: Transfer, table: Sequence[Column]) -> Iterator[bytes]:
@@ -45,7 +45,7 @@ def chunks(objects: Objects, copy: Transfer, table: Sequence[Column]) -> Iterato
             if not path.stat().st_size:
                 continue
             if "parquet" in options:
-                yield from _whole_lines(parquet.to_csv(path, copy, columns))
+                yield from _whole_lines(parquet_csv.to_csv(path, copy, columns))
             elif _is_ready(path, copy, columns):
                 yield from _whole_lines(path)
             else:
@@ -56,7 +56,7 @@ def chunks(objects: Objects, copy: Transfer, table: Sequence[Column]) -> Iterato
                         rows = records.from_json(text, copy, columns, paths)
                     else:
                         rows = records.delimited(text, copy, len(columns))
-                    yield from _csv(fields.convert(rows, copy, columns))
+                    yield from _csv(conversions.convert(rows, copy, columns))
 
 
 def _files(objects: Objects, copy: Transfer) -> Iterator[IO[bytes]]:
@@ -86,7 +86,7 @@ def _is_ready(path: Path, copy: Transfer, columns: Sequence[Column]) -> bool:
     options = copy.options
     if not ("csv" in options and options.get("null") == "" and copy.names):
         return False
-    if options.keys() & _NEED_READING or any(fields.time_format(copy, c) for c in columns):
+    if options.keys() & _NEED_READING or any(conversions.time_format(copy, c) for c in columns):
         return False
     # PostgreSQL ends the data at a lone \., wants one kind of line end, and rounds decimals.
     signs = [rb"\\\.", rb"\r"]

@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 from botocore import xform_name
 
 from weirline.errors import WeirlineError
-from weirline.local.emulator import calls, signatures
-from weirline.local.redshift.api.account import Account, Fault, Record, Request
+from weirline.local.emulator import call_log, signatures
+from weirline.local.redshift.api.account import Account, ApiRequest, Fault, Record
 from weirline.local.redshift.api.clusters import Clusters
 from weirline.local.redshift.api.data import Data
 from weirline.local.redshift.api.serverless import Serverless
@@ -32,9 +32,9 @@ class Server(ThreadingHTTPServer):
             "": Clusters(account),
         }
 
-    def call(self, api: str, action: str, request: Request) -> Record:
+    def call(self, api: str, action: str, request: ApiRequest) -> Record:
         name = xform_name(action)
-        operation: Callable[[Request], Record] | None = getattr(self._apis.get(api), name, None)
+        operation: Callable[[ApiRequest], Record] | None = getattr(self._apis.get(api), name, None)
         if operation is None or name.startswith("_"):
             raise Fault("InvalidAction", f"The laptop's Redshift does not serve {action}.")
         try:
@@ -68,8 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
             secret = self.server.account.secret
             if secret and not signatures.is_signed(secret, *call):
                 raise Fault("SignatureDoesNotMatch", signatures.REFUSAL)
-            calls.note(*call)
-            answer = self.server.call(api, action, Request(body, signer[1], signer[2]))
+            call_log.note(*call)
+            answer = self.server.call(api, action, ApiRequest(body, signer[1], signer[2]))
             status, wrapped = 200, {f"{action}Response": {f"{action}Result": answer}}
         except Fault as fault:
             answer = {"__type": fault.code, "message": str(fault)}

@@ -57,7 +57,7 @@ _RATE_LIMITS = (429, 1008, 1011, 1022)
 _UNKNOWN_IDS = re.compile(r"""Invalid values? for ["']id["']: ["']([0-9,]+)["',]""")
 
 
-class Refused(WeirlineError):
+class CallRefused(WeirlineError):
     """A call that would be refused again: a wrong key or argument, or no credits left."""
 
     def __init__(self, message: str, code: int | None = None) -> None:
@@ -115,7 +115,7 @@ class Client:
     def usage(self) -> Usage:
         """What the key's plan allows and has left. It costs no credit."""
         if not self.key:
-            raise Refused(f"No CoinMarketCap key is stored. {STORE_KEY}")
+            raise CallRefused(f"No CoinMarketCap key is stored. {STORE_KEY}")
         return Usage.of(self._get(KEY_INFO, {}))
 
     def _for_coins(self, path: str, ids: Sequence[int], query: dict[str, Any]) -> Response | None:
@@ -123,7 +123,7 @@ class Client:
             try:
                 coins = {"id": ",".join(map(str, ids)), "skip_invalid": "true"}
                 return self._get(path, coins | query)
-            except Refused as refusal:
+            except CallRefused as refusal:
                 # A refusal over unknown ids is free, and names them. It must not stop the rest.
                 named = _UNKNOWN_IDS.search(str(refusal))
                 unknown = set(named[1].split(",")) if named else set()
@@ -135,7 +135,7 @@ class Client:
 
     def _get(self, path: str, query: Mapping[str, object]) -> Response:
         if self.key and not (self.key.isascii() and self.key.isprintable()):
-            raise Refused(f"The stored API_KEY has characters that no key has. {STORE_KEY}")
+            raise CallRefused(f"The stored API_KEY has characters that no key has. {STORE_KEY}")
         url = f"{self.url}{'' if self.key else KEYLESS}{path}?{urlencode(query, safe=',:')}"
         retrying = Retrying(
             retry=retry_if_exception_type(_Busy),
@@ -150,7 +150,7 @@ class Client:
         self._pace()
         reply, body = self._download(url)
         if reply.is_redirect:
-            raise Refused(
+            raise CallRefused(
                 f"{self.url} answered with a redirect, which is not followed, since the key would "
                 "go with it. Set `api_url` in weirline.toml to the final address."
             )
@@ -190,7 +190,7 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             raise WeirlineError(f"The response of {self.url} was cut off: {error}") from None
         if len(body) > response.MAX_BYTES:
-            raise Refused(f"The response of {self.url} cannot be used: {response.TOO_LARGE}.")
+            raise CallRefused(f"The response of {self.url} cannot be used: {response.TOO_LARGE}.")
         # A body that echoes the key must not carry it into a log or the bucket. Text too short to
         # be a key could be part of a price.
         if self.key and len(self.key) >= 8:
@@ -204,7 +204,7 @@ def _failure(reply: requests.Response, error: BadResponse) -> WeirlineError:
         return WeirlineError(message)  # a proxy's or a firewall's page, which no new key would cure
     for code in (error.code or 0, reply.status_code):
         if code in _FIXES:
-            return Refused(f"{message} {_FIXES[code]}", code)
+            return CallRefused(f"{message} {_FIXES[code]}", code)
         if code in _RATE_LIMITS:
             asked = reply.headers.get("Retry-After", "")[:9]
             next_minute = 61 - time.time() % 60  # the API counts calls by the clock's minute

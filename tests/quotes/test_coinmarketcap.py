@@ -8,7 +8,7 @@ from tests.quotes.bodies import error, latest
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.quotes import response
-from weirline.quotes.client import KEY_HEADER, Client, Refused
+from weirline.quotes.coinmarketcap import KEY_HEADER, CallRefused, Client
 
 KEY = "marker-key-0123456789"
 
@@ -67,7 +67,7 @@ def test_history_asks_for_whole_intervals_and_sets_the_count(api, client):
 )
 def test_what_no_retry_can_help_is_refused_at_once_with_the_fix(api, client, waits, reply, fix):
     api.replies = [reply]
-    with pytest.raises(Refused, match=fix):
+    with pytest.raises(CallRefused, match=fix):
         client.latest([1], "USD")
     assert (len(api.requests), waits) == (1, [])
 
@@ -82,7 +82,7 @@ def test_no_wait_outlasts_the_minute_and_the_tries_end(api, client, waits):
     api.replies = [(429, error(1011), {"Retry-After": "86400"}), (429, error(1022))]
     with pytest.raises(WeirlineError, match="1022") as failure:
         client.latest([1], "USD")
-    assert not isinstance(failure.value, Refused)
+    assert not isinstance(failure.value, CallRefused)
     assert len(waits) == 2 and all(0 < wait <= 61 for wait in waits)
 
 
@@ -97,7 +97,7 @@ def test_a_cut_off_body_may_have_been_billed_so_it_is_left_to_the_task_to_retry(
     api.replies = [reply]
     with pytest.raises(WeirlineError, match="cut off") as failure:
         client.latest([1], "USD")
-    assert not isinstance(failure.value, Refused)
+    assert not isinstance(failure.value, CallRefused)
     assert len(api.requests) == 1
 
 
@@ -105,7 +105,7 @@ def test_a_firewalls_page_is_not_taken_for_a_wrong_key(api, client):
     api.replies = [(403, b"<html>Request blocked</html>")]
     with pytest.raises(WeirlineError, match=r"403.*HTML page") as failure:
         client.latest([1], "USD")
-    assert not isinstance(failure.value, Refused)
+    assert not isinstance(failure.value, CallRefused)
 
 
 def test_ids_that_the_api_calls_invalid_are_left_out_and_the_rest_asked_again(api, client):
@@ -118,7 +118,7 @@ def test_ids_that_the_api_calls_invalid_are_left_out_and_the_rest_asked_again(ap
 
 def test_a_redirect_is_not_followed(api, client):
     api.replies = [(302, b"", {"Location": f"{api.url}/elsewhere"}), latest()]
-    with pytest.raises(Refused, match="redirect"):
+    with pytest.raises(CallRefused, match="redirect"):
         client.latest([1], "USD")
     assert len(api.requests) == 1
 
@@ -127,13 +127,13 @@ def test_an_echoed_key_reaches_no_message_and_no_kept_body(api, client):
     kept = []
     client.set_aside = kept.append
     api.replies = [(401, error(1001, f"The key {KEY} is invalid"))]
-    with pytest.raises(Refused, match=r"The key \*\*\* is invalid"):
+    with pytest.raises(CallRefused, match=r"The key \*\*\* is invalid"):
         client.latest([1], "USD")
     assert kept == [error(1001, "The key *** is invalid")]
 
 
 def test_a_key_that_no_header_can_carry_is_refused_without_being_shown(api):
-    with pytest.raises(Refused, match="characters") as failure:
+    with pytest.raises(CallRefused, match="characters") as failure:
         Client(api.url, f"{KEY}\nx").latest([1], "USD")
     assert KEY not in str(failure.value) and not api.requests
 
@@ -143,7 +143,7 @@ def test_the_size_limit_counts_the_body_unpacked(api, client):
     api.replies = [(200, gzip.compress(latest()), packed)]
     assert client.latest([1], "USD").body == latest()
     api.replies = [(200, gzip.compress(b" " * (response.MAX_BYTES + 1), 1), packed)]
-    with pytest.raises(Refused, match="32 MB"):
+    with pytest.raises(CallRefused, match="32 MB"):
         client.latest([1], "USD")
 
 

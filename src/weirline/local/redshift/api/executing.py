@@ -13,7 +13,7 @@ from psycopg import generators
 from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
-from weirline.local.redshift.api import results
+from weirline.local.redshift.api import result_pages
 from weirline.local.redshift.api.account import Fault, Record
 from weirline.local.redshift.dialect import tokens
 from weirline.local.redshift.tls import HOST
@@ -60,10 +60,12 @@ class Statement:
         return {key: value for key, value in described.items() if value is not None} | self.about
 
 
-class Session:
+class ApiSession:
     """One connection, on a thread of its own. It closes once it has been idle for long enough."""
 
-    def __init__(self, login: Record, about: Record, caller: str, pages: results.Pages) -> None:
+    def __init__(
+        self, login: Record, about: Record, caller: str, pages: result_pages.Pages
+    ) -> None:
         self.id, self.caller = str(uuid.uuid4()), caller
         self.closed = False
         self._login, self._about, self._pages = login, about, pages
@@ -185,7 +187,7 @@ class Session:
         """Store one page. Gives the error, if it passes one of the Data API's limits."""
         fields = range(result.nfields)
         if part.columns is None:
-            part.columns, part.rows = [results.column(result, index) for index in fields], 0
+            part.columns, part.rows = [result_pages.column(result, index) for index in fields], 0
         page = [[result.get_value(row, i) for i in fields] for row in range(result.ntuples)]
         if not page:
             return ""

@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from weirline.config.environment import Environment
+from weirline.config.env_settings import Environment
 from weirline.config.fields import (
     Count,
     Cron,
     Schema,
-    Table,
+    TomlTable,
     Variables,
     cron,
     distinct,
@@ -65,7 +65,7 @@ Address = Annotated[
 ]
 
 
-class Quotes(Table):
+class Quotes(TomlTable):
     coins: Annotated[
         tuple[Coin, ...], listed, distinct, Field(min_length=1, max_length=MAX_COINS)
     ] = (1,)
@@ -90,14 +90,14 @@ class Quotes(Table):
         return None if schedule == _ON_LOADS else schedule
 
 
-class Dbt(Table):
+class Dbt(TomlTable):
     project: Annotated[str, inside('a folder inside the project, such as "dbt"')] = "dbt"
     schema_name: Annotated[Schema, Field(alias="schema")] = "dbt"
     threads: Annotated[Count, Field(le=64)] = 4
     env: Variables = Field(default_factory=dict)
 
 
-class Config(Table):
+class Config(TomlTable):
     name: Annotated[str, lower, shaped(_NAME, _NAME_IN_WORDS)]
     quotes: Quotes | None = None
     sources: Annotated[dict[SourceName, Source], Field(max_length=50)] = Field(default_factory=dict)

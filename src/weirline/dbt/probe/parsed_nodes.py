@@ -98,7 +98,7 @@ def _invoke(
     places = ["--project-dir", folder, "--target-path", str(context.WORK / "target" / name)]
     places += ["--log-path", str(context.WORK)]
     with context.variables(task["env"]):
-        flags = [*_QUIET, *places, *context.Profile().flags(), "--vars", task["vars"]]
+        flags = [*_QUIET, *places, *context.BareProfile().flags(), "--vars", task["vars"]]
         done = dbtRunner(manifest, [notice]).invoke([*words, *flags])
     if not done.success:
         raise done.exception

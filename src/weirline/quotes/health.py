@@ -10,9 +10,9 @@ from weirline.operate import secret
 from weirline.operate.checks import Check, attempt
 from weirline.operate.status import ago, span
 from weirline.quotes import credits, schedule
-from weirline.quotes.account import stored_key
-from weirline.quotes.client import Client
-from weirline.sources.schedule import longest_wait
+from weirline.quotes.coinmarketcap import Client
+from weirline.quotes.stored_key import stored_key
+from weirline.sources.cron_times import longest_wait
 from weirline.warehouse import data_api
 
 # Beyond two missed runs, for the API's own delay and the time that a run takes.

@@ -8,7 +8,7 @@ import pytest
 
 from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import fetch, layout, pin, pointer, publish
+from weirline.releases import fetch, layout, pin, pointer, publishing
 
 RUN = pin.run_prefix("shop", "manual__1", datetime(2026, 1, 1, tzinfo=UTC))
 
@@ -53,19 +53,19 @@ def before_each_call(aws):
 
 
 def test_a_sync_replaces_its_own_dag_files_and_leaves_any_other(bucket, bundle):
-    publish.sync(bucket, bundle("r1", {"a.py": "# a", "b.py": "# b"}))
+    publishing.sync(bucket, bundle("r1", {"a.py": "# a", "b.py": "# b"}))
     s3.put(bucket, "dags/mine/dbt_project.yml", b"theirs")
-    move = publish.sync(bucket, bundle("r2", {"a.py": "# a2"}))
+    move = publishing.sync(bucket, bundle("r2", {"a.py": "# a2"}))
     assert live(bucket) == "r2"
     assert dags(bucket) == {"a.py": "# a2", "mine/dbt_project.yml": "theirs"}
     assert s3.get(bucket, "dags/a.py")[0].decode().endswith(f"\n{move.mark}\n")
 
 
 def test_a_sync_of_the_same_tree_writes_nothing(bucket, bundle, before_each_call):
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     calls = []
     before_each_call(lambda model, **_: calls.append(model.name))
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     assert set(calls) == {"GetObject", "ListObjectsV2"}
 
 
@@ -83,11 +83,11 @@ def test_a_sync_cut_off_at_any_call_leaves_a_whole_release_and_can_be_repeated(
     seen = set()
     for step in count():
         old, new = f"old{step}", f"new{step}"
-        publish.sync(bucket, bundle(old, {"a.py": "# old", "gone.py": "# old"}, "s1"))
+        publishing.sync(bucket, bundle(old, {"a.py": "# old", "gone.py": "# old"}, "s1"))
         assert dags(bucket) == {"a.py": "# old", "gone.py": "# old"}
         left = step
         try:
-            publish.sync(bucket, bundle(new, {"a.py": "# new", "added.py": "# new"}, "s2"))
+            publishing.sync(bucket, bundle(new, {"a.py": "# new", "added.py": "# new"}, "s2"))
             break
         except KeyboardInterrupt:
             left = None
@@ -96,73 +96,73 @@ def test_a_sync_cut_off_at_any_call_leaves_a_whole_release_and_can_be_repeated(
         if now[0] == old:
             assert dags(bucket) == {"a.py": "# old", "gone.py": "# old"}
         elif step % 2:
-            publish.finish(bucket)
+            publishing.finish(bucket)
             assert dags(bucket) == {"a.py": "# new", "added.py": "# new"}
         seen.add(now[0][:3])
     assert seen == {"old", "new"}
 
 
 def test_of_two_syncs_at_once_the_later_is_told_and_changes_nothing(bucket, bundle, monkeypatch):
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     stale = [pointer.read(bucket)]
-    publish.sync(bucket, bundle("theirs", {"shop.py": "# theirs"}))
+    publishing.sync(bucket, bundle("theirs", {"shop.py": "# theirs"}))
     read = pointer.read
     monkeypatch.setattr(pointer, "read", lambda bucket: stale.pop() if stale else read(bucket))
     with pytest.raises(WeirlineError, match="moved the live release first"):
-        publish.sync(bucket, bundle("ours", {"shop.py": "# ours"}))
+        publishing.sync(bucket, bundle("ours", {"shop.py": "# ours"}))
     assert (live(bucket), dags(bucket)) == ("theirs", {"shop.py": "# theirs"})
 
 
 def test_each_rollback_steps_further_back_with_the_dag_files(bucket, bundle):
     for release in ("r1", "r2", "r3"):
-        publish.sync(bucket, bundle(release, {"shop.py": f"# {release}"}))
-    assert [publish.rollback(bucket).release for _ in range(2)] == ["r2", "r1"]
+        publishing.sync(bucket, bundle(release, {"shop.py": f"# {release}"}))
+    assert [publishing.rollback(bucket).release for _ in range(2)] == ["r2", "r1"]
     assert dags(bucket) == {"shop.py": "# r1"}
     with pytest.raises(WeirlineError, match="Nothing older"):
-        publish.rollback(bucket)
+        publishing.rollback(bucket)
     with pytest.raises(BadInput, match="no release 'r9'"):
-        publish.rollback(bucket, "r9")
-    assert publish.rollback(bucket, " R3 ").release == "r3"
+        publishing.rollback(bucket, "r9")
+    assert publishing.rollback(bucket, " R3 ").release == "r3"
     listed = [(row["release"], row["live"]) for row in pointer.read(bucket).releases()]
     assert listed == [("r3", True), ("r1", False), ("r2", False)]
 
 
 def test_a_rollback_never_returns_to_a_release_that_was_rolled_back(bucket, bundle):
-    publish.sync(bucket, bundle("good"))
-    publish.sync(bucket, bundle("bad"))
-    publish.rollback(bucket)
-    publish.sync(bucket, bundle("worse"))
-    assert publish.rollback(bucket).release == "good"
+    publishing.sync(bucket, bundle("good"))
+    publishing.sync(bucket, bundle("bad"))
+    publishing.rollback(bucket)
+    publishing.sync(bucket, bundle("worse"))
+    assert publishing.rollback(bucket).release == "good"
 
 
 def test_a_deploy_moves_the_release_only_if_its_dbt_files_changed(bucket, bundle):
-    publish.deploy(bucket, bundle("r1"))
-    publish.sync(bucket, bundle("r2", {"shop.py": "# synced"}))
-    publish.deploy(bucket, bundle("r1"))
+    publishing.deploy(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r2", {"shop.py": "# synced"}))
+    publishing.deploy(bucket, bundle("r1"))
     assert (live(bucket), dags(bucket)) == ("r2", {"shop.py": "# synced"})
-    publish.deploy(bucket, bundle("r1", {"shop.py": "# deployed"}))
+    publishing.deploy(bucket, bundle("r1", {"shop.py": "# deployed"}))
     assert (live(bucket), dags(bucket)) == ("r2", {"shop.py": "# deployed"})
-    publish.deploy(bucket, bundle("r3"))
+    publishing.deploy(bucket, bundle("r3"))
     assert live(bucket) == "r3"
 
 
 @pytest.mark.parametrize("published", [True, False])
 def test_a_deploy_that_fails_leaves_what_was_live_before_it(bucket, bundle, published):
-    publish.deploy(bucket, bundle("r1"))
-    publish.sync(bucket, bundle("r2", {"shop.py": "# synced"}))
+    publishing.deploy(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r2", {"shop.py": "# synced"}))
     if published:
-        publish.deploy(bucket, bundle("r3", {"shop.py": "# failed"}))
-    publish.deploy(bucket, bundle("r1"), rolling_back=True)
+        publishing.deploy(bucket, bundle("r3", {"shop.py": "# failed"}))
+    publishing.deploy(bucket, bundle("r1"), rolling_back=True)
     assert (live(bucket), dags(bucket)) == ("r2", {"shop.py": "# synced"})
-    publish.deploy(bucket, bundle("r3"))
+    publishing.deploy(bucket, bundle("r3"))
     assert live(bucket) == "r3"
 
 
 def test_a_failed_deploy_of_what_was_already_live_undoes_nothing(bucket, bundle):
-    publish.deploy(bucket, bundle("r1"))
-    publish.sync(bucket, bundle("r2"))
-    publish.deploy(bucket, bundle("r2"))
-    publish.deploy(bucket, bundle("r1"), rolling_back=True)
+    publishing.deploy(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r2"))
+    publishing.deploy(bucket, bundle("r2"))
+    publishing.deploy(bucket, bundle("r1"), rolling_back=True)
     assert live(bucket) == "r2"
 
 
@@ -170,15 +170,15 @@ def test_only_releases_that_are_both_old_and_far_back_are_pruned(bucket, bundle,
     def kept():
         return [item["Key"][9:11] for item in s3.listing(bucket, "releases/r")]
 
-    monkeypatch.setattr(publish, "KEPT_MOVES", 2)
+    monkeypatch.setattr(publishing, "KEPT_MOVES", 2)
     s3.put(bucket, "landing/quote.json", b"{}")
     for release in ("r1", "r2", "r3"):
-        publish.sync(bucket, bundle(release))
+        publishing.sync(bucket, bundle(release))
     assert kept() == ["r1", "r2", "r3"]
-    monkeypatch.setattr(publish, "GRACE", timedelta(seconds=-5))
-    publish.sync(bucket, bundle("r4"))
+    monkeypatch.setattr(publishing, "GRACE", timedelta(seconds=-5))
+    publishing.sync(bucket, bundle("r4"))
     assert kept() == ["r3", "r4"]
-    assert publish.rollback(bucket).release == "r3"
+    assert publishing.rollback(bucket).release == "r3"
     assert s3.get(bucket, "landing/quote.json")
 
 
@@ -194,20 +194,20 @@ def test_a_prune_at_any_step_of_a_sync_spares_the_old_release_that_it_brings_bac
             left = None
             with monkeypatch.context() as patch:
                 patch.setattr(s3, "listing", lambda *_: listed)
-                publish._prune(bucket, before)
+                publishing._prune(bucket, before)
             if pointer.read(bucket).live.release == old:
                 assert s3.get(bucket, key)
 
     before_each_call(prune)
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     for step in count():
         old, before = f"old{step}", pointer.read(bucket)
         key = layout.PREFIX + layout.release_file(old)
-        publish._put(bucket, bundle(old) / layout.release_file(old))
-        long_ago = {"LastModified": datetime.now(UTC) - 2 * publish.GRACE}
+        publishing._put(bucket, bundle(old) / layout.release_file(old))
+        long_ago = {"LastModified": datetime.now(UTC) - 2 * publishing.GRACE}
         listed = [item | long_ago for item in s3.listing(bucket, key)]
         left = step
-        publish.sync(bucket, bundle(old))
+        publishing.sync(bucket, bundle(old))
         assert live(bucket) == old
         if left is not None:
             break
@@ -215,30 +215,30 @@ def test_a_prune_at_any_step_of_a_sync_spares_the_old_release_that_it_brings_bac
 
 
 def test_a_sync_uploads_a_file_that_the_bucket_has_lost(bucket, bundle):
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     s3.delete(bucket, layout.PREFIX + layout.release_file("r1"))
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     assert live(bucket) == "r1"
 
 
 def test_a_deploy_of_the_live_files_brings_their_new_graph(bucket, bundle):
-    publish.deploy(bucket, bundle("r1", shape="old"))
-    publish.deploy(bucket, bundle("r1", shape="new"))
+    publishing.deploy(bucket, bundle("r1", shape="old"))
+    publishing.deploy(bucket, bundle("r1", shape="new"))
     assert pointer.read(bucket).shapes == ("new",)
 
 
 def test_a_run_keeps_its_release_until_it_is_cleared_after_finishing(bucket, bundle):
-    publish.sync(bucket, bundle("r1"))
+    publishing.sync(bucket, bundle("r1"))
     assert pin.pin(bucket, RUN) == "r1"
-    publish.sync(bucket, bundle("r2"))
+    publishing.sync(bucket, bundle("r2"))
     assert pin.pin(bucket, RUN, "shape") == "r1"
     assert pin.pin(bucket, pin.run_prefix("shop", "manual__1", datetime.now(UTC))) == "r2"
 
 
 def test_a_task_drawn_from_another_graph_than_its_runs_is_refused(bucket, bundle):
-    publish.sync(bucket, bundle("r1", shape="five-models"))
+    publishing.sync(bucket, bundle("r1", shape="five-models"))
     pin.pin(bucket, RUN)
-    publish.sync(bucket, bundle("r2", shape="six-models"))
+    publishing.sync(bucket, bundle("r2", shape="six-models"))
     with pytest.raises(WeirlineError, match=r"graph and the run disagree.*release r1"):
         pin.pin(bucket, RUN, "six-models")
 
@@ -249,10 +249,10 @@ def test_a_run_before_any_release_says_to_sync(bucket):
 
 
 def test_the_cache_stays_small_but_keeps_a_release_in_use(bucket, bundle, before_each_call):
-    publish.sync(bucket, bundle("held"))
+    publishing.sync(bucket, bundle("held"))
     with fetch.fetch(bucket, "held") as held:
         for number in range(fetch.KEPT + 2):
-            publish.sync(bucket, bundle(f"r{number}"))
+            publishing.sync(bucket, bundle(f"r{number}"))
             live(bucket)
         assert held.env == {"A": "b"}
         assert (held.path / "m.sql").read_text() == "held"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from weirline.dbt.probe import files, graph
+from weirline.dbt.probe import parsed_nodes, project_files
 from weirline.dbt.worker.patches import selectors
 from weirline.errors import BadInput
 
@@ -24,8 +24,8 @@ def ready() -> None:
 
 
 selectors.compare_with_nothing()
-release_files = _refusing(files.of_release)
-source_files = _refusing(files.of_source)
-nodes = _refusing(graph.nodes)
-selected = _refusing(graph.selected)
-whole_graph = _refusing(graph.whole_graph)
+release_files = _refusing(project_files.of_release)
+source_files = _refusing(project_files.of_source)
+nodes = _refusing(parsed_nodes.nodes)
+selected = _refusing(parsed_nodes.selected)
+whole_graph = _refusing(parsed_nodes.whole_graph)

@@ -6,7 +6,7 @@ from botocore.exceptions import ClientError
 from weirline.config import Quotes
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.quotes.client import Client
+from weirline.quotes.coinmarketcap import Client
 from weirline.quotes.credits import Usage
 
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from weirline.config.airflow import Airflow
 from weirline.config.fields import (
     REGION,
     AddressRange,
@@ -14,7 +13,7 @@ from weirline.config.fields import (
     Count,
     KeyArn,
     Schema,
-    Table,
+    TomlTable,
     Variables,
     distinct,
     inside,
@@ -23,6 +22,7 @@ from weirline.config.fields import (
     one_of,
     shaped,
 )
+from weirline.config.mwaa_settings import AirflowSettings
 from weirline.config.sources import SourceName, SourceOverrides
 
 # The least and most nodes that a new cluster of each type can have.
@@ -82,7 +82,7 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
     return tags
 
 
-class Network(Table):
+class NetworkSettings(TomlTable):
     cidr: Annotated[AddressRange, AfterValidator(_vpc_range)] = "10.20.0.0/16"
     zones: Annotated[
         tuple[Annotated[str, lower, shaped(f"{REGION}[a-z]", 'a zone like "us-east-1a"')], ...],
@@ -121,7 +121,7 @@ Reader = Annotated[
 Schemas = Annotated[tuple[Schema, ...], listed, distinct, Field(max_length=50)]
 
 
-class Warehouse(Table):
+class WarehouseSettings(TomlTable):
     kind: Annotated[Literal["serverless", "cluster"], one_of(*_SIZES)] = "serverless"
     database: Annotated[
         str, lower, shaped(r"[a-z][a-z0-9_]{0,63}", "up to 64 letters, digits and underscores")
@@ -175,7 +175,7 @@ class Warehouse(Table):
         return self
 
 
-class Alerts(Table):
+class AlertSettings(TomlTable):
     email: Annotated[
         tuple[Annotated[str, shaped(r"[^@\s,;]+@[\w.-]+\.\w+", "one email address")], ...],
         listed,
@@ -199,11 +199,11 @@ Repository = Annotated[
 ]
 
 
-class DbtOverrides(Table):
+class DbtOverrides(TomlTable):
     env: Variables = Field(default_factory=dict)
 
 
-class Environment(Table):
+class Environment(TomlTable):
     account: Account | None = None
     region: Annotated[str, lower, shaped(REGION, 'a region, such as "us-east-1"')] | None = None
     multi_az: bool = False
@@ -215,10 +215,10 @@ class Environment(Table):
     tags: Annotated[dict[str, str], Field(max_length=40), AfterValidator(_tags)] = Field(
         default_factory=dict
     )
-    network: Network = Field(default_factory=Network)
-    warehouse: Warehouse = Field(default_factory=Warehouse)
-    airflow: Airflow = Field(default_factory=Airflow)
-    alerts: Alerts = Field(default_factory=Alerts)
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    warehouse: WarehouseSettings = Field(default_factory=WarehouseSettings)
+    airflow: AirflowSettings = Field(default_factory=AirflowSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     dbt: DbtOverrides = Field(default_factory=DbtOverrides)
     sources: dict[SourceName, SourceOverrides] = Field(default_factory=dict)
 

@@ -11,7 +11,7 @@ import requests
 
 from weirline.local import processes, state, tools, unprivileged
 from weirline.local.mwaa import machine, metadata
-from weirline.local.mwaa.image import Image
+from weirline.local.mwaa.boot_files import Image
 from weirline.local.redshift.postgres import Postgres
 from weirline.progress import say
 
@@ -21,7 +21,7 @@ SLOTS = 4  # tasks at once on each worker
 BROKER = "broker"
 
 
-class Airflow:
+class LocalAirflow:
     """One Airflow in `folder`, whose tasks reach AWS by the variables in `aws`."""
 
     def __init__(

@@ -19,8 +19,8 @@ import pyarrow.csv
 from redshift_connector import Connection
 
 from weirline.errors import BadInput
-from weirline.quotes.table import COLUMNS, DDL, NAME, SCHEMA, TABLE, Key, Quote
-from weirline.sources.schedule import utc_now
+from weirline.quotes.quote_table import COLUMNS, DDL, NAME, SCHEMA, TABLE, Key, Quote
+from weirline.sources.cron_times import utc_now
 from weirline.sources.transaction import MADE_MEANWHILE, NO_SUCH_TABLE, attempt, transaction
 
 # The driver takes 32,767 bound values a statement.

@@ -58,7 +58,7 @@ class Extent:
 
 
 @dataclass
-class Profile:
+class ColumnProfile:
     fits: dict[Notation, Extent]
     kinds: set[str] = field(default_factory=lambda: {*KINDS, "float"})  # that the format allows
     declared: bool = False  # the format has types

@@ -39,7 +39,7 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
     """Fetch missing history, within the credit budget."""
     from weirline.quotes import commands
     from weirline.quotes.gaps import Span
-    from weirline.sources.schedule import utc_now
+    from weirline.sources.cron_times import utc_now
 
     def confirm(price: int) -> bool:
         if dry_run:
@@ -64,7 +64,7 @@ def coins(text: str, env: str, as_json: bool) -> None:
     from weirline import config
     from weirline.local import state
     from weirline.quotes import market
-    from weirline.quotes.client import HOST, Client
+    from weirline.quotes.coinmarketcap import HOST, Client
     from weirline.quotes.coins import search
 
     # A symbol in place of an id sends people here, so a refused weirline.toml must not stop it.

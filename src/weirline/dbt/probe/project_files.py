@@ -155,7 +155,9 @@ def _layout(folder: Path, task: Inputs, root: Path) -> Any:
         k: v for k, v in written.items() if k in ("name", INSTALL) or str(k).endswith("-paths")
     }
     with context.variables(task["env"]):
-        renderer = DbtProjectYamlRenderer(context.Profile(), context.all_vars(root, task["vars"]))
+        renderer = DbtProjectYamlRenderer(
+            context.BareProfile(), context.all_vars(root, task["vars"])
+        )
         return PartialProject.from_dicts(str(folder), wanted, {}, {}).render(renderer)
 
 

@@ -7,7 +7,7 @@ from botocore.stub import Stubber
 from weirline.config import Quotes
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
-from weirline.quotes import account
+from weirline.quotes import stored_key
 
 
 def test_a_key_that_aws_withholds_is_an_error_that_the_report_can_show(aws, monkeypatch):
@@ -18,5 +18,5 @@ def test_a_key_that_aws_withholds_is_an_error_that_the_report_can_show(aws, monk
         answers.add_client_error(
             "get_secret_value", "AccessDeniedException", "user/analyst may not"
         )
-        account.usage(Quotes())
+        stored_key.usage(Quotes())
     assert str(refusal.value) == "Secrets Manager did not give API_KEY (AccessDeniedException)."

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from weirline.cli import target
-from weirline.cli.warehouse import connect, sql
+from weirline.cli.query import connect, sql
 from weirline.errors import WeirlineError
 from weirline.warehouse import advice
 

@@ -13,15 +13,15 @@ from weirline.deployment import Deployment
 from weirline.errors import BadInput
 from weirline.progress import say
 from weirline.quotes import ingest
-from weirline.quotes.client import Client, Refused
-from weirline.quotes.collect import Run, collect, due
+from weirline.quotes.coinmarketcap import CallRefused, Client
+from weirline.quotes.collect import QuoteRun, collect, due
 from weirline.quotes.lanes import LANES
+from weirline.quotes.quote_table import EXISTS
 from weirline.quotes.repair import Repair
-from weirline.quotes.table import EXISTS
 from weirline.sources import freshness
+from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing
 from weirline.sources.outcome import explained
-from weirline.sources.schedule import utc_now
 from weirline.warehouse.connect import connect
 from weirline.warm import aws, calls
 
@@ -42,7 +42,7 @@ def _errors() -> Iterator[None]:
     try:
         with explained():
             yield
-    except Refused as error:  # no retry can help
+    except CallRefused as error:  # no retry can help
         raise BadInput(str(error)) from None
 
 
@@ -50,7 +50,9 @@ def _errors() -> Iterator[None]:
 def save(quotes: Json, key: str | None, run_id: str, at: str, scheduled: bool) -> Json:
     deployment = Deployment.current()
     settings, landing = Quotes.model_validate(quotes), Landing(deployment.bucket)
-    run = Run(run_id, datetime.fromisoformat(at).astimezone(UTC).replace(tzinfo=None), scheduled)
+    run = QuoteRun(
+        run_id, datetime.fromisoformat(at).astimezone(UTC).replace(tzinfo=None), scheduled
+    )
     landed = collect(run, settings, _client(settings, key, landing), landing)
     keys = due(run, settings, landing, set(landed))
     added = ingest.load_landed(landing, deployment.warehouse, keys) if keys else 0
