@@ -13,10 +13,13 @@ from weirline.progress import say
 @click.option("--faults", default=30, show_default=True, help="How many must hit their target.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as one JSON value.")
 @click.option("--keep", metavar="FOLDER", help="Make the project here, and leave its logs.")
-def main(seed, faults, as_json, keep):
+@click.option("--only-changed", is_flag=True, help="Give it to both DAGs that run dbt.")
+def main(seed, faults, as_json, keep, only_changed):
     """Break the laptop stack while it works, then check that nothing was lost or left."""
-    with arena.opened(keep) as stack:
+    with arena.opened(keep, only_changed) as stack:
         found = storm.storm(stack, seed, faults)
+        if only_changed:
+            say(f"Nodes were left unchanged {stack.unchanged()} times")
     hit = found.pop("faults")
     for kind, wrongs in found.items():
         for wrong in wrongs:

@@ -47,6 +47,11 @@ MODEL = """\
 select '{{{{ env_var("RUN", "") if execute }}}}'::varchar(64) as run_id, {version} as version
 {source}
 """
+# For `only_changed`: these change only with the version, so most runs must leave them alone.
+STEADY = {
+    "steady": "-- {{{{ ref('d') }}}}\nselect {version} as version",
+    "steady_too": "select * from {{{{ ref('steady') }}}}",
+}
 TESTS = "models: [{name: a, columns: [{name: run_id, data_tests: [unique]}]}]"
 # A lost task is noticed in seconds rather than minutes. Nothing of weirline's own is changed.
 HASTE = {
@@ -58,8 +63,9 @@ HASTE = {
 
 
 class Arena(Laptop):
-    def __init__(self, root):
+    def __init__(self, root, only_changed):
         super().__init__(root)
+        self.steady = STEADY if only_changed else {}
         self.version = 0
         self.with_extra = set()  # the versions that have that model
         self.own_disk = False
@@ -121,6 +127,14 @@ class Arena(Laptop):
             key = "" if name in APPENDING else "unique_key='run_id', "
             text = MODEL.format(version=self.version, source=source, key=key)
             self.write({f"dbt/models/trail/{name}.sql": text})
+        for name, sql in self.steady.items():
+            text = "{{ config(materialized='table') }}\n" + sql.format(version=self.version)
+            self.write({f"dbt/models/trail/{name}.sql": text})
+
+    def unchanged(self):
+        """How often a task's log says that a node was left as it was."""
+        logs = (self.folder / "airflow/logs").rglob("*.log")
+        return sum(log.read_bytes().count(b" is unchanged. ") for log in logs)
 
     def trigger(self, dag_id):
         """Start a run of a DAG, or the command `weirline load`, on new data."""
@@ -154,13 +168,13 @@ def wait_for(condition, seconds):
 
 
 @contextmanager
-def opened(keep=None):
+def opened(keep=None, only_changed=False):
     """With `keep`, the project is made in that folder and left there, with its logs."""
     with ExitStack() as undo:
         folder = state.make(Path(keep or tempfile.mkdtemp(prefix="weirline-chaos-")).resolve())
         if not keep:
             undo.callback(mirror.remove, folder)
-        arena = Arena(folder / "chaos")
+        arena = Arena(folder / "chaos", only_changed)
         for relay in (arena.s3, arena.logins, arena.api):
             undo.callback(relay.close)
         undo.callback(arena.market.stop)
@@ -170,6 +184,10 @@ def opened(keep=None):
                 file.unlink()
         settings = (arena.root / "weirline.toml").read_text().replace("[1]", "[1, 52, 1027]")
         files = {"dags/models.py": DAG, "dags/fetch.py": loads.DAG, "dbt/models/trail/a.yml": TESTS}
+        if only_changed:
+            for name in ("dags/models.py", "dags/bitcoin_price.py"):
+                text = files.get(name) or (arena.root / name).read_text()
+                files[name] = text.replace("select=", "only_changed=True, select=")
         arena.write(files | {"weirline.toml": settings + loads.SETTINGS})
         arena.write_models(extra=False)
         undo.callback(control.down, arena.root)

@@ -70,6 +70,11 @@ def undone(arena, dag_id, run_id, green):
             name: _rows(arena, f"dbt.{name}", "version", "run_id = %s", run_id)
             for name in claimed | (set(PARENTS) if green else set())
         }
+        versions |= {
+            name: _rows(arena, f"dbt.{name}", "version", "true")
+            for name in arena.steady
+            if tasks.get(f"dbt.{name}") == "success"
+        }
         found += [
             f"{name} has {len(rows)} rows" for name, rows in versions.items() if len(rows) != 1
         ]
