@@ -10,17 +10,27 @@ import os
 import sys
 from multiprocessing import resource_tracker
 
-from dbt.artifacts.resources import ModelConfig, NodeConfig, SourceConfig, TestConfig
+from dbt.artifacts import resources
 from dbt.cli.main import dbtRunner
-from dbt.contracts.graph.unparsed import UnparsedModelUpdate, UnparsedSourceDefinition
+from dbt.contracts.graph import nodes, unparsed
 from dbt.contracts.project import Project
 
 for name in ("dbt.adapters.redshift", "dbt.adapters.postgres", "dbt.task.build"):
     importlib.import_module(name)
-# dbt would make these from its own classes in every fork, which takes a quarter of a run.
-for kind in (ModelConfig, NodeConfig, TestConfig, SourceConfig, Project, UnparsedModelUpdate):
+# dbt would make these from its own classes in every fork, which takes half of a run.
+for kind in (
+    *(
+        getattr(resources, f"{k}Config")
+        for k in ["Model", "Node", "Seed", "Snapshot", "Source", "Test"]
+    ),
+    *(
+        getattr(nodes, f"{k}Node")
+        for k in ["GenericTest", "Hook", "Model", "Seed", "SingularTest", "Snapshot"]
+    ),
+    *(unparsed.UnparsedModelUpdate, unparsed.UnparsedNodeUpdate, unparsed.UnparsedSourceDefinition),
+    Project,
+):
     kind.json_schema()
-UnparsedSourceDefinition.json_schema()
 resource_tracker.ensure_running()
 gc.disable()  # a fork lives for a second or two
 
