@@ -18,19 +18,13 @@ from dbt.contracts.project import Project
 for name in ("dbt.adapters.redshift", "dbt.adapters.postgres", "dbt.task.build"):
     importlib.import_module(name)
 # dbt would make these from its own classes in every fork, which takes half of a run.
-for kind in (
-    *(
-        getattr(resources, f"{k}Config")
-        for k in ["Model", "Node", "Seed", "Snapshot", "Source", "Test"]
-    ),
-    *(
-        getattr(nodes, f"{k}Node")
-        for k in ["GenericTest", "Hook", "Model", "Seed", "SingularTest", "Snapshot"]
-    ),
-    *(unparsed.UnparsedModelUpdate, unparsed.UnparsedNodeUpdate, unparsed.UnparsedSourceDefinition),
-    Project,
-):
-    kind.json_schema()
+for kind in ("Model", "Node", "Seed", "Snapshot", "Source", "Test"):
+    getattr(resources, f"{kind}Config").json_schema()
+for kind in ("GenericTest", "Hook", "Model", "Seed", "SingularTest", "Snapshot"):
+    getattr(nodes, f"{kind}Node").json_schema()
+for kind in ("ModelUpdate", "NodeUpdate", "SourceDefinition"):
+    getattr(unparsed, f"Unparsed{kind}").json_schema()
+Project.json_schema()
 resource_tracker.ensure_running()
 gc.disable()  # a fork lives for a second or two
 
