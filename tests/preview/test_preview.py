@@ -158,3 +158,23 @@ def test_an_edit_that_only_an_increment_shows_and_a_renamed_parent(shop, preview
     renamed = {"models/large.sql": None, "models/big.sql": SHOP["models/large.sql"]}
     found = preview(renamed | {"models/report.sql": "select * from {{ ref('big') }}"})
     assert report(found)["report"] == ("modified", 0, 0, 0, {})
+
+
+def test_a_full_refresh_is_asked_for_only_where_an_increment_leaves_old_rows(
+    project, preview, warehouse
+):
+    config = "{{ config(materialized='incremental', unique_key='id') }}"
+    whole = f"{config} select 1 as id, 5 as n, random() as built"
+    newer = whole + "{% if is_incremental() %} where 1 > 2 {% endif %}"
+    view = "select 1 as id, 5 as n"
+    project.write(
+        {"models/whole.sql": whole, "models/newer.sql": newer, "models/was_view.sql": view}
+    )
+    project.run().check()
+    edited = {"whole": whole, "newer": newer, "was_view": config + view}
+    found = preview({f"models/{name}.sql": sql.replace("5", "6") for name, sql in edited.items()})
+    assert {m.name: (m.rows_changed, m.needs_full_refresh) for m in found.models} == {
+        "whole": (1, False),
+        "newer": (1, True),
+        "was_view": (1, False),
+    }

@@ -262,10 +262,10 @@ class Comparison:
                 self._preview.errors[model.name] = f"As an increment: {result.message}"
             else:
                 grown = table_diff.describe(self._query, places[id].schema, places[id].name)
-                model_diff.judge_increment(model, grown, new[id])
+                work = str(self._scratch.place("work", id, "differing"))
+                model_diff.judge_increment(model, self._query, grown, new[id], work)
                 if _passed(old_results.get(id)):
                     before = table_diff.describe(self._query, *astuple(old_places[id]))
-                    work = str(self._scratch.place("work", id, "differing"))
                     keys = [*changes.keys(self._after, id)]
                     alike = _increment_of(old_results[id].node) == _increment_of(result.node)
                     with _noting_failure(model):

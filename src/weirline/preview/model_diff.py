@@ -53,18 +53,29 @@ def discount_noise(
         compare(model, query, old, new, keys, work)
 
 
-def judge_increment(model: ModelDiff, grown: ComparedTable, rebuilt: ComparedTable) -> None:
+def judge_increment(
+    model: ModelDiff, query: Query, grown: ComparedTable, rebuilt: ComparedTable, work: str
+) -> None:
     """`grown` is a copy of the live table after an increment of the new code."""
 
     def kind(table: ComparedTable, name: str) -> str:  # dbt widens a varchar by itself
         return table.columns.get(name, "").partition("varying(")[0]
+
+    def ends_as_rebuilt() -> bool:
+        """As one with a key does, if it selects all its rows each time."""
+        stable = [name for name in rebuilt.columns if name not in model.volatile_columns]
+        if model.rows_changed is None or not grown.columns.keys() >= set(stable):
+            return False
+        return not table_diff.diff(query, grown, rebuilt, stable, [], work)
 
     touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
     if stale := [name for name in touched if kind(grown, name) != kind(rebuilt, name)]:
         model.notes.append(
             f"An increment would leave these columns as they are: {', '.join(stale)}."
         )
-    elif model.rows_changed or model.rows_removed or model.columns_added:
+    elif (
+        model.rows_changed or model.rows_removed or model.columns_added
+    ) and not ends_as_rebuilt():
         model.notes.append("An increment would not change the rows that are already there.")
     else:
         return
