@@ -92,6 +92,7 @@ def differences(ours, stock, folder, seed, steps, tally):
     step, story = Step(replace(run, sql=run.sql + _OUTSIDE, faults={}), []), []
     shutil.rmtree(folder, ignore_errors=True)
     ours.arguments, written = {"only_changed": True}, {}
+    stock.partial_parse = True
     ours.reset()
     stock.reset()
     for _ in range(steps):

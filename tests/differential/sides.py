@@ -92,6 +92,7 @@ class Stock(Side):
     def __init__(self, database, process, scratch):
         super().__init__(database)
         self.process, self.scratch = process, scratch
+        self.partial_parse = False  # dbt's own, which is right if no parse reads the clock
         at = database.deployment.warehouse
         database.instance.logins.set_password("stock", PASSWORD)
         database.admin(f'grant "{at.user}" to stock')
@@ -100,12 +101,17 @@ class Stock(Side):
         profile = {"p": {"target": "local", "outputs": {"local": output}}}
         (scratch / "profiles.yml").write_text(json.dumps(profile))
 
+    def reset(self):
+        super().reset()
+        (self.scratch / "partial_parse.msgpack").unlink(missing_ok=True)
+
     def build(self, folder, run):
         self.set_faults(run.faults_in(ALWAYS))
         argv = ["build", "--vars", run.vars, "--threads", str(run.threads)]
         argv += ["--select", run.select] if run.select else []
         argv += ["--full-refresh"] * run.full_refresh
-        argv += ["--no-partial-parse", "--no-write-json", "--log-level", "none"]
+        argv += ["--partial-parse" if self.partial_parse else "--no-partial-parse"]
+        argv += ["--no-write-json", "--log-level", "none"]
         argv += ["--log-level-file", "none", "--profiles-dir", str(self.scratch)]
         argv += ["--target-path", str(self.scratch), "--log-path", str(self.scratch)]
         asked = {"folder": str(folder), "env": run.env, "argv": argv}

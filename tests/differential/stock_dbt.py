@@ -5,6 +5,7 @@ It imports dbt and sees no project. Each line of input is then one invocation, i
 
 import gc
 import importlib
+import inspect
 import json
 import os
 import sys
@@ -25,6 +26,7 @@ for kind in ("GenericTest", "Hook", "Model", "Seed", "SingularTest", "Snapshot")
 for kind in ("ModelUpdate", "NodeUpdate", "SourceDefinition"):
     getattr(unparsed, f"Unparsed{kind}").json_schema()
 Project.json_schema()
+inspect.stack()  # the driver calls this, and the first call lists every module
 resource_tracker.ensure_running()
 gc.disable()  # a fork lives for a second or two
 

@@ -35,6 +35,7 @@ def test_weirline_leaves_what_stock_dbt_does(both, tmp_path, seed):
 @pytest.mark.slow
 def test_only_changed_leaves_the_tables_of_a_full_build(both, tmp_path, monkeypatch):
     monkeypatch.setattr(both[0], "arguments", {})
+    monkeypatch.setattr(both[1], "partial_parse", False)
     found = only_changed.differences(*both, tmp_path / "kept", 1, 5, tally := Counter())
     assert not found, "\n".join(found)
     assert tally["unchanged"]
