@@ -14,7 +14,7 @@ from tests.fixtures import engines, image
 from tests.fixtures.dbt import until
 from weirline.airflow import published
 from weirline.aws import s3
-from weirline.config import AirflowSettings
+from weirline.config import Airflow
 from weirline.containers import build_context
 from weirline.deployment import VARIABLE
 from weirline.releases import layout, pointer, publishing
@@ -25,7 +25,7 @@ DAY = datetime(2024, 3, 1, tzinfo=UTC)
 @pytest.fixture(scope="session")
 def entrypoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("image")
-    build_context.write(folder, AirflowSettings())
+    build_context.write(folder, Airflow())
     return image.build(folder)
 
 

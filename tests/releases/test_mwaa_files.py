@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from weirline import shipped, venvs
-from weirline.config import AirflowSettings
+from weirline.config import Airflow
 from weirline.dbt.runner import Local
 from weirline.errors import BadInput, WeirlineError
 from weirline.releases import mwaa_files
@@ -58,7 +58,7 @@ def index(tmp_path, monkeypatch):
 
 
 def test_requirements_add_only_what_the_image_lacks_and_keep_mwaas_constraints():
-    text = mwaa_files.requirements(AirflowSettings())
+    text = mwaa_files.requirements(Airflow())
     assert "awswrangler==" in text
     assert "boto" not in text
     assert not re.search("-c |--constraint |dbt", text)
@@ -66,7 +66,7 @@ def test_requirements_add_only_what_the_image_lacks_and_keep_mwaas_constraints()
 
 def test_extra_requirements_are_installed_under_the_pins_they_were_checked_against():
     first, *rest = mwaa_files.requirements(
-        AirflowSettings(requirements=["scipy", "emoji==2.14.0"])
+        Airflow(requirements=["scipy", "emoji==2.14.0"])
     ).splitlines()
     assert {"scipy", "emoji==2.14.0"} < set(rest)
     name = first.removeprefix("--constraint /usr/local/airflow/plugins/")
@@ -81,7 +81,7 @@ def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
     pins = {name: shipped.pins(name) for name in ("image", "workers", "dbt", "excludes")}
     monkeypatch.setattr(shipped, "pins", pins.get)
     monkeypatch.setattr(shipped, "PACKAGE", original)
-    before = mwaa_files.files(AirflowSettings(requirements=["a", "b"]))
+    before = mwaa_files.files(Airflow(requirements=["a", "b"]))
 
     copy = tmp_path / "elsewhere"
     shutil.copytree(original, copy, copy_function=shutil.copyfile)
@@ -89,7 +89,7 @@ def test_the_files_depend_on_content_alone(tmp_path, monkeypatch):
     (copy / "__pycache__").mkdir(exist_ok=True)
     for name in ("__pycache__/x.pyc", ".DS_Store", "cli/main.py", "local/new.py"):
         (copy / name).write_text("changed")
-    assert mwaa_files.files(AirflowSettings(requirements=["b", "a"])) == before
+    assert mwaa_files.files(Airflow(requirements=["b", "a"])) == before
 
     (copy / "errors.py").write_text("changed")
     assert mwaa_files.plugins() != before[mwaa_files.PLUGINS]
@@ -118,16 +118,16 @@ def test_the_plugins_hold_all_that_deployed_code_imports():
 def test_a_package_that_mwaa_could_not_install_is_refused_each_time(index, setting, package):
     for _ in range(2):
         with pytest.raises(BadInput, match=rf"(?s){package.split('=')[0]}.*airflow\.{setting}"):
-            mwaa_files.check(AirflowSettings(**{setting: [package]}))
+            mwaa_files.check(Airflow(**{setting: [package]}))
 
 
 def test_packages_resolve_for_mwaas_python_and_a_success_needs_no_index_again(index):
-    settings = AirflowSettings(requirements=["modern"], dbt_requirements=["demanding"])
+    settings = Airflow(requirements=["modern"], dbt_requirements=["demanding"])
     mwaa_files.check(settings)
     shutil.rmtree(index)
     mwaa_files.check(settings)
     with pytest.raises(WeirlineError):
-        mwaa_files.check(AirflowSettings())
+        mwaa_files.check(Airflow())
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def start(tmp_path, index):
     home.mkdir()
 
     def start(component, settings=None, **variables):
-        (home / "startup.sh").write_text(mwaa_files.startup(settings or AirflowSettings()))
+        (home / "startup.sh").write_text(mwaa_files.startup(settings or Airflow()))
         shell = 'before=$(set +o); source "$HOME/startup.sh"; [ "$before" = "$(set +o)" ] && env'
         environ = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
@@ -163,7 +163,7 @@ def test_the_script_builds_nothing_where_no_task_runs(start):
 
 @needs_timeout
 def test_the_script_builds_dbts_environment_once_where_tasks_run(start):
-    settings = AirflowSettings(dbt_requirements=["adapter>=1"])
+    settings = Airflow(dbt_requirements=["adapter>=1"])
     assert "weirline: built" in start("hybrid", settings)
     subprocess.run([start.venv / "bin/python", "-c", "import builder, extra"], check=True)
     assert "already" in start("worker", settings)
@@ -173,13 +173,13 @@ def test_the_script_builds_dbts_environment_once_where_tasks_run(start):
 
 
 def test_the_script_takes_up_the_laptops_own_environment(start):
-    made = venvs.ensure("dbt", mwaa_files.dbt_requirements(AirflowSettings()))
+    made = venvs.ensure("dbt", mwaa_files.dbt_requirements(Airflow()))
     assert "already" in start("worker", WEIRLINE_DBT_VENV=str(made))
 
 
 @needs_timeout
 def test_a_failed_build_leaves_the_container_alive_and_a_task_says_why(start, monkeypatch):
-    printed = start("worker", AirflowSettings(dbt_requirements=["bulder"]))
+    printed = start("worker", Airflow(dbt_requirements=["bulder"]))
     assert "weirline: ERROR" in printed
     assert f"WEIRLINE_DBT_VENV={start.venv}\n" in printed
     monkeypatch.setenv("WEIRLINE_DBT_VENV", str(start.venv))

@@ -18,7 +18,7 @@ def creation_id() -> str:
     return Fn.select(2, Fn.split("/", Aws.STACK_ID))
 
 
-def identifier(name: str, settings: config.WarehouseSettings, *, pattern: bool = False) -> str:
+def identifier(name: str, settings: config.Warehouse, *, pattern: bool = False) -> str:
     """The warehouse's name in Redshift, or a pattern for it in IAM's wildcards.
 
     CloudFormation always calls a cluster's last snapshot IDENTIFIER-final-snapshot, and cannot
@@ -29,9 +29,7 @@ def identifier(name: str, settings: config.WarehouseSettings, *, pattern: bool =
     return f"{name}-{'?' * 8 if pattern else Fn.select(0, Fn.split('-', creation_id()))}"
 
 
-def log_groups(
-    name: str, settings: config.WarehouseSettings, *, pattern: bool = False
-) -> list[str]:
+def log_groups(name: str, settings: config.Warehouse, *, pattern: bool = False) -> list[str]:
     name = identifier(name, settings, pattern=pattern)
     folder = name if settings.kind == "serverless" else f"cluster/{name}"
     return [] if settings.existing else [f"/aws/redshift/{folder}/{log}" for log in _LOGS]

@@ -1,12 +1,12 @@
 """The one typed reading of weirline.toml."""
 
 from weirline.config.env_settings import (
-    AlertSettings,
+    Alerts,
     Environment,
-    NetworkSettings,
-    WarehouseSettings,
+    Network,
+    Warehouse,
 )
-from weirline.config.mwaa_settings import AirflowSettings
+from weirline.config.mwaa_settings import Airflow
 from weirline.config.project_settings import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
 from weirline.config.reading import find_root, load
 from weirline.config.sources import Feed, LoadOptions, Source
@@ -15,17 +15,17 @@ __all__ = [
     "FILE",
     "LOCAL",
     "MAX_COINS",
-    "AirflowSettings",
-    "AlertSettings",
+    "Airflow",
+    "Alerts",
     "Config",
     "Dbt",
     "Environment",
     "Feed",
     "LoadOptions",
-    "NetworkSettings",
+    "Network",
     "Quotes",
     "Source",
-    "WarehouseSettings",
+    "Warehouse",
     "find_root",
     "load",
 ]

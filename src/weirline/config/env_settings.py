@@ -22,7 +22,7 @@ from weirline.config.fields import (
     one_of,
     shaped,
 )
-from weirline.config.mwaa_settings import AirflowSettings
+from weirline.config.mwaa_settings import Airflow
 from weirline.config.sources import SourceName, SourceOverrides
 
 # The least and most nodes that a new cluster of each type can have.
@@ -82,7 +82,7 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
     return tags
 
 
-class NetworkSettings(TomlTable):
+class Network(TomlTable):
     cidr: Annotated[AddressRange, AfterValidator(_vpc_range)] = "10.20.0.0/16"
     zones: Annotated[
         tuple[Annotated[str, lower, shaped(f"{REGION}[a-z]", 'a zone like "us-east-1a"')], ...],
@@ -121,7 +121,7 @@ Reader = Annotated[
 Schemas = Annotated[tuple[Schema, ...], listed, distinct, Field(max_length=50)]
 
 
-class WarehouseSettings(TomlTable):
+class Warehouse(TomlTable):
     kind: Annotated[Literal["serverless", "cluster"], one_of(*_SIZES)] = "serverless"
     database: Annotated[
         str, lower, shaped(r"[a-z][a-z0-9_]{0,63}", "up to 64 letters, digits and underscores")
@@ -175,7 +175,7 @@ class WarehouseSettings(TomlTable):
         return self
 
 
-class AlertSettings(TomlTable):
+class Alerts(TomlTable):
     email: Annotated[
         tuple[Annotated[str, shaped(r"[^@\s,;]+@[\w.-]+\.\w+", "one email address")], ...],
         listed,
@@ -215,10 +215,10 @@ class Environment(TomlTable):
     tags: Annotated[dict[str, str], Field(max_length=40), AfterValidator(_tags)] = Field(
         default_factory=dict
     )
-    network: NetworkSettings = Field(default_factory=NetworkSettings)
-    warehouse: WarehouseSettings = Field(default_factory=WarehouseSettings)
-    airflow: AirflowSettings = Field(default_factory=AirflowSettings)
-    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    network: Network = Field(default_factory=Network)
+    warehouse: Warehouse = Field(default_factory=Warehouse)
+    airflow: Airflow = Field(default_factory=Airflow)
+    alerts: Alerts = Field(default_factory=Alerts)
     dbt: DbtOverrides = Field(default_factory=DbtOverrides)
     sources: dict[SourceName, SourceOverrides] = Field(default_factory=dict)
 

@@ -80,7 +80,7 @@ Requirements = Annotated[
 ]
 
 
-class AirflowSettings(TomlTable):
+class Airflow(TomlTable):
     size: Annotated[str, one_of(*CLASSES), Field(alias="class")] = "mw1.micro"
     version: Annotated[str, one_of(VERSION)] = VERSION
     min_workers: Count = 1

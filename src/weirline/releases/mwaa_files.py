@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 from weirline import shipped, venvs
-from weirline.config import FILE, AirflowSettings
+from weirline.config import FILE, Airflow
 from weirline.errors import BadInput, WeirlineError
 from weirline.files import is_unwanted, walk
 from weirline.progress import say
@@ -24,7 +24,7 @@ _CONSTRAINTS = "weirline-constraints.txt"
 _PLATFORM = ("--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_34")
 
 
-def files(settings: AirflowSettings) -> dict[str, bytes]:
+def files(settings: Airflow) -> dict[str, bytes]:
     """What goes under mwaa/ in the bucket."""
     return {
         REQUIREMENTS: requirements(settings).encode(),
@@ -33,7 +33,7 @@ def files(settings: AirflowSettings) -> dict[str, bytes]:
     }
 
 
-def requirements(settings: AirflowSettings) -> str:
+def requirements(settings: Airflow) -> str:
     """What the workers need and the image lacks."""
     lines = sorted((_pins("workers") - _pins("image")) | set(settings.requirements))
     if settings.requirements:
@@ -43,11 +43,11 @@ def requirements(settings: AirflowSettings) -> str:
     return _text(lines)
 
 
-def dbt_requirements(settings: AirflowSettings) -> str:
+def dbt_requirements(settings: Airflow) -> str:
     return _text(sorted(_pins("dbt") | set(settings.dbt_requirements)))
 
 
-def startup(settings: AirflowSettings) -> str:
+def startup(settings: Airflow) -> str:
     script = Path(__file__).with_name(STARTUP).read_text()
     script = script.replace("@EXCLUDED@", "|".join(sorted(_pins("excludes"))))
     return script.replace("@PINS@\n", dbt_requirements(settings))
@@ -74,7 +74,7 @@ def plugins() -> bytes:
     return buffer.getvalue()
 
 
-def check(settings: AirflowSettings) -> None:
+def check(settings: Airflow) -> None:
     """Refuse packages that MWAA could not install, which it would only mention in a log."""
     on_workers = _pins("image") | _pins("workers") | set(settings.requirements)
     _resolve("requirements", _text(sorted(on_workers)))
