@@ -1,11 +1,6 @@
 """The one typed reading of weirline.toml."""
 
-from weirline.config.env_settings import (
-    Alerts,
-    Environment,
-    Network,
-    Warehouse,
-)
+from weirline.config.env_settings import Alerts, Environment, Network, Warehouse
 from weirline.config.mwaa_settings import Airflow
 from weirline.config.project_settings import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
 from weirline.config.reading import find_root, load
