@@ -1,6 +1,7 @@
 import json
 import signal
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,24 +10,38 @@ from bench import changing, figures, importing, loading, loading_files, previewi
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
-# Each case, and how many steady rounds it takes for a stable median.
+Rows = dict[str, runs.Results]
+
+
+def _case(name: str, run: Callable[..., runs.Results], rounds: int, **given: int) -> dict:
+    """A case, and with `first` its first run as another."""
+
+    def rows(running: rig.Rig, seed: int, rounds: int) -> Rows:
+        results = run(running, seed, rounds, **given)
+        firsts = {
+            side: replace(series, samples=[series.samples[0], series.first])
+            for side, series in results.items()
+            if series.first
+        }
+        return {name: results} | ({f"first-{name}": firsts} if firsts else {})
+
+    return dict.fromkeys([name, f"first-{name}"] if given.get("first") else [name], (rows, rounds))
+
+
+# What gives each case's figures, and how many steady rounds it takes for a stable median.
 CASES = {
-    "pipeline": (runs.pipeline, 5),
-    "one-model": (partial(runs.one_task, models=1, tests=0), 5),
-    "one-task-100": (partial(runs.one_task, models=100, tests=100), 3),
-    "tasks-10": (partial(runs.task_per_model, models=10, tests=20), 3),
-    "tasks-100": (partial(runs.task_per_model, models=100, tests=100), 2),
-    "import-1000": (importing.case, 5),
-    "load": (loading.case, 3),
-    "load-files": (loading_files.case, 2),
-    "changed-none": (partial(changing.case, changed=0), 2),
-    "changed-source": (partial(changing.case, changed=1), 2),
-    "changed-all": (partial(changing.case, changed=changing.SOURCES), 2),
-    "preview-500": (previewing.case, 3),
-    "tasks-100-celery": (partial(runs.task_per_model, models=100, tests=100, workers=2), 1),
+    **_case("pipeline", runs.pipeline, 5, first=True),
+    **_case("one-model", runs.one_task, 5, models=1, tests=0, first=True),
+    **_case("one-task-100", runs.one_task, 3, models=100, tests=100),
+    **_case("tasks-10", runs.task_per_model, 3, models=10, tests=20, first=True),
+    **_case("tasks-100", runs.task_per_model, 2, models=100, tests=100),
+    **_case("import-1000", importing.case, 5),
+    **dict.fromkeys(changing.CHANGED, (changing.cases, 2)),
+    **_case("load", loading.case, 3),
+    **_case("load-files", loading_files.case, 2),
+    **_case("preview-500", previewing.case, 3),
+    **_case("tasks-100-celery", runs.task_per_model, 1, models=100, tests=100, workers=2),
 }
-for _name in ("one-model", "tasks-10", "pipeline"):
-    CASES[f"first-{_name}"] = partial(runs.first, CASES[_name][0]), 1
 
 
 @click.command()
@@ -46,9 +61,11 @@ def main(
     try:
         with rig.started() as running:
             for name in chosen or CASES:
-                say(name)
-                case, usual = CASES[name]
-                found[name] = figures.summary(case(running, seed, rounds or usual))
+                if name not in found:  # some are measured together
+                    say(name)
+                    measure, usual = CASES[name]
+                    for row, results in measure(running, seed, rounds or usual).items():
+                        found[row] = figures.summary(results)
     except (rig.Failed, WeirlineError) as error:
         raise click.ClickException(str(error)) from None
     finally:

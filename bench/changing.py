@@ -1,20 +1,29 @@
-"""`only_changed` beside a full `dbt build`, when no source, one or all have changed."""
+"""`only_changed` beside a full `dbt build` and Orchestra, as no source, one or all change."""
 
 import json
 import random
+from copy import deepcopy
+from itertools import count
 
-from bench import dags, meter, projects, runs
+from bench import dags, projects, runs
 from bench.rig import Failed, Rig
-from weirline import venvs
+from weirline import shipped, venvs
 
 SOURCES, ROWS, MODELS = 10, 200_000, 200
+CHANGED = {"changed-none": 0, "changed-source": 1, "changed-all": SOURCES}
+FULL, ORCHESTRA = "bash_operator", "orchestra"
 GROUPS = ("customer % 500", "product", "cast(sold_at as date)", "status", "customer % 7 + product")
 
 
 def generate(seed: int) -> dict[str, str]:
     """For each source a staging view, summaries of it, and marts. Some marts join two sources."""
     draw, each = random.Random(seed), MODELS // SOURCES
-    tables = [{"name": f"sale{number}"} for number in range(SOURCES)]
+    # Orchestra learns of a change from this column alone.
+    fresh = {
+        "loaded_at_field": "sold_at",
+        "freshness": {"warn_after": {"count": 9, "period": "day"}},
+    }
+    tables = [{"name": f"sale{number}", "config": fresh} for number in range(SOURCES)]
     files = {
         "dbt_project.yml": f"name: {projects.NAME}\nprofile: {projects.NAME}\n",
         "models/sources.yml": json.dumps({"sources": [{"name": "raw_data", "tables": tables}]}),
@@ -41,11 +50,50 @@ def generate(seed: int) -> dict[str, str]:
     return files
 
 
-def case(rig: Rig, seed: int, rounds: int, *, changed: int) -> dict[str, meter.Series]:
-    files, draw, name = generate(seed), random.Random(seed), "bash_operator"
+def cases(rig: Rig, seed: int, rounds: int) -> dict[str, runs.Results]:
+    """They share their cold run, which builds everything."""
+    files, draw, days = generate(seed), random.Random(seed), count()
     runs.publish(rig, files, "changed", "DbtBuildOperator", "task_id='dbt', only_changed=True")
+    _fill(rig, draw)
+    orc = venvs.ensure(ORCHESTRA, shipped.pins("dbt") + "dbt-orchestra==1.5.0")
+    stateful = rig.peer_project(ORCHESTRA, files | {dags.ORCHESTRA_STATE: '{"state": {}}'}, orc)
+    texts = {
+        FULL: dags.bash(FULL, rig.peer_project(FULL, files, venvs.dbt()), "build"),
+        ORCHESTRA: dags.orchestra(ORCHESTRA, stateful, orc),
+    }
+    found = {}
+    with rig.peer(venvs.airflow(), texts, dags.PEER_ENVIRONMENT) as peers:
+        sides = [rig.ours("changed"), *peers]
+        cold = runs.interleave(sides, 0)
+        for case, changed in CHANGED.items():
+            results = deepcopy(cold)
+            for _ in range(rounds):
+                for number in draw.sample(range(SOURCES), changed):
+                    rig.admin(
+                        f"update raw_data.sale{number} set amount = amount + 1, "
+                        f"sold_at = date '2027-01-01' + {next(days)} where id % 1000 = 1"
+                    )
+                for side in sides:
+                    runs.measure(side, results[side.name])
+            if len({_contents(rig, side.schema) for side in sides}) > 1:
+                raise Failed("The sides did not build the same tables.")
+            for row, peer in ((case, FULL), (f"{case}-{ORCHESTRA}", ORCHESTRA)):
+                found[row] = {name: results[name] for name in (sides[0].name, peer)}
+    return found
+
+
+def _contents(rig: Rig, schema: str) -> tuple[object, ...]:
+    summaries = (f"{schema}.m{n:04}" for n in range(MODELS) if n % (MODELS // SOURCES))
+    digests = (f"(select md5(string_agg(t::text, '' order by id)) from {s} t)" for s in summaries)
+    (found,) = rig.admin(f"select {', '.join(digests)}")
+    if not all(found):
+        raise Failed(f"A table in {schema} is empty.")
+    return found
+
+
+def _fill(rig: Rig, draw: random.Random) -> None:
     user = rig.deployment.warehouse.user
-    for schema in ("raw_data", "dbt", name):
+    for schema in ("raw_data", "dbt", FULL, ORCHESTRA):
         rig.admin(
             f'drop schema if exists {schema} cascade; create schema {schema} authorization "{user}"'
         )
@@ -59,20 +107,3 @@ def case(rig: Rig, seed: int, rounds: int, *, changed: int) -> dict[str, meter.S
             from generate_series(1, {ROWS}) as id;
             alter table raw_data.sale{number} owner to "{user}"; analyze raw_data.sale{number}"""
         )
-
-    def change() -> None:
-        for number in draw.sample(range(SOURCES), changed):
-            rig.admin(f"update raw_data.sale{number} set amount = amount + 1 where id % 1000 = 1")
-
-    text = dags.bash(name, rig.peer_project(name, files, venvs.dbt()), "build")
-    with rig.peer(venvs.airflow(), {name: text}, dags.PEER_ENVIRONMENT) as peers:
-        sides = [rig.ours("changed"), *peers]
-        results = runs.interleave(sides, rounds, change)
-    summaries = [n for n in range(MODELS) if n % (MODELS // SOURCES)]
-    ours, theirs = (
-        [rig.admin(f"select * from {side.schema}.m{n:04} order by id") for n in summaries]
-        for side in sides
-    )
-    if ours != theirs or not all(ours):
-        raise Failed("The sides did not build the same tables.")
-    return results

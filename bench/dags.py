@@ -41,6 +41,17 @@ def bash(dag_id: str, project: Path, verb: str) -> str:
     return _dag(dag_id, _BASH, _bash_task(project, verb))
 
 
+ORCHESTRA_STATE = "orchestra.json"
+
+
+def orchestra(dag_id: str, project: Path, venv: Path) -> str:
+    """Its state is a file in the project, so it calls no service."""
+    state = f"ORCHESTRA_USE_STATEFUL=true ORCHESTRA_STATE_FILE={ORCHESTRA_STATE}"
+    command = f"PATH={shlex.quote(str(venv / 'bin'))}:$PATH {state} orc dbt build"
+    task = f"BashOperator(task_id='dbt', bash_command={command!r}, cwd={str(project)!r})"
+    return _dag(dag_id, _BASH, task)
+
+
 def airflow_dbt_python(dag_id: str, project: Path, verb: str) -> str:
     name, folder = f"Dbt{verb.title()}Operator", str(project)
     return _dag(

@@ -22,9 +22,10 @@ class Sample:
 
 @dataclass
 class Series:
-    """One side's runs of one case. The first is the cold one."""
+    """One side's runs of one case."""
 
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)  # the cold one, then the steady ones
+    first: Sample | None = None  # after a boot
     peak_mb: float = 0
 
 

@@ -19,7 +19,9 @@ from weirline.warm import place
 Results = dict[str, meter.Series]
 
 
-def one_task(rig: Rig, seed: int, rounds: int, *, models: int, tests: int) -> Results:
+def one_task(
+    rig: Rig, seed: int, rounds: int, *, models: int, tests: int, first: bool = False
+) -> Results:
     verb = "build" if tests else "run"
     files = projects.generate(seed, models, tests)
     dag_id = f"one_task_{models}"
@@ -33,11 +35,18 @@ def one_task(rig: Rig, seed: int, rounds: int, *, models: int, tests: int) -> Re
         for name, dag, venv, dbt in peers:
             text = dag(name, rig.peer_project(name, files, dbt), verb)
             sides += airflows.enter_context(rig.peer(venv, {name: text}, dags.PEER_ENVIRONMENT))
-        return _compare_models(rig, sides, rounds, models)
+        return _compare_models(rig, sides, rounds, models, first)
 
 
 def task_per_model(
-    rig: Rig, seed: int, rounds: int, *, models: int, tests: int, workers: int = 0
+    rig: Rig,
+    seed: int,
+    rounds: int,
+    *,
+    models: int,
+    tests: int,
+    workers: int = 0,
+    first: bool = False,
 ) -> Results:
     files = projects.generate(seed, models, tests)
     dag_id = f"tasks_{models}_{workers}"
@@ -46,7 +55,7 @@ def task_per_model(
     text = dags.cosmos("cosmos", rig.peer_project("cosmos", files, venv))
     with rig.peer(venv, {"cosmos": text}, dags.PEER_ENVIRONMENT) as peers:
         sides = [rig.ours(dag_id), *peers]
-        results = _compare_models(rig, sides, rounds, models)
+        results = _compare_models(rig, sides, rounds, models, first)
         for side in sides:
             check_tasks(side.name, side.task_ids(), models)
     return results
@@ -59,7 +68,7 @@ def check_tasks(side: str, task_ids: set[str], models: int) -> None:
             raise Failed(f"{side} has {shown} tasks for the {kind} of {models} models.")
 
 
-def pipeline(rig: Rig, seed: int, rounds: int) -> Results:
+def pipeline(rig: Rig, seed: int, rounds: int, *, first: bool) -> Results:
     with Ticker(seed) as ticker:
         starter = {
             str(file.relative_to(shipped.path(""))): file.read_text()
@@ -79,7 +88,7 @@ def pipeline(rig: Rig, seed: int, rounds: int) -> Results:
         text = dags.pipeline(name, rig.peer_project(name, files, venvs.dbt()), ticker.url)
         with rig.peer(venvs.airflow(), {name: text}, dags.PEER_ENVIRONMENT, secrets=True) as peers:
             sides = [rig.ours("bitcoin-price"), *peers]
-            results = interleave(sides, rounds, ticker.tick)
+            results = interleave(sides, rounds, ticker.tick, first)
     for side in sides:
         prices = rig.admin(f"select price from {side.schema}.quote order by last_updated")
         if [price for (price,) in prices] != ticker.prices:
@@ -129,13 +138,15 @@ def publish(
     rig.publish({f"dbt/{path}": text for path, text in files.items()} | dag, workers)
 
 
-def _compare_models(rig: Rig, sides: Sequence[Side], rounds: int, models: int) -> Results:
+def _compare_models(
+    rig: Rig, sides: Sequence[Side], rounds: int, models: int, first: bool
+) -> Results:
     """Run every side from an empty schema, then check that all built the same tables."""
     user = rig.deployment.warehouse.user
     for side in sides:
         rig.admin(f"drop schema if exists {side.schema} cascade")
         rig.admin(f'create schema {side.schema} authorization "{user}"')
-    results = interleave(sides, rounds)
+    results = interleave(sides, rounds, first=first)
     built = [
         [rig.admin(f"select * from {side.schema}.m{n:04} order by id") for n in range(models)]
         for side in sides
@@ -146,37 +157,42 @@ def _compare_models(rig: Rig, sides: Sequence[Side], rounds: int, models: int) -
 
 
 def interleave(
-    sides: Sequence[Side], rounds: int, before_round: Callable[[], None] = lambda: None
+    sides: Sequence[Side],
+    rounds: int,
+    before_round: Callable[[], None] = lambda: None,
+    first: bool = False,
 ) -> Results:
-    """A cold round, in which memory is read too, then `rounds` steady ones.
+    """A cold round, in which memory is read too, and `rounds` steady ones.
 
-    With no `rounds`, the one that counts comes first, on machines that have booted and stood idle.
+    With `first`, a round on machines that have booted and stood idle takes the cold one's place,
+    and that comes last.
     """
     results = {side.name: meter.Series() for side in sides}
     for side in sides:
         side.wait_until_parsed()
-    if not rounds:
+    if first:
         sides[0].reboot()
-    for number, cold in enumerate([True, *[False] * rounds] if rounds else [False, True]):
+    kinds = ["first", *["steady"] * rounds, "cold"] if first else ["cold", *["steady"] * rounds]
+    for number, kind in enumerate(kinds):
         before_round()
+        if number == 1:
+            meter.wait_until_idle()
         for side in sides if number % 2 else reversed(sides):
-            if number == 0 or cold:
-                meter.wait_until_idle()
-            if cold:
-                place.stop_all(side.home)
-            series, began = results[side.name], meter.machine_cpu()
-            with meter.peak_memory(side.own, series) if cold else nullcontext():
-                sample = side.run()
-            series.samples.insert(0 if cold else len(series.samples), sample)
-            total = meter.machine_cpu() - began
-            say(f"  {side.name}: {sample.wall:.2f} s, {sample.cpu:.2f} of {total:.2f} CPU-s")
+            measure(side, results[side.name], kind)
     return results
 
 
-def first(case: Callable[[Rig, int, int], Results], rig: Rig, seed: int, rounds: int) -> Results:
-    """The first run of `case` after a boot, for each of `rounds` boots."""
-    results = case(rig, seed, 0)
-    for _ in range(rounds - 1):
-        for name, series in case(rig, seed, 0).items():
-            results[name].samples += series.samples[1:]
-    return results
+def measure(side: Side, series: meter.Series, kind: str = "steady") -> None:
+    if kind != "steady":
+        meter.wait_until_idle()
+    if kind == "cold":
+        place.stop_all(side.home)
+    began = meter.machine_cpu()
+    with meter.peak_memory(side.own, series) if kind == "cold" else nullcontext():
+        sample = side.run()
+    if kind == "first":
+        series.first = sample
+    else:
+        series.samples.insert(0 if kind == "cold" else len(series.samples), sample)
+    total = meter.machine_cpu() - began
+    say(f"  {side.name}, {kind}: {sample.wall:.2f} s, {sample.cpu:.2f} of {total:.2f} CPU-s")
