@@ -139,6 +139,7 @@ def test_a_container_that_dies_fails_the_task_and_its_query_is_ended(
     sync({"slow": GATED})
     task = start(DbtRunOperator)
     task.reach(gate)
+    until(lambda: "START sql table model dbt.slow" in task.log)  # its lines come in batches
 
     engine.containers[0].kill()
 

@@ -103,9 +103,11 @@ class Lease:
                     self._renewed = None
                     return
 
-    def adopt(self) -> None:
-        """Answer for what a dead process took under this id."""
+    def adopt(self) -> Any:
+        """Answer for what a dead process took under this id, and return its note."""
+        holders, _ = self._read()
         self._renewed = time.time()
+        return holders.get(self._id, {}).get("note")
 
     def abandon(self) -> None:
         """Let the lease run out, so that the next holder recovers what this one could not."""

@@ -13,6 +13,7 @@ from weirline.dbt.command import Command
 from weirline.dbt.job import Job
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
+from weirline.warm import messages
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +109,36 @@ def test_when_dbt_dies_finished_models_keep_their_state(project, warehouse, gate
         "slow",
         "after",
     }
+
+
+class Lagging:
+    """Like a container, whose lines are sent in batches: the last ones die with it."""
+
+    def run(self, job, env, on_line, stop):
+        kinds = set()
+
+        def hear(line):
+            kinds.update(messages.read(line) or ())
+            if "opened" not in kinds or "end" in kinds:
+                on_line(line)
+
+        return Local().run(job, env, hear, stop)
+
+
+def test_when_dbts_last_reports_are_lost_its_query_ends_and_no_row_is_appended_twice(
+    project, warehouse, gate, chain
+):
+    project.models(a="{{ config(materialized='incremental') }} select 1 as id")
+    running = project.start(job={"attempt": FIRST}, runner=Lagging())
+    until(gate.waiting)
+
+    project.jobs()[0].kill()
+
+    assert "died" in running.result().error
+    nothing_is_left(project, warehouse, gate)
+    gate.open()
+    project.run(job={"attempt": replace(FIRST, try_number=2)}).check()
+    assert warehouse.query("select id from dbt.a") == [(1,)]
 
 
 def test_scratch_stays_flat_over_twenty_tasks_some_failed_and_some_killed(project, warehouse, gate):

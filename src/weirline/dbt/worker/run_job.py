@@ -103,13 +103,12 @@ def _run(job: Job, undo: ExitStack) -> bool:
     progress = undo.enter_context(Progress(bucket, job)) if resumes else None
     sessions = undo.enter_context(Sessions(warehouse, lease))
     if job.cleanup:
-        if lease:
-            lease.adopt()
-        if job.cleanup.sessions:
-            sessions.adopt(invoke.credentials(job, project), job.cleanup.sessions)
+        # A container's last reports die with it, so the bucket may know more than the task.
+        note = lease.adopt() if lease else None
+        if left := {*job.cleanup.sessions, *(note["sessions"] if note else ())}:
+            sessions.adopt(invoke.credentials(job, project), left)
         if progress:
-            progress.load()
-            progress.note(job.cleanup.progress)
+            progress.recover(job.cleanup.progress)
         return False
 
     held = locks.Locks(lease)

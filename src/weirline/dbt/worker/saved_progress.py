@@ -23,6 +23,7 @@ from weirline.warm import messages, place
 
 EVERY = 1  # seconds between saves, for when the whole worker is lost
 KEPT = 7 * 24 * 3600  # seconds, on a disk
+_NOTED = "noted"  # the entry that says when the newest was set
 
 
 def read(bucket: str | None, key: str) -> Any:
@@ -81,7 +82,7 @@ class Progress:
         self.lost = False  # an earlier try ran, and what it did is not known
         self._unsaved = False
         self._over = threading.Event()
-        self._saving = threading.Lock()
+        self._saving, self._noting = threading.Lock(), threading.Lock()
 
     def __enter__(self) -> Self:
         if not self._bucket and not self._attempt.is_retry and self._attempt.will_retry:
@@ -100,11 +101,20 @@ class Progress:
         """Set entries; None removes one. With `now`, they are saved when this returns."""
         if not entries or not self._attempt.will_retry or self.lost:
             return
-        self.entries.update(entries)
-        self._unsaved = True
-        messages.send("progress", entries)  # the task saves them if this process is killed
+        with self._noting:
+            entries = {**entries, _NOTED: time.time_ns()}
+            self.entries.update(entries)
+            self._unsaved = True
+            messages.send("progress", entries)  # the task saves them if this process is killed
         if now:
             self._save()
+
+    def recover(self, reported: Mapping[str, Any]) -> None:
+        """Save what a dead process had reported, unless it had saved more than that itself."""
+        saved = read(self._bucket, self._key) or {}
+        if reported.get(_NOTED, 0) > saved.get(_NOTED, 0):
+            self.load()
+            self.note(reported)
 
     def __exit__(self, *_: object) -> None:
         self._over.set()
