@@ -5,3 +5,7 @@ import sys
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

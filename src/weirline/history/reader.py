@@ -1,12 +1,13 @@
 """Answer questions from the bucket alone, in a number of calls that does not grow with history."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
+from weirline import threads
 from weirline.aws import s3
 from weirline.history import keys
 from weirline.history.record import FAILED, RUNNING, NodeRun, Record, unpack
@@ -15,8 +16,7 @@ from weirline.history.writer import DAY
 MOST_RECORDS = 1000  # that one question reads of a task, or of earlier runs
 THREADS = 10  # as many as a client has connections
 
-T = TypeVar("T")
-U = TypeVar("U")
+_each = partial(threads.each, at_once=THREADS)
 
 
 @dataclass(frozen=True)
@@ -210,8 +210,3 @@ def _runs(records: Iterable[Record]) -> list[PastRun]:
     for record in records:
         grouped.setdefault((record.of.dag, record.of.run), []).append(record)
     return [PastRun(dag, run, tuple(found)) for (dag, run), found in grouped.items()]
-
-
-def _each(work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(work, items))

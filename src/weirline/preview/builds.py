@@ -148,3 +148,7 @@ class Builder:
 
 def _refused(result: Any) -> bool:
     return any(sign in (result.message or "") for sign in _REFUSALS)
+
+
+def passed(result: Any) -> bool:
+    return result is not None and str(result.status) in ("success", "pass", "warn", "no-op")

@@ -179,3 +179,21 @@ def _mentions(text: str, built_in: bool = False) -> set[Name]:
     found |= {("var", name) for name in quoted}
     computed = (("var", _COMPUTED_VAR), ("macro", _COMPUTED_MACRO))
     return found | {(kind, "") for kind, pattern in computed if pattern.search(text)}
+
+
+def built(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:
+    found = (nodes[id] for id in ids if id in nodes)
+    return {
+        node.unique_id
+        for node in found
+        if node.resource_type in BUILT and not is_ephemeral(node) and not node.empty
+    }
+
+
+def tables(nodes: Mapping[str, Any], ids: Iterable[str]) -> list[str]:
+    return sorted(id for id in ids if nodes[id].resource_type != "function")
+
+
+def name(node: Any) -> str:
+    version = getattr(node, "version", None)
+    return str(node.name if version is None else f"{node.name}.v{version}")

@@ -1,8 +1,11 @@
 """Fill in a model's report from the tables that its builds left."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
+from weirline.errors import WeirlineError
 from weirline.preview import table_diff
+from weirline.preview.driver import Stopped
 from weirline.preview.findings import ModelDiff
 from weirline.preview.table_diff import ComparedTable, Query
 
@@ -64,9 +67,10 @@ def judge_increment(
     def ends_as_rebuilt() -> bool:
         """As one with a key does, if it selects all its rows each time."""
         stable = [name for name in rebuilt.columns if name not in model.volatile_columns]
-        if model.rows_changed is None or not grown.columns.keys() >= set(stable):
-            return False
-        return not table_diff.diff(query, grown, rebuilt, stable, [], work)
+        if model.rows_changed is not None and grown.columns.keys() >= set(stable):
+            with noting_failure(model):
+                return not table_diff.diff(query, grown, rebuilt, stable, [], work)
+        return False
 
     touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
     if stale := [name for name in touched if kind(grown, name) != kind(rebuilt, name)]:
@@ -100,6 +104,17 @@ def compare_increments(
         )
     elif not alike:
         model.notes.append("Its increments are built differently, though the next has equal rows.")
+
+
+@contextmanager
+def noting_failure(model: ModelDiff) -> Iterator[None]:
+    """One model that cannot be compared, as one of very many columns, leaves the others' report."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except WeirlineError:
+        give_up(model, "The warehouse could not compare its rows.")
 
 
 def give_up(model: ModelDiff, why: str) -> None:

@@ -20,6 +20,7 @@ from weirline.preview.changes import Version
 from weirline.preview.compare import Comparison
 from weirline.preview.driver import Driver
 from weirline.preview.findings import Preview, Side
+from weirline.preview.sandbox import Sandbox
 from weirline.preview.schemas import KEPT_SECONDS, Scratch, sweep
 from weirline.progress import say
 from weirline.warm import calls
@@ -48,7 +49,8 @@ def preview(
     def work_through() -> None:
         try:
             old, new = _parse(builder, Side(**guess), Path(work), cache)
-            outcome.set_result(Comparison(old, new, builder, scratch, driver.query, say).run())
+            sandbox = Sandbox(builder, scratch, driver.query, say)
+            outcome.set_result(Comparison(old, new, sandbox).run())
         except (BotoCoreError, ClientError) as error:
             outcome.set_exception(WeirlineError(f"AWS refused the preview: {error}"))
         except BaseException as error:

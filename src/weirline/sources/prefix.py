@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -10,6 +9,7 @@ from typing import IO, TYPE_CHECKING, cast
 
 from botocore.exceptions import ClientError
 
+from weirline import threads
 from weirline.aws import s3
 from weirline.config import Source
 from weirline.deployment import Warehouse
@@ -57,8 +57,7 @@ def follow(source: Source, log: Log, warehouse: Warehouse) -> Followed:
         done.changed = not log.is_settled
         load.catch_up()
         for items in _groups(sorted(new, key=lambda item: (item["LastModified"], item["Key"]))):
-            with ThreadPoolExecutor(COPIES) as pool:
-                files = list(filter(None, pool.map(partial(_land, source, log), items)))
+            files = list(filter(None, threads.each(partial(_land, source, log), items, COPIES)))
             while files and len(done.refused) < MAX_REFUSED:
                 request = Entry(id=uuid.uuid4().hex[:16], files=files, options=source.options)
                 try:

@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ from dbt.artifacts.schemas.results import RunStatus, TestStatus
 from dbt.artifacts.schemas.run import RunResult
 from dbt_common.exceptions import DbtRuntimeError
 
+from weirline import threads
 from weirline.dbt import results
 from weirline.dbt.job import Job
 from weirline.dbt.results import UNCHANGED, Node
@@ -213,8 +213,7 @@ class OnlyChanged(Observer):
                 return tables.contents(made.inputs) == made.inputs
             return False
 
-        with ThreadPoolExecutor(self._task.config.threads) as pool:
-            held = list(pool.map(holds, self._fresh.values()))
+        held = threads.each(holds, self._fresh.values(), self._task.config.threads)
         return {id: made for (id, made), ok in zip(self._fresh.items(), held, strict=True) if ok}
 
     def _opened(self) -> Tables:
