@@ -14,7 +14,7 @@ from weirline.dbt import graph_file
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
 from weirline.dbt.job import GraphPart, Job
-from weirline.dbt.probe import asking as probe
+from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING
 from weirline.dbt.run import run
 from weirline.errors import BadInput
@@ -88,7 +88,7 @@ def test_generated_selections_mean_what_they_mean_to_dbt(folder, tmp_path):
     selections = [Selection(), Selection(selector="tables")]
     selections += [Selection(exclude=[term(value)]) for value in VALUES[8:]]
     selections += [Selection(select=[f"+m{n}+1 tag:a"], exclude=[term("m3")]) for n in (5, 9)]
-    with probe.start(venvs.dbt(), tmp_path, {}) as dbt:
+    with asking.start(venvs.dbt(), tmp_path, {}) as dbt:
         for each in selections:
             words = Command("ls", each.select, each.exclude, each.selector).argv()[1:]
             wanted = dbt("selected", folder=folder, task=NOTHING, words=words, terms=[])

@@ -11,7 +11,7 @@ import pytest
 from weirline import config
 from weirline.aws import s3
 from weirline.operate import mwaa_state, secret, status
-from weirline.quotes import health as quotes
+from weirline.quotes import health
 from weirline.releases import pointer
 
 NOW = datetime.now(UTC).isoformat()
@@ -72,7 +72,7 @@ class Sound:
         logs.put_log_events(logGroupName=group, logStreamName=stream, logEvents=[event])
 
     def checks(self):
-        own = quotes.status(self.config, self.deployment)
+        own = health.status(self.config, self.deployment)
         return {check.check: check for check in status.checks(self.config, self.deployment, own)}
 
     def fails(self, name, *words):

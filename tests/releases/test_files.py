@@ -14,7 +14,7 @@ from tests.fixtures.dbt import worker, write  # noqa: F401
 from weirline import config, files, venvs
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
-from weirline.dbt.probe import asking as probe
+from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING
 from weirline.dbt.run import run
 from weirline.errors import BadInput
@@ -174,7 +174,7 @@ def test_folders_just_beside_a_project_stay_beside_dbt(tmp_path):
 
 @pytest.fixture(scope="module")
 def dbt(tmp_path_factory):
-    with probe.start(venvs.dbt(), tmp_path_factory.mktemp("probe"), {}) as call:
+    with asking.start(venvs.dbt(), tmp_path_factory.mktemp("probe"), {}) as call:
         yield call
 
 

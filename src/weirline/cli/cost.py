@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 def cost(env: str, as_json: bool) -> None:
     """Estimate an environment's monthly AWS bill. For local, that of `cdk deploy`."""
     from weirline import config
-    from weirline.operate import monthly_bill as bill
-    from weirline.operate import prices, workload
+    from weirline.operate import monthly_bill, prices, workload
 
     project = config.load(root := config.find_root())
     dags = _measured(_scheduled(root, project, env), env)
@@ -30,8 +29,11 @@ def cost(env: str, as_json: bool) -> None:
         say("The laptop costs nothing. This is dev, which `cdk deploy` makes; --env names another.")
         env = "dev"
     settings = project.environment(env)
-    items, savings = bill.items(dags, settings), bill.savings(dags, project.quotes, settings)
-    total, notes = bill.total(items), bill.notes(dags, settings)
+    items, savings = (
+        monthly_bill.items(dags, settings),
+        monthly_bill.savings(dags, project.quotes, settings),
+    )
+    total, notes = monthly_bill.total(items), monthly_bill.notes(dags, settings)
     work = [
         {
             "dag": dag.id,

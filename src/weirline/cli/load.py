@@ -36,7 +36,7 @@ def load(
     from weirline.cli import quote_commands
     from weirline.cli.target import attach
     from weirline.config import sources
-    from weirline.operate import load_dag as loading
+    from weirline.operate import load_dag
     from weirline.sources import uploads
 
     if not files and not rebuild:
@@ -51,6 +51,6 @@ def load(
     for source in attach(env).config.sources_in(env).values():
         if source.table == table:
             given = source.options.model_dump() | given
-    done = loading.load(files, table, sources.options(**given), replace=replace, rebuild=rebuild)
+    done = load_dag.load(files, table, sources.options(**given), replace=replace, rebuild=rebuild)
     text = f"{table}: {done['rows_added']:,} rows added, {done['rows_replaced']:,} replaced."
     return emit(done, as_json, text)

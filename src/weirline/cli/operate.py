@@ -79,7 +79,7 @@ def _doctor(env: str) -> Iterator["Check"]:
     from weirline import config
     from weirline.cli.target import aim
     from weirline.operate import doctor
-    from weirline.quotes import health as quotes
+    from weirline.quotes import health
 
     root = config.find_root()
     project = config.load(root)
@@ -97,7 +97,7 @@ def _doctor(env: str) -> Iterator["Check"]:
             reachable |= check.ok and check.check == doctor.PLACE
             yield check
     yield from doctor.of_files(root, project, env)
-    yield from quotes.doctor(project, env, reachable)
+    yield from health.doctor(project, env, reachable)
     yield from doctor.of_secrets(project, env, reachable)
 
 
@@ -116,7 +116,7 @@ def _status(env: str) -> Iterator["Check"]:
     from weirline.deployment import Deployment
     from weirline.operate import status
     from weirline.operate.checks import attempt
-    from weirline.quotes import health as quotes
+    from weirline.quotes import health
 
     project = config.load(config.find_root())
     project.environment(env)
@@ -125,7 +125,7 @@ def _status(env: str) -> Iterator["Check"]:
         yield found
         return
     deployment = Deployment.current()
-    yield from status.checks(project, deployment, quotes.status(project, deployment))
+    yield from status.checks(project, deployment, health.status(project, deployment))
 
 
 def _report(checks: Iterable["Check"], as_json: bool) -> None:

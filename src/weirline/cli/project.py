@@ -63,11 +63,11 @@ def upgrade(as_json: bool) -> None:
 def graph(folder: Path, target: str, variables: str, as_json: bool) -> None:
     """Write the file from which DbtTaskGroup(dir=DIR) draws its tasks, on any Airflow 3."""
     from weirline.dbt import graph_file
-    from weirline.dbt.probe import asking as probe
+    from weirline.dbt.probe import asking
     from weirline.releases.contents import project_name
 
     project_name(folder)
-    with probe.in_this_shell(target) as dbt:
+    with asking.in_this_shell(target) as dbt:
         found = dbt("whole_graph", folder=folder.resolve(), task={"vars": variables, "env": {}})
     path, nodes = graph_file.write(folder, found), len(found["nodes"])
     emit({"path": str(path), "nodes": nodes}, as_json, f"Wrote {path}, with {nodes:,} nodes.")

@@ -7,8 +7,7 @@ from weirline.aws import s3
 from weirline.config import LOCAL, Config, LoadOptions, Source, sources
 from weirline.deployment import Deployment
 from weirline.errors import BadInput
-from weirline.operate import load_dag as by_hand
-from weirline.operate import runs
+from weirline.operate import load_dag, runs
 from weirline.progress import say
 from weirline.sources.landing import digest
 
@@ -42,7 +41,7 @@ def load(root: Path, config: Config) -> None:
         else:
             table = sources.table_name(folder.name, any_database=True)
             table = table.removeprefix(f"{database}.") if table.count(".") == 2 else table
-            by_hand.load(paths, table, LoadOptions(), replace=True)
+            load_dag.load(paths, table, LoadOptions(), replace=True)
         s3.put(bucket, note, state)
 
 

@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path
 
 from weirline import config, files, shipped, versions
-from weirline.dbt.probe import asking as probe
+from weirline.dbt.probe import asking
 from weirline.errors import BadInput
 from weirline.progress import say
 from weirline.project import dag_file, owned, workflow
@@ -69,7 +69,7 @@ def _write(root: Path, name: str, dbt_project: Path | None) -> str | None:
 
 def _copy_project(source: Path, root: Path) -> str:
     """Copy it with all that it reads beside it, and without its secrets. Return where it is."""
-    with probe.in_this_shell() as dbt:
+    with asking.in_this_shell() as dbt:
         found = dbt("source_files", folder=source)
     left: set[Path] = set()
 

@@ -17,7 +17,7 @@ from weirline.config import Config
 from weirline.dbt import graph_plan
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
-from weirline.dbt.probe import asking as probe
+from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.errors import BadInput
 from weirline.releases import contents, layout, mwaa_files
@@ -53,7 +53,7 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
     python = venvs.airflow("\n".join(environment.airflow.requirements)) / "bin/python"
     with (
         ThreadPoolExecutor(1) as pool,
-        probe.start(
+        asking.start(
             dbt_venv,
             work,
             variables,
@@ -191,7 +191,7 @@ def _airflow_env(settings: Config, env: str, home: Path) -> dict[str, str]:
         ),
     )
     return {
-        **probe.BARE,
+        **asking.BARE,
         "HOME": str(home),
         deployment.VARIABLE: likeness.model_dump_json(),
         "AIRFLOW_HOME": str(home),
