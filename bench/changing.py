@@ -3,6 +3,7 @@
 import json
 import random
 from copy import deepcopy
+from functools import partial
 from itertools import count
 
 from bench import dags, projects, runs
@@ -12,6 +13,7 @@ from weirline import shipped, venvs
 SOURCES, ROWS, MODELS = 10, 200_000, 200
 CHANGED = {"changed-none": 0, "changed-source": 1, "changed-all": SOURCES}
 FULL, ORCHESTRA = "bash_operator", "orchestra"
+PIN = "bench/requirements/orchestra.txt"
 GROUPS = ("customer % 500", "product", "cast(sold_at as date)", "status", "customer % 7 + product")
 
 
@@ -55,26 +57,27 @@ def cases(rig: Rig, seed: int, rounds: int) -> dict[str, runs.Results]:
     files, draw, days = generate(seed), random.Random(seed), count()
     runs.publish(rig, files, "changed", "DbtBuildOperator", "task_id='dbt', only_changed=True")
     _fill(rig, draw)
-    orc = venvs.ensure(ORCHESTRA, shipped.pins("dbt") + "dbt-orchestra==1.5.0")
+    orc = venvs.ensure(ORCHESTRA, shipped.pins("dbt") + shipped.path(PIN).read_text())
     stateful = rig.peer_project(ORCHESTRA, files | {dags.ORCHESTRA_STATE: '{"state": {}}'}, orc)
     texts = {
         FULL: dags.bash(FULL, rig.peer_project(FULL, files, venvs.dbt()), "build"),
         ORCHESTRA: dags.orchestra(ORCHESTRA, stateful, orc),
     }
+
+    def change(sources: int) -> None:
+        for number in draw.sample(range(SOURCES), sources):
+            rig.admin(
+                f"update raw_data.sale{number} set amount = amount + 1, "
+                f"sold_at = date '2027-01-01' + {next(days)} where id % 1000 = 1"
+            )
+
     found = {}
     with rig.peer(venvs.airflow(), texts, dags.PEER_ENVIRONMENT) as peers:
         sides = [rig.ours("changed"), *peers]
         cold = runs.interleave(sides, 0)
         for case, changed in CHANGED.items():
             results = deepcopy(cold)
-            for _ in range(rounds):
-                for number in draw.sample(range(SOURCES), changed):
-                    rig.admin(
-                        f"update raw_data.sale{number} set amount = amount + 1, "
-                        f"sold_at = date '2027-01-01' + {next(days)} where id % 1000 = 1"
-                    )
-                for side in sides:
-                    runs.measure(side, results[side.name])
+            runs.take_turns(sides, ["steady"] * rounds, results, partial(change, changed))
             if len({_contents(rig, side.schema) for side in sides}) > 1:
                 raise Failed("The sides did not build the same tables.")
             for row, peer in ((case, FULL), (f"{case}-{ORCHESTRA}", ORCHESTRA)):

@@ -28,9 +28,12 @@ def weirline(dag_id: str, name: str, arguments: str = "") -> str:
     return _dag(dag_id, f"from weirline.airflow import {name}", f"{name}({arguments})")
 
 
-def _bash_task(project: Path, verb: str) -> str:
-    command = shlex.join([str(venvs.dbt() / "bin/dbt"), verb, "--no-write-json"])
+def _bash_task(project: Path, command: str) -> str:
     return f"BashOperator(task_id='dbt', bash_command={command!r}, cwd={str(project)!r})"
+
+
+def _dbt_task(project: Path, verb: str) -> str:
+    return _bash_task(project, shlex.join([str(venvs.dbt() / "bin/dbt"), verb, "--no-write-json"]))
 
 
 _BASH = "from airflow.providers.standard.operators.bash import BashOperator"
@@ -38,7 +41,7 @@ _BASH = "from airflow.providers.standard.operators.bash import BashOperator"
 
 def bash(dag_id: str, project: Path, verb: str) -> str:
     """The project stays writable, so dbt keeps its parse cache from run to run."""
-    return _dag(dag_id, _BASH, _bash_task(project, verb))
+    return _dag(dag_id, _BASH, _dbt_task(project, verb))
 
 
 ORCHESTRA_STATE = "orchestra.json"
@@ -48,8 +51,7 @@ def orchestra(dag_id: str, project: Path, venv: Path) -> str:
     """Its state is a file in the project, so it calls no service."""
     state = f"ORCHESTRA_USE_STATEFUL=true ORCHESTRA_STATE_FILE={ORCHESTRA_STATE}"
     command = f"PATH={shlex.quote(str(venv / 'bin'))}:$PATH {state} orc dbt build"
-    task = f"BashOperator(task_id='dbt', bash_command={command!r}, cwd={str(project)!r})"
-    return _dag(dag_id, _BASH, task)
+    return _dag(dag_id, _BASH, _bash_task(project, command))
 
 
 def airflow_dbt_python(dag_id: str, project: Path, verb: str) -> str:
@@ -130,5 +132,5 @@ def save_quote():
 
 
 with DAG({dag_id!r}):
-    PythonOperator(task_id="save-quote", python_callable=save_quote) >> {_bash_task(project, "run")}
+    PythonOperator(task_id="save-quote", python_callable=save_quote) >> {_dbt_task(project, "run")}
 """

@@ -173,16 +173,23 @@ def interleave(
     if first:
         sides[0].reboot()
     kinds = ["first", *["steady"] * rounds, "cold"] if first else ["cold", *["steady"] * rounds]
-    for number, kind in enumerate(kinds):
-        before_round()
-        if number == 1:
-            meter.wait_until_idle()
-        for side in sides if number % 2 else reversed(sides):
-            measure(side, results[side.name], kind)
+    take_turns(sides, kinds, results, before_round)
     return results
 
 
-def measure(side: Side, series: meter.Series, kind: str = "steady") -> None:
+def take_turns(
+    sides: Sequence[Side], kinds: Sequence[str], results: Results, before_round: Callable[[], None]
+) -> None:
+    """A round of each kind. The order of the sides turns round each time."""
+    for number, kind in enumerate(kinds):
+        before_round()
+        if kind == "steady" and number and kinds[number - 1] != kind:
+            meter.wait_until_idle()
+        for side in sides if number % 2 else reversed(sides):
+            _measure(side, results[side.name], kind)
+
+
+def _measure(side: Side, series: meter.Series, kind: str) -> None:
     if kind != "steady":
         meter.wait_until_idle()
     if kind == "cold":
