@@ -77,7 +77,7 @@ def import_dags() -> dict[str, object]:
 
 
 def _standby(tasks: list[Any]) -> dict[str, object]:
-    """The parses that most tasks will need, and the other modules that run in a warm process."""
+    """The parses that most tasks need, the other warm modules, and whether any task defers."""
     parses: Counter[str] = Counter()
     for task in (task for task in tasks if _runs_the_release(task) and not task.is_mapped):
         if task.runner or task.dbt_bin or task.conn_id or task.profiles_dir:
@@ -104,6 +104,7 @@ def _standby(tasks: list[Any]) -> dict[str, object]:
     return {
         "dbt": [json.loads(parse) for parse, _ in parses.most_common(STANDING_BY)],
         "modules": sorted({getattr(each, "warm_module", "") for each in callables} - {""}),
+        "triggers": any(getattr(task, "start_from_trigger", False) for task in tasks),
     }
 
 

@@ -109,3 +109,10 @@ if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:
 
     standby.start(conf.get("core", "dags_folder"))
     preload.for_tasks()
+
+if DEPLOYED and "triggerer" in sys.argv:
+    from airflow.configuration import conf
+
+    from weirline.airflow import preload
+
+    preload.for_triggers(conf.get("core", "dags_folder"))
