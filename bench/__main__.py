@@ -35,6 +35,8 @@ CASES = {
     **_case("one-task-100", runs.one_task, 3, models=100, tests=100),
     **_case("tasks-10", runs.task_per_model, 3, models=10, tests=20, first=True),
     **_case("tasks-100", runs.task_per_model, 2, models=100, tests=100),
+    **_case("group-100", runs.growth, 1, models=100),
+    **_case("group-1000", runs.growth, 1, models=1000),
     **_case("import-1000", importing.case, 5),
     **dict.fromkeys(changing.CHANGED, (changing.cases, 2)),
     **_case("load", loading.case, 3),

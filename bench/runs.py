@@ -61,6 +61,12 @@ def task_per_model(
     return results
 
 
+def growth(rig: Rig, seed: int, rounds: int, *, models: int) -> Results:
+    """A task group with its default settings, and no peer."""
+    publish(rig, projects.generate(seed, models, models), f"group_{models}", "DbtTaskGroup")
+    return _compare_models(rig, [rig.ours(f"group_{models}")], rounds, models, first=False)
+
+
 def check_tasks(side: str, task_ids: set[str], models: int) -> None:
     """Each model must have a task, and another for its tests."""
     for kind, pattern in (("models", r"m\d{4}(\.run)?$"), ("tests", r"m\d{4}\.test$")):
