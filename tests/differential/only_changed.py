@@ -91,10 +91,9 @@ def differences(ours, stock, folder, seed, steps, tally):
     run.project = WiderProject(**vars(run.project) | {"clock": None})
     step, story = Step(replace(run, sql=run.sql + _OUTSIDE, faults={}), []), []
     shutil.rmtree(folder, ignore_errors=True)
-    ours.arguments, written = {"only_changed": True}, {}
-    stock.partial_parse = True
-    ours.reset()
-    stock.reset()
+    ours.reset(only_changed=True)
+    stock.reset(partial_parse=True)
+    written = {}
     for _ in range(steps):
         run = step.run
         story.append(f"{run.change}; faults: {run.faults}")

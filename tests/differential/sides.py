@@ -92,7 +92,6 @@ class Stock(Side):
     def __init__(self, database, process, scratch):
         super().__init__(database)
         self.process, self.scratch = process, scratch
-        self.partial_parse = False  # dbt's own, which is right if no parse reads the clock
         at = database.deployment.warehouse
         database.instance.logins.set_password("stock", PASSWORD)
         database.admin(f'grant "{at.user}" to stock')
@@ -101,8 +100,10 @@ class Stock(Side):
         profile = {"p": {"target": "local", "outputs": {"local": output}}}
         (scratch / "profiles.yml").write_text(json.dumps(profile))
 
-    def reset(self):
+    def reset(self, partial_parse=False):
+        """dbt's own partial parsing is right if no parse reads the clock."""
         super().reset()
+        self.partial_parse = partial_parse
         (self.scratch / "partial_parse.msgpack").unlink(missing_ok=True)
 
     def build(self, folder, run):
@@ -124,11 +125,12 @@ class Weirline(Side):
 
     def __init__(self, database):
         super().__init__(database)
-        self.arguments = {}  # further ones for the operator, which must change no result
         self.log = []
 
-    def reset(self):
+    def reset(self, **arguments):
+        """`arguments` are further ones for the operator, which must change no result."""
         super().reset()
+        self.arguments = arguments
         self.log.clear()
         self.dag_id = uuid.uuid4().hex
 

@@ -213,6 +213,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         layout.STANDBY,
         layout.INPUTS,
     }
+    assert json.loads(dags[layout.STANDBY])["triggers"]
     assert MARKER not in repr([release, dags])
 
 
