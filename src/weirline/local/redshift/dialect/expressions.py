@@ -228,9 +228,10 @@ def _strtol(call: Call) -> str:
     outer = call.arguments[0]
     if len(outer) == 2 and keys(outer, 0, 2) == ("left", "(") and base.strip("( )") == "16":
         text, *count = split(outer[1].inner)
-        fits = [write(one).strip() for one in count] in ([str(n)] for n in range(1, 16))
-        if fits and len(text) == 2 and keys(text, 0, 2) == ("md5", "("):
-            return f"int8(('x' || lpad({digits}, 16, '0'))::bit(64))"
+        taken = ",".join(write(one).strip() for one in count)
+        if taken in map(str, range(1, 16)) and len(text) == 2 and keys(text, 0, 2) == ("md5", "("):
+            # The cast keeps the first bits.
+            return f"int8(('x' || {write(text)})::bit({4 * int(taken)}))"
     return f"strtol({digits}, {base})"
 
 
