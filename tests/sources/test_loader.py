@@ -53,6 +53,20 @@ def test_with_no_key_a_file_loads_once_and_with_one_the_later_row_wins(site):
     assert site.load(first) == (2, 0)
 
 
+def test_keys_at_and_past_the_ends_of_the_table_replace_only_their_own_rows(site):
+    top = 2**63 - 1
+    assert site.load("a,b,v\n-5,1,old\n0,2,old\n7,3,old\n", key=("a", "b")) == (3, 0)
+    assert site.load("a,b,v\n-6,1,new\n7,4,new\n", key=("a", "b")) == (2, 0)
+    assert site.load(f"a,b,v\n-6,1,end\n7,4,end\n{top},1,new\n", key=("a", "b")) == (1, 2)
+    assert site.load(f"a,b,v\n{top - 1},1,new\n{top},1,end\n", key=("a", "b")) == (1, 1)
+    assert site.load("c,v\n1,of a new column\n", key="c") == (1, 0)
+    assert site.query("select a from raw_data.t where v = 'end' order by 1") == [
+        (-6,),
+        (7,),
+        (top,),
+    ]
+
+
 def test_columns_are_added_and_widen_under_their_views(site):
     site.load("id,n,day,later\n1,5,2024-01-01,\n")
     site.query("create view dbt.one as select id, n * 2 as twice, day from raw_data.t")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from weirline import threads
 from weirline.config import LoadOptions
 from weirline.errors import BadInput
 from weirline.sources import formats
@@ -116,7 +117,7 @@ class File:
         return notation is not YES_NO
 
     def _profile(self, chunk: Chunk) -> None:
-        for name, column in chunk.columns.items():
+        for name in chunk.columns:
             kinds = chunk.kinds.get(name)
             if name not in self.profiles:
                 self.profiles[name] = ColumnProfile(
@@ -125,11 +126,15 @@ class File:
             profile = self.profiles[name]
             if kinds is not None:
                 profile.kinds, profile.declared = profile.kinds & kinds, True
+
+        def add(name: str) -> None:
             try:
-                profile.add(column, self.size)
+                self.profiles[name].add(chunk.columns[name], self.size)
             except Misfit as misfit:
                 why = f"has a NUL, or over {MAX_TEXT_BYTES:,} bytes. Redshift's text holds neither."
                 raise self.refuse(name, misfit, why) from None
+
+        threads.each(add, chunk.columns, at_once=2)  # pyarrow lets go of the interpreter
 
     def _notations(self, kinds: set[str] | None) -> list[Notation]:
         numbers = [FLOAT if kinds and "float" in kinds else POINT]

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
+import numpy as np
 import tenacity
 
 from weirline.deployment import Warehouse
@@ -123,11 +124,10 @@ class Loader:
             beside = held.enter_context(ThreadPoolExecutor(1))
             rows = beside.submit(staging.stage, bucket, files, types, kept)
             whole = entry.replace or not state.columns or not table.has()
-            keys = staging.stage(bucket, files, key, kept) if key and count and not whole else None
-            if not keys:
+            if not (replaces := key and count and not whole):
                 rows.result()  # before the table is locked
             held.enter_context(table.changing(state, types, entry.replace))
-            deleted = table.delete_keys(keys) if keys else 0
+            deleted = self._delete_replaced(files, key, kept) if replaces else 0
             if not key and (changed := [file.name for file in entry.files if file.changed]):
                 deleted += table.delete(f"{FILE} in ({', '.join(map(literal, changed))})")
             if count:
@@ -146,6 +146,15 @@ class Loader:
         self.outcome.rows_added += entry.rows_added
         self.outcome.rows_replaced += entry.rows_replaced
         return entry
+
+    def _delete_replaced(self, files: list[File], key: dict[str, Type], kept: np.ndarray) -> int:
+        """New rows often have keys past all of the table's, and those need no looking up."""
+        for name, type in key.items():
+            if type.is_integer:
+                kept = kept & staging.between(files, name, type, *self.table.extent(name))
+        if not kept.any():
+            return 0
+        return self.table.delete_keys(staging.stage(self.log.landing.bucket, files, key, kept))
 
     def _read(self, entry: Entry, scratch: Path) -> list[File]:
         paths = [scratch / str(index) for index in range(len(entry.files))]

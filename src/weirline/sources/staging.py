@@ -80,6 +80,16 @@ def latest(files: Sequence[File], key: Mapping[str, Type], scratch: Path) -> np.
     return kept
 
 
+def between(
+    files: Sequence[File], name: str, type: Type, low: int | None, high: int | None
+) -> np.ndarray:
+    """For each row, whether its integer in a column of the key lies within these."""
+    if low is None or high is None:
+        return np.zeros(sum(file.size for file in files), bool)
+    keys = (table.column(1).to_numpy() for table in _keys(files, {name: type}))
+    return np.concatenate([(low <= values) & (values <= high) for values in keys])
+
+
 def _keys(files: Sequence[File], key: Mapping[str, Type]) -> Iterator[pa.Table]:
     count = 0
     for file in files:

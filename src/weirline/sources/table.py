@@ -69,6 +69,11 @@ class Table:
     def count(self) -> int:
         return int(self._run(f"select count(*) from {self._quoted}").fetchone()[0])
 
+    def extent(self, column: str) -> tuple[Any, Any]:
+        """Its least and greatest value."""
+        name = identifier(column)
+        return tuple(self._run(f"select min({name}), max({name}) from {self._quoted}").fetchone())
+
     def has(self, condition: str = "true") -> bool:
         return bool(self._run(f"select 1 from {self._quoted} where {condition} limit 1").fetchall())
 

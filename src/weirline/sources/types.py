@@ -32,6 +32,10 @@ class Type:
         """A type of any other kind, such as SUPER or TIME, is given the text to read."""
         return _KINDS.get(self.name, "text")
 
+    @property
+    def is_integer(self) -> bool:
+        return self.name in _BITS
+
     def __str__(self) -> str:
         if self.name == "numeric":
             return f"numeric({self.size}, {self.scale})"
