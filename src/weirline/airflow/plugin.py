@@ -113,6 +113,6 @@ if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:
 if DEPLOYED and "triggerer" in sys.argv:
     from airflow.configuration import conf
 
-    from weirline.airflow import preload
+    from weirline.airflow import triggerer
 
-    preload.for_triggers(conf.get("core", "dags_folder"))
+    triggerer.speed_up(conf.get("core", "dags_folder"))
