@@ -220,6 +220,11 @@ def _small_disk(arena):
     try:
         if arena.own_disk:
             subprocess.run(["cp", "-a", f"{aside}/.", disks], check=True)
+            # The copies of their id files are not locked, and may be empty. They start again.
+            running = arena.on_workers()
+            for process in running["warm"] + running["job"]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         shutil.rmtree(aside)
         yield
     finally:

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 
 import boto3
+import psutil
 
 from tests.chaos import loads
 from tests.chaos.arena import EXTRA, GROUP, PARENTS, PIPELINE, WORKERS
@@ -96,7 +98,7 @@ def left_over(arena):
     sessions = "select state, query from pg_stat_activity where usename like 'IAMR:%'"
     disks = [processes.machine(arena.folder, name) for name in WORKERS]
     return [
-        *(f"process {process.pid}" for process in running["task"] + running["job"]),
+        *map(_shown, running["task"] + running["job"]),
         *(f"session: {session}" for session in arena.rows(sessions)),
         *(f"folder {path}" for disk in disks for path in disk.glob("tmp/weirline-scratch-*/*")),
     ]
@@ -145,3 +147,9 @@ def _rows(arena, table, columns, where, *values):
     if arena.rows("select to_regclass(%s)", table) == [(None,)]:
         return []
     return arena.rows(f"select {columns} from {table} where {where}", *values)
+
+
+def _shown(process):
+    with suppress(psutil.Error):
+        return f"process {process.pid}: {process.as_dict(['ppid', 'create_time', 'cmdline'])}"
+    return f"process {process.pid}"

@@ -81,14 +81,15 @@ def findings(traffic, patience):
     recovered = not traffic.active and (traffic.round(patience) or traffic.round(patience))
     # The run that a killed `weirline load` had started may still be under way.
     wait_for(lambda: not checks.stuck(arena), patience if recovered else 0)
-    wait_for(lambda: not persistently(checks.left_over, arena), min(patience, 45))
+    # Not a second look after a clean one: a worker may parse a release at any time.
+    clean = wait_for(lambda: not persistently(checks.left_over, arena), min(patience, 45))
     say(f"{traffic.ends['success']} runs passed and {traffic.ends['failed']} failed")
     return {
         "lost": checks.lost(arena) + checks.unloaded(arena),
         "duplicated": checks.duplicated(arena),
         "false_green": traffic.false_green,
         "stuck": checks.stuck(arena) or ([] if recovered else ["the DAGs no longer pass"]),
-        "leaks": checks.left_over(arena) + checks.exposed(arena),
+        "leaks": ([] if clean else checks.left_over(arena)) + checks.exposed(arena),
     }
 
 
