@@ -9,6 +9,6 @@ U = TypeVar("U")
 
 
 def each(work: Callable[[T], U], items: Iterable[T], at_once: int = 4) -> list[U]:
-    """The results in order. The first error is raised once all the calls have ended."""
+    """The results in order. An error is raised once the calls under way have ended."""
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))

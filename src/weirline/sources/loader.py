@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import tenacity
 
+from weirline import threads
 from weirline.deployment import Warehouse
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
@@ -158,8 +159,8 @@ class Loader:
 
     def _read(self, entry: Entry, scratch: Path) -> list[File]:
         paths = [scratch / str(index) for index in range(len(entry.files))]
-        with ThreadPoolExecutor(DOWNLOADS) as pool:
-            list(pool.map(self.log.landing.download, (file.key for file in entry.files), paths))
+        wanted = zip((file.key for file in entry.files), paths, strict=True)
+        threads.each(lambda pair: self.log.landing.download(*pair), wanted, DOWNLOADS)
         added = {LOADED_AT: str(entry.at)}
         return [
             File(path, file.name, entry.options, added | {FILE: file.name} if file.version else {})

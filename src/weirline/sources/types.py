@@ -43,7 +43,7 @@ class Type:
 
     def write(self, column: pa.Array) -> pa.Array:
         """Values in Redshift's form, as COPY takes them for this type."""
-        if self.name in _BITS and b"." in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+        if self.is_integer and b"." in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
             return pc.replace_substring_regex(column, r"\.0+$", "")
         if self == DOUBLE:
             text = column.cast(pa.float64()).cast(pa.string())
@@ -63,7 +63,7 @@ class Type:
             return column.cast(NAIVE)
         if self.name == "character varying":  # Redshift compares text without its trailing spaces
             return pc.ascii_rtrim(column, " ")
-        return column.cast(pa.int64()) if self.name in _BITS else column
+        return column.cast(pa.int64()) if self.is_integer else column
 
 
 # The widest, since a VARCHAR that a view reads cannot be altered. Storage does not depend on it.
@@ -97,7 +97,7 @@ def holding(kind: str, extents: Sequence[Extent], old: Type | None, floats: bool
         return old if double and digits + needed <= 6 else double
     if not finite:
         return None
-    if old.name in _BITS and not needed and bits <= _BITS["bigint"]:
+    if old.is_integer and not needed and bits <= _BITS["bigint"]:
         return old if bits <= _BITS[old.name] else BIGINT
     if old.name == "numeric" and needed <= old.scale and digits <= old.size - old.scale:
         return old
