@@ -56,6 +56,41 @@ def test_a_late_binding_view_outlives_its_table_and_follows_its_columns(db):
     assert db.admin("select from pg_proc where proname ~ '^run_'") == []
 
 
+@pytest.mark.parametrize(
+    "functions",
+    [
+        "select distinct proname from pg_proc join pg_namespace on pronamespace = pg_namespace.oid"
+        " where nspname not in ('pg_catalog', 'information_schema')",
+        "select p.proname from pg_catalog.pg_namespace n, pg_catalog.pg_proc p"
+        " where p.pronamespace = n.oid and n.nspname not in ('pg_catalog', 'information_schema')",
+        "select routine_name from information_schema.routines"
+        " where routine_schema not in ('pg_catalog', 'information_schema')",
+    ],
+)
+def test_the_catalog_lists_the_functions_of_users_and_none_for_a_late_binding_view(db, functions):
+    before = set(db.query(functions))
+    db.query(f"create view s.v as select * from s.t {LATE}")
+    assert set(db.query(functions)) == before
+    db.query("create function s.run_1(int) returns int stable as $$ select $1 $$ language sql")
+    assert set(db.query(functions)) == before | {("run_1",)}
+
+
+def test_a_late_binding_views_definition_changes_with_its_sql_alone(db):
+    def rebuilt(query):
+        """dbt builds a view under another name, and swaps it in."""
+        run(db, f'/* a run */ create view "s"."v__tmp" as ({query}) {LATE}')
+        run(db, "drop view if exists s.v", "alter table s.v__tmp rename to v")
+        return db.query("select pg_get_viewdef(oid) from pg_class where relname = 'v'")
+
+    query = "select n, 'a b' as said from s.t"
+    first = rebuilt(query)
+    run(db, "drop table s.t", "create table s.t (word varchar(9), n bigint)")
+    assert rebuilt(query) == first
+    assert rebuilt(query.replace("a b", "a  b")) != first
+    assert rebuilt(f"{query} where n > 0") != first
+    assert rebuilt(query) == first
+
+
 def test_a_late_binding_view_can_precede_its_table_and_be_replaced(db):
     db.query(f"create view s.v (a) as select x from s.later {LATE}")
     db.query("create table s.later as select 7 as x")

@@ -21,8 +21,8 @@ LONG = re.compile(r'[\w$#]{64}|"[^"\n]{64}|[^\x00-\x7f]')
 
 # The schema pg_redshift has these as Redshift shows them.
 _AS_REDSHIFT = {
-    "information_schema": {"tables", "views", "columns"},
-    "pg_catalog": {"pg_class", "pg_attribute", "pg_views", "pg_group"},
+    "information_schema": {"tables", "views", "columns", "routines"},
+    "pg_catalog": {"pg_class", "pg_attribute", "pg_views", "pg_group", "pg_proc"},
 }
 _BEFORE_TABLE = {"from", "join", "into", "table", "view", "exists", "update", "using", "on"}
 _BEFORE_TABLE |= {"copy", "truncate", "lock", "analyze", "like", "references", "temp", "temporary"}

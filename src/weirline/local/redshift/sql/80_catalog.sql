@@ -80,6 +80,17 @@ from pg_class join pg_namespace on pg_namespace.oid = relnamespace
 where relkind in ('v', 'm') and not pg_is_other_temp_schema(relnamespace)
     and (pg_has_role(relowner, 'usage') or has_any_column_privilege(pg_class.oid, 'select'));
 
+-- Redshift has no function behind a late-binding view, and none that an upgrade has retired.
+create function weirline_is_hidden_schema(schema name) returns boolean immutable
+return schema = 'pg_late_views' or starts_with(schema::text, 'pg_retired_');
+
+create view pg_redshift.pg_proc as
+select * from pg_proc
+where pronamespace not in (select oid from pg_namespace where weirline_is_hidden_schema(nspname));
+
+create view pg_redshift.routines as
+select * from information_schema.routines where not weirline_is_hidden_schema(routine_schema);
+
 grant select on all tables in schema pg_redshift to public;
 
 -- Redshift's own views. A schema named "database.schema" stands for another database's.
