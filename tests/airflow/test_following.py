@@ -1,4 +1,4 @@
-"""How each task of a group ends, given what the driver has reported and the others' states."""
+"""How each task of a group ends, given what the build task has reported and the others' states."""
 
 import asyncio
 import time
@@ -11,8 +11,9 @@ import pytest
 from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException, TaskDeferred
 
-from weirline.airflow import DbtTaskGroup, following, published, triggers
-from weirline.airflow.following import Follower, Group
+from weirline.airflow import DbtTaskGroup, published, triggers
+from weirline.airflow.task_group import following
+from weirline.airflow.task_group.following import Follower, Group
 from weirline.dbt.graph import Plan, Task
 from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally
 from weirline.dbt.results import Line, Node
@@ -61,8 +62,8 @@ class Run:
             get_template_context=lambda: {"dag_run": SimpleNamespace(start_date=self.started)},
         )
 
-    def ending(self, name, driver, found, cleared=False, **states):
-        states = {"build": driver} | dict.fromkeys(NAMES, "deferred") | states
+    def ending(self, name, build, found, cleared=False, **states):
+        states = {"build": build} | dict.fromkeys(NAMES, "deferred") | states
         return Follower(self.instance(name, cleared), self.log).decide(states, found)
 
     def ends(self, *arguments, **states):
@@ -84,7 +85,7 @@ def test_a_task_ends_as_soon_as_all_of_its_nodes_have(run):
     assert run.ends("running", report(ALL_PASS)) == ["success"] * 6
 
 
-def test_a_failure_stands_only_once_the_driver_has_no_retry_left(run):
+def test_a_failure_stands_only_once_the_build_task_has_no_retry_left(run):
     early = report(TEST_FAILS, last_try=False)
     assert run.ends("up_for_retry", early) == ["success", *[None] * 5]
     assert mock.call(mock.ANY, "t: fail", "build") in run.log.warning.call_args_list
@@ -108,7 +109,7 @@ def test_what_dbt_never_finished_fails(run):
     assert run.ends("failed", None) == [*["failed"] * 4, "success", "failed"]
 
 
-def test_tasks_cleared_without_the_driver_run_dbt_in_their_order(run):
+def test_tasks_cleared_without_the_build_task_run_dbt_in_their_order(run):
     old = report(ALL_PASS)
     assert run.ends("success", old, True)[:3] == ["work", None, None]
     assert run.ends("success", old, True, a="success")[1:3] == ["work", None]
@@ -117,7 +118,7 @@ def test_tasks_cleared_without_the_driver_run_dbt_in_their_order(run):
 
 
 @pytest.mark.parametrize(("first", "end"), [(None, "failed"), ("running", "work")])
-def test_tasks_cleared_with_a_driver_that_then_never_starts_fail(run, first, end):
+def test_tasks_cleared_with_a_build_task_that_then_never_starts_fail(run, first, end):
     old = report(TEST_FAILS)
     follower = Follower(run.instance("a", cleared=True), run.log)
     assert follower.decide({"build": first}, None) is None
@@ -134,7 +135,7 @@ def test_a_task_that_a_sync_adds_too_late_is_skipped_unless_the_run_was_cleared(
 
 
 @pytest.mark.parametrize(
-    ("driver", "found", "states", "alone", "verdict"),
+    ("build", "found", "states", "alone", "verdict"),
     [
         ("failed", report(ALL_PASS, error="A hook failed."), {}, {}, "failed"),
         ("success", report(ALL_PASS, error="A hook failed."), {}, {}, "failed"),
@@ -153,17 +154,17 @@ def test_a_task_that_a_sync_adds_too_late_is_skipped_unless_the_run_was_cleared(
     ],
 )
 def test_a_cleared_verdict_believes_dbt_and_not_the_states(
-    run, driver, found, states, alone, verdict
+    run, build, found, states, alone, verdict
 ):
     for name, state in alone.items():
         run.xcom[name, "alone"] = state and {"state": state, "error": "", "at": time.time() + 1}
-    ending = run.ending("verdict", driver, found, True, **GREEN | states)
+    ending = run.ending("verdict", build, found, True, **GREEN | states)
     assert (ending and ending.state) == verdict
 
 
 def test_a_task_whose_trigger_is_lost_looks_for_itself_on_a_worker(run, monkeypatch):
-    def resume(driver, found):
-        monkeypatch.setattr(Group, "poll", lambda _: ({"build": driver}, found))
+    def resume(build, found):
+        monkeypatch.setattr(Group, "poll", lambda _: ({"build": build}, found))
         timed_out = {"error": "Trigger timeout"}
         return run.group["a"].resume_execution("__fail__", timed_out, {"ti": run.instance("a")})
 
@@ -225,18 +226,18 @@ def test_triggers_share_a_poll_but_never_one_that_began_before_they_asked(monkey
 
 
 @pytest.mark.parametrize(
-    ("driver", "ok", "others"),
+    ("build", "ok", "others"),
     [("queued", True, False), ("running", None, False), ("running", True, True)],
 )
-def test_a_poll_reads_every_state_only_once_dbt_has_ended(monkeypatch, driver, ok, others):
+def test_a_poll_reads_every_state_only_once_dbt_has_ended(monkeypatch, build, ok, others):
     def states(dag_id, map_index, run_ids, task_ids=None, task_group_id=None):
         later = {"dbt.build_2": "success", "dbt.a_2_2": "deferred"}
-        return {"run": {"dbt.build_2": driver} if task_ids else later}
+        return {"run": {"dbt.build_2": build} if task_ids else later}
 
     monkeypatch.setattr(following.RuntimeTaskInstance, "get_task_states", states)
     monkeypatch.setattr(Group, "xcom", lambda *_: {"ok": ok})
     found, _ = Group("dag", "run", "dbt", 2).poll()
-    assert found == {"build": driver} | ({"a_2": "deferred"} if others else {})
+    assert found == {"build": build} | ({"a_2": "deferred"} if others else {})
 
 
 def test_a_trigger_outlasts_its_cancelling_so_that_its_last_lines_arrive(monkeypatch):

@@ -6,7 +6,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from tests.airflow import test_operators
 from tests.fixtures.dbt import project, worker  # noqa: F401
-from weirline.airflow.group_tasks import DbtGroupOperator, DbtNodesOperator
+from weirline.airflow.task_group.dbt_tasks import DbtGroupOperator, DbtNodesOperator
 from weirline.dbt.graph import Plan, Task
 
 A, B = Task("a", ["model.p.a"], []), Task("b", ["model.p.b"], ["a"])

@@ -7,7 +7,7 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.serialization.serialized_objects import OperatorSerialization
 
 from weirline.airflow import DbtTaskGroup, published
-from weirline.airflow.group_tasks import DbtNodesOperator
+from weirline.airflow.task_group.dbt_tasks import DbtNodesOperator
 from weirline.dbt.graph import Plan, Selection, Task
 from weirline.dbt.results import Node, Result
 from weirline.errors import BadInput
@@ -50,8 +50,8 @@ def test_tasks_before_the_group_hold_dbt_back_and_tasks_after_wait_for_the_verdi
 
 def test_retries_and_time_limits_belong_to_the_task_that_runs_dbt(dag):
     group = DbtTaskGroup(full_refresh=True, pool="warehouse")
-    driver, node = group["build"], group["a"]
-    assert (driver.retries, driver.full_refresh, driver.trigger_rule) == (3, True, "all_done")
+    build, node = group["build"], group["a"]
+    assert (build.retries, build.full_refresh, build.trigger_rule) == (3, True, "all_done")
     assert (node.retries, node.execution_timeout, node.pool) == (0, None, "warehouse")
 
 

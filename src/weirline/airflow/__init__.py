@@ -24,7 +24,7 @@ _HOMES = {
     "FargateRunner": ".containers.fargate_runner",
     "KubernetesRunner": ".containers.kubernetes_runner",
     "model_asset": "assets",
-    "DbtTaskGroup": "task_group",
+    "DbtTaskGroup": "task_group.drawing",
     "settings": "published",
 }
 __all__ = list(_HOMES)

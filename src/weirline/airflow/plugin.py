@@ -36,16 +36,16 @@ class _SchedulerListener:
 
     @hookimpl
     def on_dag_run_success(self, dag_run: Any) -> None:
-        from weirline.airflow.group_states import settle
+        from weirline.airflow.task_group.final_states import write_final_states
 
-        settle(dag_run)
+        write_final_states(dag_run)
 
 
 class _WebServerListener:
     @hookimpl
     def on_task_instance_failed(self, task_instance: Any) -> None:
         if task_instance.operator == "DbtGroupOperator":
-            from weirline.airflow.group_states import forget
+            from weirline.airflow.task_group.final_states import forget
 
             forget(task_instance)
 

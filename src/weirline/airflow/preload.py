@@ -11,9 +11,9 @@ MODULES = (
     "airflow.providers.amazon.aws.hooks.base_aws",  # to read a variable from Secrets Manager
     "airflow.providers.standard.operators.python",
     "croniter",
-    "weirline.airflow.following",
     "weirline.airflow.loading",
-    "weirline.airflow.task_group",
+    "weirline.airflow.task_group.drawing",
+    "weirline.airflow.task_group.following",
     "weirline.dbt.run",
     "weirline.warm.calls",
 )

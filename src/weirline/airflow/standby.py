@@ -21,7 +21,7 @@ from weirline.releases import layout
 from weirline.warm import calls, client, place
 
 LOOK_EVERY = 2  # seconds
-SETTLE = 60  # after a sync, which another sync or a run often follows at once
+WAIT_AFTER_SYNC = 60  # since another sync or a run often follows at once
 # Before a dead process is replaced, which a task may be doing. It grows if they keep dying.
 PAUSE, LONGEST_PAUSE = 10, 900
 
@@ -60,7 +60,7 @@ def watch(dags: str) -> None:
             published = [Path(dags, name).read_bytes() for name in (layout.POINTER, layout.STANDBY)]
             now = time.monotonic()
             if published != seen:
-                seen, due = published, now + (SETTLE if seen else 0)
+                seen, due = published, now + (WAIT_AFTER_SYNC if seen else 0)
             whole = now if _alive() >= expected else whole
             if died := now > whole + pause:
                 again = now < last + 2 * LONGEST_PAUSE

@@ -24,7 +24,7 @@ def speed_up(dags: str) -> None:
 
 
 def build_api_at_boot(dags: str) -> None:
-    """It takes seconds, and 130 MB, to build its copy of the tasks' API when first asked."""
+    """The triggerer takes seconds, and 130 MB, to build its tasks' API when first asked."""
     run = TriggerRunnerSupervisor.run
 
     def ask_then_run(supervisor: Any) -> None:
@@ -37,7 +37,7 @@ def build_api_at_boot(dags: str) -> None:
 
 
 def share_dags() -> None:
-    """It builds the whole DAG twice for each trigger, where the scheduler builds it once."""
+    """The triggerer builds the whole DAG twice for each trigger, where once would do."""
     from_dict = DagSerialization.from_dict
 
     @lru_cache(KEPT_DAGS)

@@ -20,10 +20,10 @@ from airflow.triggers.base import (
 )
 from tenacity import retry, stop_after_delay, wait_exponential
 
-from weirline.airflow.following import Ending, Follower, Group, States
+from weirline.airflow.task_group.following import Ending, Follower, Group, States
 from weirline.dbt.graph_report import Report
 
-# A trigger cannot say `upstream_failed`. `group_states` does, when the run ends.
+# A trigger cannot say `upstream_failed`. `final_states` does, when the run ends.
 EVENTS = {"success": TaskSuccessEvent, "skipped": TaskSkippedEvent}
 LOG_SECONDS = 5
 

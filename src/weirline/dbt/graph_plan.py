@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
-from weirline.dbt.graph import ASSETS, DRIVER, LONGEST_NAME, VERDICT, Plan, Selection, Task
+from weirline.dbt.graph import ASSETS, BUILD_TASK, LONGEST_NAME, VERDICT, Plan, Selection, Task
 
 BUILT = ("model", "seed", "snapshot", "function")
 
@@ -160,7 +160,7 @@ def _name_parts(node: ManifestNode, role: str) -> list[str]:
 def _names(parts: Mapping[Key, Sequence[str]]) -> dict[Key, str]:
     """Ids that Airflow accepts. One that had to be changed, or is taken, gets a lasting suffix."""
     wanted = {key: ".".join(words) for key, words in parts.items()}
-    uses = Counter([*wanted.values(), DRIVER, ASSETS, VERDICT])
+    uses = Counter([*wanted.values(), BUILD_TASK, ASSETS, VERDICT])
     names = {}
     for key, name in wanted.items():
         safe = re.sub(r"[^\w.-]|(?<=\.)\.|^\.", "_", name)[:LONGEST_NAME]

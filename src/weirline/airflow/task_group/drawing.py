@@ -1,4 +1,4 @@
-"""A dbt project's graph, as a task for each model."""
+"""Draw a task for each model, from the plan that a sync published."""
 
 import logging
 import shlex
@@ -8,17 +8,18 @@ from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, TaskGroup
 
-from weirline.airflow import follower_tasks, group_tasks, published
+from weirline.airflow import published
 from weirline.airflow.base_operator import Words, mapping, project_folder
 from weirline.airflow.operators import DbtBuildOperator
+from weirline.airflow.task_group import dbt_tasks, follower_tasks
 from weirline.dbt.command import selecting
-from weirline.dbt.graph import ASSETS, DRIVER, VERDICT, Plan, Selection
+from weirline.dbt.graph import ASSETS, BUILD_TASK, VERDICT, Plan, Selection
 from weirline.errors import BadInput
 
 # Airflow reads the whole DAG again for each trigger, so a run costs the square of its tasks.
 MAX_TASKS = 300
 _OF_GROUP = ("dag", "parent_group", "default_args", "tooltip", "doc_md", "group_display_name")
-# Whatever the DAG's defaults say, these are the driver's business: the rest start with the run.
+# Whatever the DAG's defaults say, these are for the build task alone. Followers start with the run.
 _FOLLOWING = {
     "trigger_rule": "always",
     "retries": 0,
@@ -90,7 +91,7 @@ class DbtTaskGroup(TaskGroup):
         if plan is None:
             # DAG files and the graph reach Airflow one by one, and a run may start in between.
             log.warning("%s is not in the graph: until a sync, it is one task.", selection.group)
-            DbtBuildOperator(task_id=DRIVER, **arguments)
+            DbtBuildOperator(task_id=BUILD_TASK, **arguments)
             return
         arguments["source_freshness"] = source_freshness
         if per_task:
@@ -107,7 +108,7 @@ def _draw_apart(plan: Plan, arguments: dict[str, Any]) -> None:
     for task in plan.tasks:
         # A trigger rule is for the way into the group. Inside it, tests must gate.
         gated: dict[str, Any] = {"trigger_rule": "all_success"} if task.upstream else {}
-        drawn[task.id] = group_tasks.DbtNodesOperator(
+        drawn[task.id] = dbt_tasks.DbtNodesOperator(
             task_id=task.id, plan=plan, own=task, **arguments | gated
         )
         drawn[task.id].set_upstream([drawn[id] for id in task.upstream])
@@ -124,16 +125,16 @@ def _draw_together(group: DbtTaskGroup, plan: Plan, arguments: dict[str, Any]) -
     place["patience"] = timedelta(seconds=120 + 6 * len(plan.tasks))
     if next(group.iter_mapped_task_groups(), None):
         place["trigger_rule"] = "all_done"  # Airflow would start it before it can be expanded
-    driver = group_tasks.DbtGroupOperator(task_id=DRIVER, plan=plan, **arguments)
+    build = dbt_tasks.DbtGroupOperator(task_id=BUILD_TASK, plan=plan, **arguments)
     drawn: dict[str, BaseOperator] = {}
     node = None
     for task in plan.tasks:
         node = node.twin(task.id) if node else follower_tasks.DbtNode(task_id=task.id, **place)
         drawn[task.id] = node
-        node.follow([drawn[id] for id in task.upstream] or [driver])
-    if driver.emit_assets:
+        node.follow([drawn[id] for id in task.upstream] or [build])
+    if build.emit_assets:
         drawn[ASSETS] = emitter = follower_tasks.DbtAssets(task_id=ASSETS, **place)
-        emitter.follow([driver])
+        emitter.follow([build])
     last = [task for task in drawn.values() if not task.downstream_task_ids]
     follower_tasks.DbtVerdict(task_id=VERDICT, **place).follow(last)
 

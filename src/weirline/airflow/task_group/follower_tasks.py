@@ -1,4 +1,4 @@
-"""The tasks of a `DbtTaskGroup` that follow its driver's report."""
+"""The tasks of a `DbtTaskGroup` that follow its build task's report."""
 
 import copy
 import time
@@ -17,8 +17,8 @@ from airflow.sdk.exceptions import (
 from airflow.triggers.base import StartTriggerArgs
 
 from weirline.airflow import assets
-from weirline.airflow.group_tasks import DbtGroupOperator, DbtNodesOperator
-from weirline.dbt.graph import ALONE, DRIVER, REPORT, created_at
+from weirline.airflow.task_group.dbt_tasks import DbtGroupOperator, DbtNodesOperator
+from weirline.dbt.graph import ALONE, BUILD_TASK, REPORT, created_at
 from weirline.errors import WeirlineError
 
 if TYPE_CHECKING:
@@ -36,15 +36,15 @@ class DbtFollower(BaseOperator):
         super().__init__(**kwargs)
         trigger = "weirline.airflow.triggers.FollowTrigger"
         self.start_trigger_args = StartTriggerArgs(trigger, next_method="end", timeout=patience)
-        # A pool may count deferred tasks, and these would then leave the driver no slot.
+        # A pool may count deferred tasks, and these would then leave the build task no slot.
         self.pool_slots = 0
         self.on_failure_callback = [partial(_if_it_ran, each) for each in self.on_failure_callback]
 
     @property
-    def driver(self) -> DbtGroupOperator:
-        driver = self.task_group and self.task_group[DRIVER]
-        assert isinstance(driver, DbtGroupOperator)
-        return driver
+    def build(self) -> DbtGroupOperator:
+        build = self.task_group and self.task_group[BUILD_TASK]
+        assert isinstance(build, DbtGroupOperator)
+        return build
 
     def resume_execution(self, next_method: str, next_kwargs: Any, context: "Context") -> Any:
         """With no event, the wait has timed out or the triggerer has failed: so look from here."""
@@ -53,7 +53,7 @@ class DbtFollower(BaseOperator):
         return self.execute(context)
 
     def execute(self, context: "Context") -> Any:
-        from weirline.airflow.following import Follower
+        from weirline.airflow.task_group.following import Follower
         from weirline.airflow.triggers import FollowTrigger
 
         follower = Follower(context["ti"], self.log)
@@ -100,11 +100,11 @@ class DbtFollower(BaseOperator):
 
     def update_relative(self, other: Any, upstream: bool = True, edge_modifier: Any = None) -> None:
         if upstream:
-            self.driver.set_upstream(other)
+            self.build.set_upstream(other)
 
     def set_upstream(self, task_or_task_list: Any, edge_modifier: Any = None) -> None:
-        """dbt runs once for all, so it is the driver that must wait for what any task waits for."""
-        self.driver.set_upstream(task_or_task_list)
+        """dbt runs once for all, so the build task must wait for what any follower waits for."""
+        self.build.set_upstream(task_or_task_list)
         super().set_upstream(task_or_task_list, edge_modifier)
 
 
@@ -123,7 +123,7 @@ def _if_it_ran(callback: Callable[["Context"], None], context: "Context") -> Non
 
 
 class DbtNode(DbtFollower):
-    """Shows how its nodes ended. Cleared without the driver, it runs them itself."""
+    """Shows how its nodes ended. Cleared without the build task, it runs them itself."""
 
     _alone: DbtGroupOperator | None = None
 
@@ -134,8 +134,8 @@ class DbtNode(DbtFollower):
             context["ti"].xcom_push(ALONE, {"state": state, "error": str(error), "at": time.time()})
 
         record("failed")
-        self._alone = alone = self.driver.prepare_for_execution()
-        prefix = alone.task_id.removesuffix(DRIVER)
+        self._alone = alone = self.build.prepare_for_execution()
+        prefix = alone.task_id.removesuffix(BUILD_TASK)
         (alone.own,) = (task for task in alone.plan.tasks if prefix + task.id == self.task_id)
         alone.retries = 0
         alone.render_template_fields(context)
@@ -157,11 +157,11 @@ class DbtNode(DbtFollower):
 
 
 class DbtAssets(DbtFollower):
-    """Emits the assets of what was built and tested by a driver that then failed."""
+    """Emits the assets of what was built and tested by a build task that then failed."""
 
     def work(self, context: "Context") -> None:
         self.outlets, ti = [*self.outlets, assets.BUILT], context["ti"]
-        report = ti.xcom_pull(self.driver.task_id, key=REPORT, map_indexes=ti.map_index)
+        report = ti.xcom_pull(self.build.task_id, key=REPORT, map_indexes=ti.map_index)
         for id, package in report["tested"].items():
             context["outlet_events"][assets.BUILT].add(assets.node_asset(id, package))
 

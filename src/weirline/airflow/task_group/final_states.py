@@ -12,7 +12,7 @@ from airflow.models.xcom import XComModel
 from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.orm import object_session
 
-from weirline.dbt.graph import DRIVER, REPORT, VERDICT, created_at
+from weirline.dbt.graph import BUILD_TASK, REPORT, VERDICT, created_at
 
 TASKS: Any = TaskInstance.__table__
 NOTES: Any = TaskInstanceNote.__table__
@@ -22,7 +22,7 @@ HELD = "upstream_failed"
 MENDED = "What failed in this try has since passed, in its own task."
 
 
-def settle(run: Any) -> None:
+def write_final_states(run: Any) -> None:
     """In the scheduler's transaction that ends the run, but apart from its session's objects."""
     groups = [task.task_group for task in run.dag.tasks if task.task_type == "DbtVerdict"]
     if not groups or not (session := object_session(run)):
@@ -40,10 +40,10 @@ def settle(run: Any) -> None:
             tis.get((id, index), SimpleNamespace()).report = report
         for group in groups:
             for id, index in tis:
-                if id == f"{group.group_id}.{DRIVER}":
+                if id == f"{group.group_id}.{BUILD_TASK}":
                     own = {id: tis[id, index] for id in group.children if (id, index) in tis}
                     changed += own.values()
-                    if _settle(group, own) and not database.scalar(_note(own[id].id)):
+                    if _correct(group, own) and not database.scalar(_note(own[id].id)):
                         database.execute(insert(NOTES).values(ti_id=own[id].id, content=MENDED))
         values = [{"ti": ti.id} | {name: getattr(ti, name) for name in WRITTEN} for ti in changed]
         if values:
@@ -54,18 +54,18 @@ def _note(ti_id: Any) -> Any:
     return select(NOTES.c.ti_id).filter_by(ti_id=ti_id)
 
 
-def _settle(group: Any, tis: dict[str, Any]) -> bool:
-    """Change one group's tasks, and say whether its driver's failure has been mended."""
+def _correct(group: Any, tis: dict[str, Any]) -> bool:
+    """Change one group's tasks, and say whether its build task's failure has been mended."""
     prefix = f"{group.group_id}."
-    driver, verdict = tis[prefix + DRIVER], tis.get(prefix + VERDICT)
-    tis = {id: ti for id, ti in tis.items() if ti is not driver}
-    report = found if isinstance(found := getattr(driver, "report", None), dict) else {}
+    build, verdict = tis[prefix + BUILD_TASK], tis.get(prefix + VERDICT)
+    tis = {id: ti for id, ti in tis.items() if ti is not build}
+    report = found if isinstance(found := getattr(build, "report", None), dict) else {}
     for id, ti in tis.items():
         outcome = report.get("tasks", {}).get(id.removeprefix(prefix))
         own = outcome and (ti.try_number < 2 or outcome["at"] > created_at(ti.id))
         before = (tis[other].state for other in group.children[id].upstream_task_ids & tis.keys())
         held = outcome["state"] == HELD if own else any(s in ("failed", HELD) for s in before)
-        if ti.state == "failed" and ti is not verdict and (held or driver.state == HELD):
+        if ti.state == "failed" and ti is not verdict and (held or build.state == HELD):
             ti.state = HELD
         # Airflow counts the wait as the task's time, and keeps the end of a try that was cleared.
         if own and outcome["ran"]:
@@ -76,17 +76,17 @@ def _settle(group: Any, tis: dict[str, Any]) -> bool:
             ti.duration = (ti.end_date - ti.start_date).total_seconds()
     passed = {ti.state for ti in tis.values()} <= {"success", "removed"}
     only_nodes = report.get("ok") is False and not report.get("error")
-    if mended := bool(verdict and passed and only_nodes and driver.state == "failed"):
-        driver.state = "success"
+    if mended := bool(verdict and passed and only_nodes and build.state == "failed"):
+        build.state = "success"
     return mended
 
 
-def forget(driver: Any) -> None:
-    """In the web server, when a driver is marked failed: that stops the tasks cleared with it.
+def forget(build: Any) -> None:
+    """In the web server, when a build task is marked failed: that stops the tasks cleared with it.
 
-    They could not otherwise tell it from a driver that failed before they were cleared alone.
+    They could not otherwise tell it from a build task that failed before they were cleared alone.
     """
-    if session := object_session(driver):
+    if session := object_session(build):
         names = ("dag_id", "run_id", "task_id", "map_index")
-        where = {name: getattr(driver, name) for name in names}
+        where = {name: getattr(build, name) for name in names}
         session.execute(delete(XComModel).filter_by(key=REPORT, **where))

@@ -1,4 +1,4 @@
-"""How a group's tasks end, by the report that the task which runs dbt, the driver, keeps in XCom.
+"""How a group's tasks end, by the report that its build task keeps in XCom.
 
 States can be marked by hand, so work counts as done only where the report says so, or where a
 task that ran dbt by itself has said so since.
@@ -13,13 +13,13 @@ from typing import Any, Literal, NamedTuple
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.execution_time.xcom import XCom
 
-from weirline.dbt.graph import ALONE, ASSETS, DRIVER, REPORT, VERDICT, created_at
+from weirline.dbt.graph import ALONE, ASSETS, BUILD_TASK, REPORT, VERDICT, created_at
 from weirline.dbt.graph_report import Report, TaskOutcome, held_by
 
 ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 FAILED = ("failed", "upstream_failed")
 UNSTARTED = (None, "scheduled", "queued")
-AGAIN = f"Clear the task {DRIVER} with its downstream tasks."
+AGAIN = f"Clear the task {BUILD_TASK} with its downstream tasks."
 
 States = Mapping[str, str | None]
 
@@ -44,12 +44,12 @@ class Group:
         return cls(ti.dag_id, ti.run_id, ti.task.task_group.group_id, index)
 
     def poll(self) -> tuple[States, Report | None]:
-        # The driver's state comes first, so that one seen to have ended has written all it will.
-        states = self.states(task_ids=[f"{self.id}.{DRIVER}"])
-        driver = states.setdefault(DRIVER, "removed")
-        report = None if driver in UNSTARTED else self.xcom(DRIVER, REPORT)
+        # The build task's state is read first: once that task has ended, its report is whole.
+        states = self.states(task_ids=[f"{self.id}.{BUILD_TASK}"])
+        build = states.setdefault(BUILD_TASK, "removed")
+        report = None if build in UNSTARTED else self.xcom(BUILD_TASK, REPORT)
         # The others' states cost far more to read, and decide nothing while dbt runs.
-        if driver in ENDED or (report and report["ok"]):
+        if build in ENDED or (report and report["ok"]):
             states = self.states(task_group_id=self.id) | states
         return states, report
 
@@ -75,69 +75,70 @@ class Follower:
         self.name = ti.task_id.removeprefix(f"{self.group.id}.")
         # Work from before a task was cleared is not that task's.
         self.since = created_at(ti.id) if ti.try_number > 1 else 0.0
-        self.awaited = False  # the driver had yet to start, so this was not cleared without it
+        self.awaited = False  # the build task had yet to start, so this was not cleared without it
         self.shown = 0.0  # the last outcome that was logged
 
     def decide(self, states: States, report: Report | None) -> Ending | None:
         """How the task ends, or None to look again."""
-        driver = states[DRIVER]
-        self.awaited |= driver in UNSTARTED
-        if driver == "upstream_failed":
+        build = states[BUILD_TASK]
+        self.awaited |= build in UNSTARTED
+        if build == "upstream_failed":
             return Ending(
                 "upstream_failed", "dbt did not run, since a task before the group failed."
             )
         # Airflow also skips what is unfinished when a run times out, or is marked.
-        if driver == "skipped" and (self.awaited or not report or report["ok"]):
+        if build == "skipped" and (self.awaited or not report or report["ok"]):
             return Ending("skipped", "dbt did not run, since the group was skipped.")
         decide = {ASSETS: self._assets, VERDICT: self._verdict}.get(self.name, self._node)
         return decide(states, report)
 
     def _node(self, states: States, report: Report | None) -> Ending | None:
-        driver = states[DRIVER]
+        build = states[BUILD_TASK]
         outcome = report["tasks"].get(self.name) if report else None
         if report and outcome and outcome["at"] > self.since:
-            final = outcome["state"] == "success" or report["last_try"] or driver in ENDED
+            final = outcome["state"] == "success" or report["last_try"] or build in ENDED
             if outcome["at"] != self.shown:
                 self._show(outcome, final)
             return Ending(outcome["state"], outcome["error"]) if final else None
-        if driver not in ENDED:
+        if build not in ENDED:
             return None
         if report and not self.since and report["ok"] is not None:
             run = self.ti.get_template_context()["dag_run"]
             if report["run_started"] == str(run.start_date.timestamp()):
                 return Ending("skipped", "A sync added this after the run's dbt had started.")
         elif not report or report["started"] > self.since or self.awaited:
-            return Ending("failed", f"The task {DRIVER} ended ({driver}) with no result. {AGAIN}")
+            why = f"The task {BUILD_TASK} ended ({build}) with no result."
+            return Ending("failed", f"{why} {AGAIN}")
         before = self._before(self.ti.task, states)
         if any(state not in ENDED for state in before.values()):
             return None
         if any(state != "success" for state in before.values()):
             return Ending("upstream_failed", held_by(self._causes(before, states)))
-        return Ending("work", f"The task {DRIVER} has ended, so this one runs dbt by itself.")
+        return Ending("work", f"The task {BUILD_TASK} has ended, so this one runs dbt by itself.")
 
     def _assets(self, states: States, report: Report | None) -> Ending | None:
         """Airflow takes asset events only from a worker, and only from a task that succeeds."""
         report = report if report and report["started"] > self.since else None
         if report and report["ok"]:
-            return Ending("success", f"The task {DRIVER} emits the assets.")
-        if states[DRIVER] not in ENDED:
+            return Ending("success", f"The task {BUILD_TASK} emits the assets.")
+        if states[BUILD_TASK] not in ENDED:
             return None
         return Ending("work" if report and report["tested"] else "success")
 
     def _verdict(self, states: States, report: Report | None) -> Ending | None:
         """Airflow judges a run by its last tasks alone, so this answers for all of the group."""
-        driver = states[DRIVER]
+        build = states[BUILD_TASK]
         passed = bool(report and report["ok"] and report["started"] > self.since)
-        if not passed and driver not in ENDED:
+        if not passed and build not in ENDED:
             return None
-        if not report or report["ok"] is None or (report["ok"] and driver in FAILED):
-            return Ending("failed", f"The task {DRIVER} did not see dbt to its end. {AGAIN}")
+        if not report or report["ok"] is None or (report["ok"] and build in FAILED):
+            return Ending("failed", f"The task {BUILD_TASK} did not see dbt to its end. {AGAIN}")
         if report["error"]:
             return Ending("failed", f"{report['error']}\n{AGAIN}")
         nodes = {
             id: state
             for id, state in states.items()
-            if id not in (DRIVER, ASSETS, VERDICT) and state != "removed"
+            if id not in (BUILD_TASK, ASSETS, VERDICT) and state != "removed"
             if id in report["tasks"] or state != "skipped"  # or a sync added it too late
         }
         # When dbt has just passed, its tasks need not be waited for.
@@ -160,7 +161,7 @@ class Follower:
 
     def _before(self, task: Any, states: States) -> States:
         inside = task.upstream_task_ids & task.task_group.children.keys()
-        names = {id.removeprefix(f"{self.group.id}.") for id in inside} - {DRIVER}
+        names = {id.removeprefix(f"{self.group.id}.") for id in inside} - {BUILD_TASK}
         return {id: states[id] for id in names if states.get(id, "removed") != "removed"}
 
     def _causes(self, among: States, states: States) -> list[str]:
@@ -180,9 +181,9 @@ class Follower:
     def _show(self, outcome: TaskOutcome, final: bool) -> None:
         self.shown, log = outcome["at"], outcome["log"]
         if isinstance(log, int):
-            log = (self.group.xcom(DRIVER, f"{REPORT}.{log}") or {}).get(self.name, [])
+            log = (self.group.xcom(BUILD_TASK, f"{REPORT}.{log}") or {}).get(self.name, [])
         for level, lines in groupby(log, key=itemgetter(0)):  # each record costs the triggerer
             text = "\n".join(text for _, text in lines)
             getattr(self.log, "warning" if level == "warn" else level)("%s", text)
         if not final:
-            self.log.warning("%s\nThe task %s will retry it.", outcome["error"], DRIVER)
+            self.log.warning("%s\nThe task %s will retry it.", outcome["error"], BUILD_TASK)

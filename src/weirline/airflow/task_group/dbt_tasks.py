@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 REPORT_EVERY = 0.3  # seconds, at most this often
-PASSED = "passed"  # in the driver's state store, which outlasts its tries
+PASSED = "passed"  # in the build task's state store, which outlasts its tries
 
 
 class DbtNodesOperator(DbtBuildOperator):
@@ -64,7 +64,7 @@ class DbtNodesOperator(DbtBuildOperator):
 
     def _skip_if_overtaken(self, context: "Context") -> None:
         """A sync can add a task ahead of those that have passed. No last task would see it fail."""
-        from weirline.airflow.following import Group
+        from weirline.airflow.task_group.following import Group
 
         if not (after := self.get_flat_relative_ids(upstream=False)):
             return
@@ -110,7 +110,7 @@ class DbtNodesOperator(DbtBuildOperator):
 
 
 class DbtGroupOperator(DbtNodesOperator):
-    """The driver: it runs the whole plan, and reports each task's end for the others to read."""
+    """The build task runs the whole plan, and reports how each task ends for the followers."""
 
     _tally: Tally | None = None
 
@@ -183,7 +183,7 @@ class DbtGroupOperator(DbtNodesOperator):
 
     def _keep_what_passed(self, context: "Context") -> None:
         """Cleared after nodes failed, it leaves out the tasks that passed and were not cleared."""
-        from weirline.airflow.following import Group
+        from weirline.airflow.task_group.following import Group
 
         noted: Any = context["task_state_store"].get(PASSED)
         if not noted:

@@ -1,0 +1,12 @@
+"""`DbtTaskGroup`: a dbt project's graph, as a task for each model.
+
+By default one task, the *build task*, runs dbt for the whole group and keeps a report in XCom. The
+others, its *followers*, read that report and end as their nodes did.
+
+- `drawing` makes the tasks, while the DAG file is imported.
+- `dbt_tasks` has the tasks that run dbt, and `follower_tasks` the followers.
+- `following` decides how a follower ends.
+- `final_states` says what the screens should show once the run has ended.
+
+The followers' trigger is in `weirline.airflow.triggers`, since Airflow stores that path.
+"""
