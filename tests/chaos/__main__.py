@@ -14,9 +14,10 @@ from weirline.progress import say
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as one JSON value.")
 @click.option("--keep", metavar="FOLDER", help="Make the project here, and leave its logs.")
 @click.option("--only-changed", is_flag=True, help="Give it to both DAGs that run dbt.")
-def main(seed, faults, as_json, keep, only_changed):
+@click.option("--no-patches", is_flag=True, help="Give every dbt task WEIRLINE_PATCHES=0.")
+def main(seed, faults, as_json, keep, only_changed, no_patches):
     """Break the laptop stack while it works, then check that nothing was lost or left."""
-    with arena.opened(keep, only_changed) as stack:
+    with arena.opened(keep, only_changed, patches=not no_patches) as stack:
         found = storm.storm(stack, seed, faults)
         if only_changed:
             say(f"Nodes were left unchanged {stack.unchanged()} times")

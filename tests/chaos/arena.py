@@ -168,7 +168,7 @@ def wait_for(condition, seconds):
 
 
 @contextmanager
-def opened(keep=None, only_changed=False):
+def opened(keep=None, only_changed=False, patches=True):
     """With `keep`, the project is made in that folder and left there, with its logs."""
     with ExitStack() as undo:
         folder = state.make(Path(keep or tempfile.mkdtemp(prefix="weirline-chaos-")).resolve())
@@ -196,7 +196,8 @@ def opened(keep=None, only_changed=False):
             "AWS_ENDPOINT_URL_REDSHIFT_SERVERLESS": arena.logins.url,
             state.MARKET_VARIABLE: arena.api.url,
         }
-        control.up(arena.root, state.Options(workers=len(WORKERS), environ=endpoints | HASTE))
+        environ = endpoints | HASTE | ({} if patches else {"WEIRLINE_PATCHES": "0"})
+        control.up(arena.root, state.Options(workers=len(WORKERS), environ=environ))
         undo.enter_context(arena.attached())
         undo.callback(arena.command.stop)
         undo.enter_context(_small_disk(arena))

@@ -3,11 +3,14 @@
 import shutil
 from datetime import UTC, datetime
 
+from tests.differential import sides
 from tests.differential.scenarios import scenario
 from tests.fixtures.dbt import write
 
 # A retry builds only the batches that failed, so it has no success to make it a partial one.
 RETRIED = ("error", "partial success")
+# A task that never runs says nothing of its nodes.
+HELD_BACK = (None, "skipped")
 
 
 def differences(ours, stock, folder, seed, **options):
@@ -26,10 +29,8 @@ def play(ours, stock, folder, runs):
     stock.reset()
     for number, run in enumerate(runs, start=1):
         written = update(project, written, run.project.files())
-        story.append(f"Run {number}: {run.change}; faults, with the tries they last: {run.faults}")
-        got, right = ours.play(project, run), stock.play(project, run)
-        assert right.error is None, f"stock dbt cannot run the project in {project}: {right.error}"
-        (folder / "weirline.log").write_text("\n".join(ours.log))
+        story.append(f"Run {number}, {run}")
+        got, right = sides.play(ours, stock, project, run)
         if wrong := [*outcomes(got, right), *tables(ours.tables(), stock.tables())]:
             return [*story, *wrong, f"weirline's try {got.tries}: {got.error or 'green'}"]
     return []
@@ -51,7 +52,8 @@ def outcomes(got, right):
         yield f"verdict: weirline's is {got.ok}, dbt's is {right.ok}"
     for name in sorted(got.nodes.keys() | right.nodes.keys()):
         pair = got.nodes.get(name), right.nodes.get(name)
-        if pair[0] != pair[1] and not (got.tries > 1 and pair == RETRIED):
+        allowed = [RETRIED] * (got.tries > 1) + [HELD_BACK] * got.held_back
+        if pair[0] != pair[1] and pair not in allowed:
             yield f"{name}: {pair[0]} in weirline, {pair[1]} in dbt"
 
 

@@ -4,10 +4,14 @@ import copy
 import random
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 
-from tests.differential.projects import CLOCKS, DAYS, KINDS, SETTINGS, SOURCE, TERMS, Model, Project
+from tests.differential.macros import GRANTEES, HOOKS
+from tests.differential.models import DAYS, KINDS, SETTINGS, SOURCE, TERMS, Model
+from tests.differential.projects import CLOCKS, END, START, Project
 
 ALWAYS = 99
+WAYS = OPERATOR, GROUP, PER_TASK = "operator", "group", "per-task"
 
 
 @dataclass
@@ -18,8 +22,11 @@ class Run:
     step: int = 1  # a var
     env: dict[str, str] = field(default_factory=lambda: {"STEP": "1"})
     select: str | None = None
+    selector: str | None = None  # for weirline's side alone
     full_refresh: bool = False
     threads: int = 1
+    through: str = OPERATOR  # one of WAYS
+    dag: str = "main"  # which of two DAGs makes it
     # For how many tries each fault is set.
     faults: dict[str, int] = field(default_factory=dict)
 
@@ -32,15 +39,19 @@ class Run:
         """One retry of a failure that nothing will mend shows as much as two."""
         return 3 if 2 in self.faults.values() else 2
 
+    def __str__(self):
+        return f"by {self.through}: {self.change}; faults, with the tries they last: {self.faults}"
+
     def faults_in(self, number):
         return [name for name, tries in self.faults.items() if tries >= number]
 
 
-def scenario(seed, today, *, runs=None, changes=None):
+def scenario(seed, today, *, runs=None, changes=None, through=None, kinds=tuple(KINDS)):
     """`changes` narrows what may happen between runs, to SOURCE_CHANGES say."""
     draw = random.Random(seed)
-    project = _project(draw, today)
-    made = [Run(project, sql=_sources(today), threads=draw.choice([1, 4]))]
+    drawn = draw.choices(WAYS, [5, 3, 2])[0]  # A task for each model costs the most.
+    project = _project(draw, today, kinds, most=3 if drawn == PER_TASK else 4)
+    made = [Run(project, sql=sources(today), threads=draw.choice([1, 4]))]
     runs = runs or (2 if project.clock else draw.choice([1, 2]))
     while len(made) < runs:
         run = replace(copy.deepcopy(made[-1]), sql=[], select=None, full_refresh=False)
@@ -57,22 +68,45 @@ def scenario(seed, today, *, runs=None, changes=None):
         run.faults = {
             name: draw.choice([1, 1, 1, 2, ALWAYS]) for name in draw.sample(possible, count)
         }
+    for run in made:
+        send(run, through or drawn)
     return made
 
 
-def _project(draw, today):
-    def now_and_then(chance, *values):
-        return draw.choice(values) if draw.random() < chance else None
+def send(run, through):
+    """Have `run` go that way, and take out what the manual says that way does unlike dbt."""
+    project = run.project
+    # A group with no task is refused.
+    has_tasks = any(model.kind != "ephemeral" and not model.switch for model in project.models)
+    run.through = through if has_tasks else OPERATOR
+    if run.through != PER_TASK:
+        return
+    # Each task runs the end hooks, so one that always fails would hold back the later tasks.
+    for hook in (START, END):
+        if run.faults.get(hook) == ALWAYS:
+            run.faults[hook] = 1
+    # An end hook that deletes makes the start hooks write in each task too.
+    if project.end == "results" and project.start not in (None, "check"):
+        project.end = "check"
 
+
+def _now_and_then(draw, chance, *values):
+    return draw.choice(values) if draw.random() < chance else None
+
+
+def _project(draw, today, kinds, most):
+    now_and_then = partial(_now_and_then, draw)
     project = Project(
         today,
+        kinds=kinds,
+        own_table=now_and_then(0.15, "redshift", "redshift", "default"),
         seed=now_and_then(0.2, [1, 2]),
         snapshot=now_and_then(0.15, "check", "timestamp"),
         package=now_and_then(0.2, 10),
         clock=now_and_then(0.3, *((way, place) for way in CLOCKS for place in ("alias", "meta"))),
         end=now_and_then(0.3, "check", "results"),
     )
-    for _ in range(draw.randint(2, 4)):
+    for _ in range(draw.randint(2, most)):
         _add_model(project, draw)
     appending = [model.name for model in project.models if model.kind == "append"]
     project.start = now_and_then(0.6, *appending) if appending else now_and_then(0.15, "check")
@@ -84,7 +118,7 @@ def _add_model(project, draw):
     known = [SOURCE, *(model.name for model in project.models if not model.switch)]
     known += ["fixed"] * bool(project.seed) + ["shared"] * bool(project.package)
     known += ["history"] * bool(project.snapshot)
-    kind = draw.choice([*KINDS, "append"])
+    kind = draw.choice([*project.kinds, *(k for k in project.kinds if k in ("table", "append"))])
     parents = draw.sample(known, min(len(known), draw.choice([1, 1, 2])))
     number = max((int(model.name[1:]) for model in project.models), default=0) + 1
     switches = ["var('step') % 2 == 0", "env_var('STEP') == '1'"]
@@ -99,11 +133,16 @@ def _add_model(project, draw):
             test=draw.choice([None] * 5 + ["unique", "warn", "singular", "singular"]),
             switch=draw.choice([None] * 12 + switches) if project.models else None,
             schema=None if kind == "append" else draw.choice([None] * 6 + ["other"]),
+            jinja=_now_and_then(draw, 0.3, *HOOKS),
+            contract=_now_and_then(draw, 0.15, "bigint"),
+            unit_test=_now_and_then(draw, 0.12, "passes", "passes", "passes", "fails"),
+            grants=_now_and_then(draw, 0.25, ["analyst"], [*GRANTEES]),
+            description=_now_and_then(draw, 0.25, "It's a model."),
         )
     )
 
 
-def _sources(today):
+def sources(today):
     rows = ", ".join(
         f"({ago}, '{today - timedelta(ago)} 12:00', {ago}, '2024-01-01')" for ago in range(DAYS + 1)
     )
@@ -151,7 +190,33 @@ def remove_model(run, draw):
 def change_materialization(run, draw):
     model = draw.choice(run.project.models)
     if model.name != run.project.start:
-        model.kind = draw.choice(["table", "view", "ephemeral", "keyed"])
+        plain = ("table", "view", "late", "own", "ephemeral", "keyed")
+        model.kind = draw.choice([kind for kind in plain if kind in run.project.kinds])
+
+
+def edit_white_space(run, draw):
+    draw.choice(run.project.models).spaces += 1
+
+
+def edit_meta(run, draw):
+    draw.choice(run.project.models).bonus += 10_000
+
+
+def edit_grants(run, draw):
+    model = draw.choice(run.project.models)
+    others = [each for each in (None, [], ["analyst"], ["auditor"]) if each != model.grants]
+    model.grants = draw.choice(others)
+
+
+def edit_description(run, draw):
+    model = draw.choice(run.project.models)
+    model.description = f"{model.description or 'New.'} More."
+
+
+def edit_contract(run, draw):
+    """It is made, then broken, then given up."""
+    model = draw.choice(run.project.models)
+    model.contract = {None: "bigint", "bigint": "integer", "integer": None}[model.contract]
 
 
 def edit_macro_package_or_seed(run, draw):
@@ -183,8 +248,12 @@ def refresh_fully(run, draw):
 
 
 SOURCE_CHANGES = (insert_row, update_row, delete_row)
+EDITS = (
+    *(edit_model, add_model, remove_model, change_materialization, edit_macro_package_or_seed),
+    *(edit_white_space, edit_meta, edit_grants, edit_description, edit_contract),
+)
 CHANGES = (
     *SOURCE_CHANGES,
-    *(edit_model, add_model, remove_model, change_materialization, edit_macro_package_or_seed),
+    *EDITS,
     *(change_var, change_env, select_some, refresh_fully),
 )

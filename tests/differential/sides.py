@@ -2,50 +2,40 @@
 
 import json
 import os
-import re
 import subprocess
 import tempfile
 import uuid
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from airflow.sdk import DAG
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
-from airflow.sdk.execution_time.context import OutletEventAccessors
 
-from tests.differential.scenarios import ALWAYS
-from tests.fixtures.warehouse import new_database
+from tests.differential import contents
+from tests.differential.macros import GRANTEES
+from tests.differential.scenarios import ALWAYS, OPERATOR
+from tests.differential.tasks import DagRun, Outcome
+from tests.fixtures.dbt_versions import other_dbt
+from tests.fixtures.warehouse import as_admin, new_database
 from weirline import venvs
-from weirline.airflow import DbtBuildOperator
+from weirline.dbt import graph_file
+from weirline.dbt.probe import asking
 from weirline.warm import place
 
 PASSWORD = "Stock-password-1"
-SCHEMAS = ["raw_data", "dbt", "dbt_other"]
-# A snapshot's own columns hold the time of the run, to the second.
-TIMED = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
-
-
-@dataclass
-class Outcome:
-    ok: bool
-    nodes: dict[str, str]
-    error: str | None = None
-    tries: int = 1
 
 
 class Side:
     def __init__(self, database):
         self.database = database
         self.starts = []  # when each run began
+        self.faults = []  # those that are set
 
     def reset(self):
-        self.starts.clear()
-        self.database.admin(f"drop schema if exists {', '.join(SCHEMAS)} cascade")
+        self.starts, self.faults = [], []
+        self.database.admin(f"drop schema if exists {', '.join(contents.SCHEMAS)} cascade")
 
     def play(self, folder, run):
         for statement in run.sql:
@@ -56,34 +46,16 @@ class Side:
         return outcome
 
     def set_faults(self, names):
-        self.database.query("delete from raw_data.faults")
-        for name in names:
-            self.database.query("insert into raw_data.faults values (%s)", name)
+        if names != self.faults:
+            self.database.admin(
+                "with gone as (delete from raw_data.faults) "
+                "insert into raw_data.faults select unnest(%s::text[])",
+                names,
+            )
+        self.faults = names
 
     def tables(self):
-        """Each relation's kind and rows. A reading of the clock becomes the number of its run."""
-
-        def untimed(text):
-            return re.sub(
-                r"\d{20}", lambda at: f"<run {sum(s < at[0] for s in self.starts)}>", text
-            )
-
-        found = {}
-        name = self.database.deployment.warehouse.database
-        with self.database.instance.postgres.connect(name) as connection:
-            relations = connection.execute(
-                "select oid::regclass::text, relkind from pg_class where relkind in ('r', 'v')"
-                " and relnamespace::regnamespace::text = any(%s) order by 1",
-                [SCHEMAS],
-            ).fetchall()
-            for relation, kind in relations:
-                rows = connection.execute(f"select to_jsonb(t) from {relation} t").fetchall()
-                rows = [row | {c: bool(row[c]) for c in TIMED if c in row} for (row,) in rows]
-                counted = Counter(untimed(json.dumps(row)) for row in rows)
-                found.setdefault(untimed(relation), Counter()).update(
-                    counted, **{f"kind {kind}": 1}
-                )
-        return found
+        return contents.read(self.database, self.starts)
 
 
 class Stock(Side):
@@ -100,18 +72,20 @@ class Stock(Side):
         profile = {"p": {"target": "local", "outputs": {"local": output}}}
         (scratch / "profiles.yml").write_text(json.dumps(profile))
 
-    def reset(self, partial_parse=False):
-        """dbt's own partial parsing is right if no parse reads the clock."""
+    def reset(self):
         super().reset()
-        self.partial_parse = partial_parse
-        (self.scratch / "partial_parse.msgpack").unlink(missing_ok=True)
+        self.parsed = None  # all that the last parse was given
 
     def build(self, folder, run):
         self.set_faults(run.faults_in(ALWAYS))
+        # dbt's partial parse misses the clock and some edits, so any difference discards it.
+        given = (run.project.files(), run.vars, dict(run.env))
+        if given != self.parsed or run.project.clock:
+            (self.scratch / "partial_parse.msgpack").unlink(missing_ok=True)
+        self.parsed = given
         argv = ["build", "--vars", run.vars, "--threads", str(run.threads)]
         argv += ["--select", run.select] if run.select else []
         argv += ["--full-refresh"] * run.full_refresh
-        argv += ["--partial-parse" if self.partial_parse else "--no-partial-parse"]
         argv += ["--no-write-json", "--log-level", "none"]
         argv += ["--log-level-file", "none", "--profiles-dir", str(self.scratch)]
         argv += ["--target-path", str(self.scratch), "--log-path", str(self.scratch)]
@@ -121,78 +95,96 @@ class Stock(Side):
 
 
 class Weirline(Side):
-    """An operator, tried again as Airflow would until it passes or has no tries left."""
+    """An operator or a task group, whose tasks are run and tried again as Airflow would."""
 
-    def __init__(self, database):
+    def __init__(self, database, probe):
         super().__init__(database)
-        self.log = []
+        self.probe, self.log = probe, []
 
     def reset(self, **arguments):
-        """`arguments` are further ones for the operator, which must change no result."""
+        """`arguments` are further ones for the operator or group, which must change no result."""
         super().reset()
         self.arguments = arguments
         self.log.clear()
         self.dag_id = uuid.uuid4().hex
+        self.drawn = None  # the shape of the project in its graph file
 
     def build(self, folder, run):
-        now = datetime.now(UTC)
-        dag_run = SimpleNamespace(
-            dag_id=self.dag_id,
-            run_id=f"run{len(self.starts)}",
-            **dict.fromkeys(("start_date", "run_after", "logical_date", "data_interval_end"), now),
-            data_interval_start=now - timedelta(days=1),
-        )
-        for number in range(1, run.tries + 1):
-            self.set_faults(run.faults_in(number))
-            self.log.append(f"--- {dag_run.run_id}, try {number}")
-            outcome, final = self._try(folder, run, dag_run, number)
-            if final:
-                break
-        return outcome
+        if run.through != OPERATOR:
+            self._write_graph(folder, run)
+        arguments = self.arguments | {
+            "dir": folder,
+            "vars": run.vars,
+            "env": run.env,
+            "select": run.select,
+            "selector": run.selector,
+            "full_refresh": run.full_refresh,
+            "flags": ["--threads", str(run.threads)],
+            "retries": run.tries - 1,
+            "verbose": False,
+        }
+        ids = f"{self.dag_id}-{run.dag}", f"run{len(self.starts)}"
+        return DagRun(*ids, run, arguments, self.set_faults, self.log).play()
 
-    def _try(self, folder, run, dag_run, number):
-        with DAG(self.dag_id):
-            operator = DbtBuildOperator(
-                task_id="build",
-                dir=folder,
-                vars=run.vars,
-                env=run.env,
-                select=run.select,
-                full_refresh=run.full_refresh,
-                flags=["--threads", str(run.threads)],
-                retries=run.tries - 1,
-                verbose=False,
-                **self.arguments,
-            )
-        nodes = {}
-        operator.on_node = lambda node: nodes.update({node.id: node.status})
-        operator.on_line = lambda line: self.log.append(line.text)
-        ti = SimpleNamespace(
-            task_id="build", map_index=-1, try_number=number, max_tries=run.tries - 1
-        )
-        ti.xcom_push = lambda *_, **__: None
-        context = {"dag_run": dag_run, "ti": ti, "outlet_events": OutletEventAccessors()}
-        try:
-            DbtBuildOperator.execute.__wrapped__(operator, context)
-        except (AirflowException, AirflowFailException) as error:
-            return Outcome(False, nodes, str(error), number), type(error) is AirflowFailException
-        return Outcome(True, nodes, None, number), True
+    def _write_graph(self, folder, run):
+        """What `weirline graph` does, but with no new dbt to start, and only if it may differ."""
+        models = run.project.models
+        shape = [
+            (m.name, m.kind, m.parents, m.test, m.switch and (run.step, run.env["STEP"]))
+            for m in models
+        ]
+        if shape != self.drawn:
+            # The probe keeps its parse for as long as the variables are the same.
+            task = {"vars": run.vars, "env": run.env | {"GRAPH": uuid.uuid4().hex}}
+            graph_file.write(folder, self.probe()("whole_graph", folder=folder, task=task))
+        self.drawn = shape
+
+
+def play(ours, stock, folder, run):
+    """Both outcomes. The sides share nothing that they write, so they work at the same time."""
+    with ThreadPoolExecutor(1) as thread:
+        theirs = thread.submit(stock.play, folder, run)
+        got, right = ours.play(folder, run), theirs.result()
+    assert right.error is None, f"stock dbt cannot run the project in {folder}: {right.error}"
+    (folder.parent / "weirline.log").write_text("\n".join(ours.log))
+    return got, right
+
+
+def _own_certificate(scratch):
+    """The stand-in's, alone. Reading the system's as well would be most of what a login costs."""
+    first, end, _ = Path(os.environ["SSL_CERT_FILE"]).read_text().partition("END CERTIFICATE-----")
+    (path := scratch / "trusted.pem").write_text(f"{first}{end}\n")
+    return path
 
 
 @contextmanager
-def opened(redshift, moto_url):
-    """Both sides, weirline's first."""
+def opened(redshift, moto_url, *, dbt=None, patches=True):
+    """Both sides, weirline's first. `dbt` is a version to use in place of the shipped one."""
+    venv = other_dbt(dbt) if dbt else venvs.dbt()
     with ExitStack() as undo:
         scratch = Path(undo.enter_context(tempfile.TemporaryDirectory()))
         theirs, ours = (undo.enter_context(new_database(redshift, moto_url)) for _ in range(2))
         patch = undo.enter_context(pytest.MonkeyPatch.context())
-        patch.setenv("WEIRLINE_DBT_VENV", os.fspath(venvs.dbt()))
+        patch.setenv("WEIRLINE_DBT_VENV", os.fspath(venv))
+        if not patches:
+            patch.setenv("WEIRLINE_PATCHES", "0")
+        patch.setenv("SSL_CERT_FILE", str(_own_certificate(scratch)))
         patch.setenv("TZ", "UTC")
         patch.setenv("TMPDIR", str(scratch))
         patch.setattr(tempfile, "tempdir", str(scratch))
         undo.callback(place.stop_all, scratch)
         script = Path(__file__).with_name("stock_dbt.py")
-        command = [venvs.dbt() / "bin/python", "-I", "-W", "ignore", script]
+        command = [venv / "bin/python", "-I", "-W", "ignore", script]
+        command += ["--no-manage-state"] * (dbt == "1.13")  # Its state plugin would patch dbt.
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         process = undo.enter_context(subprocess.Popen(command, **pipes))
-        yield Weirline(ours), Stock(theirs, process, scratch)
+        with as_admin(ours.deployment.warehouse) as run:
+            for user in sorted(set(GRANTEES) - run("select usename from pg_user")):
+                run(f"create user {user} password disable")
+                undo.callback(ours.admin, f"drop role {user}")
+                for database in (ours, theirs):
+                    undo.callback(database.admin, f"drop owned by {user}")
+        probe = cache(lambda: undo.enter_context(asking.in_this_shell()))
+        for database in (ours, theirs):  # Two threads must not make boto3's first client at once.
+            database.query("select 1")
+        yield Weirline(ours, probe), Stock(theirs, process, scratch)
