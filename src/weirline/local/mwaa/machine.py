@@ -25,6 +25,11 @@ INHERITED = {"LANG", "LC_ALL", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "R
 # Sourced, as on MWAA: its exit status is ignored, but leaving the shell ends the container.
 SOURCE = """source "$1" >&2
 "$2" -I -c 'import json, os; print(json.dumps(dict(os.environ)))'"""
+# This is `python -m airflow`, but it looks for garbage less often, which spares a sixth of a boot.
+LAUNCH = (
+    "import gc, runpy; gc.set_threshold(50_000); "
+    "runpy.run_module('airflow', run_name='__main__', alter_sys=True)"
+)
 
 
 def variables(options: dict[str, str]) -> dict[str, str]:
@@ -57,7 +62,7 @@ def boot(
         **fixed,
     }
     exported = _source(image, base | over, home, processes.log(folder, name))
-    command = [str(image.venv / "bin/python"), "-P", "-m", "airflow", *arguments]
+    command = [str(image.venv / "bin/python"), "-P", "-c", LAUNCH, *arguments]
     command = unprivileged.command(command, home, image.venv, image.dags, image.plugins)
     return processes.spawn(folder, name, command, base | exported | over, home, piped=True)
 
