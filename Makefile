@@ -7,8 +7,12 @@ UV := $(BIN)/uv --quiet
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
 
+# The tests start Python some hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would
+# compile boto3 or the CDK anew. A package may hold a file that does not compile, which is no fault.
+# The stacks often wait, so it takes three processes to fill two cores.
 test: .venv/.dev  ## Every test; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib src || true
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 test-fast: .venv/.dev  ## The tests that take no seconds each, and no laptop stack
 	$(MAKE) test ARGS='-m "not slow" $(ARGS)'

@@ -1,8 +1,8 @@
 """Every test reaches loopback only, with fake credentials and no telemetry."""
 
+import gc
 import os
 
-import pytest
 from hypothesis import settings
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "AIRFLOW", "DBT_"))]:
@@ -27,22 +27,8 @@ os.environ.update(
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.fixtures.aws", "tests.fixtures.warehouse", "tests.fixtures.laptop"]
-# Beside those marked so. Projects get test_ingestion.py, and not our markers.
-SLOW = (
-    *("e2e/", "chaos/", "dbt_project/", "test_ingestion", "quotes/report/test_document"),
-    *("airflow/test_operators", "airflow/test_microbatch", "airflow/test_group_tasks"),
-    *("cdk/handlers/test_warehouse_setup", "cdk/test_checks", "releases/test_publishing"),
-    *("quotes/test_repair", "quotes/test_task_work"),
-)
+pytest_plugins = ["tests.fixtures.aws", "tests.fixtures.warehouse", "tests.fixtures.scheduling"]
 
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """With several processes, keep each file in one, and all that share the laptop stack in one."""
-    items.sort(key=lambda item: item.path.parent.name != "e2e")  # the longest group starts first
-    for item in items:
-        group = "e2e" if item.path.parent.name == "e2e" else item.nodeid.partition("::")[0]
-        item.add_marker(pytest.mark.xdist_group(group))
-        if item.nodeid.removeprefix("tests/").startswith(SLOW):
-            item.add_marker(pytest.mark.slow)
+# The process holds Airflow, moto and the CDK, and by default spends a tenth of its time or more in
+# searching them for garbage.
+gc.set_threshold(50_000)

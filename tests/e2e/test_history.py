@@ -101,6 +101,7 @@ def look_at(laptop, browser, run):
     tab.locator("section.failed").get_by_role("link", name="unique_visit_id").click()
     assert "having count(*) > 1" in tab.locator("pre.sql:visible").inner_text()
     assert "2 rows" in tab.locator("summary", has_text="visit success").first.inner_text()
+    page.close()  # Airflow's UI would go on polling.
 
 
 def preview_in_a_pull_request(laptop, github):

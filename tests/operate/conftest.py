@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import boto3
 import pytest
 
-from tests.fixtures.warehouse import session
 from weirline import __version__
 from weirline.cli.main import main
 from weirline.deployment import VARIABLE, Deployment, Warehouse
@@ -85,12 +84,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def cloud(aws, monkeypatch):
-    """moto, with a session that has already read the API models."""
+    """moto, with a new session that a test may add its hooks to."""
     monkeypatch.setenv("AWS_DISABLE_HOST_PREFIX_INJECTION", "true")
     # The commands set these for their process, so have them put back afterwards.
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setattr(boto3, "DEFAULT_SESSION", session())
+    monkeypatch.setattr(boto3, "DEFAULT_SESSION", boto3.Session())
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from unittest import mock
 import boto3
 import pytest
 
-from tests.fixtures.warehouse import session
 from weirline import config
 from weirline.operate import account_checks, doctor, network_checks, secret
 from weirline.operate.checks import attempt
@@ -30,7 +29,7 @@ def examine(cloud, project, monkeypatch):
         settings = config.load(root).environment("dev")
         if settings.region:
             monkeypatch.setenv("AWS_DEFAULT_REGION", settings.region)
-        monkeypatch.setattr(boto3, "DEFAULT_SESSION", session())
+        monkeypatch.setattr(boto3, "DEFAULT_SESSION", boto3.Session())
         return {check.check: check for check in doctor.of_account(root, settings, "dev")}
 
     return run

@@ -1,3 +1,4 @@
+import compileall
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ def second_release(tmp_path_factory):
 
 def command_line(version, folder):
     unpack(version, folder)
+    compileall.compile_dir(folder / "src", quiet=2)
     # These have only been added to, and sharing them saves building Airflow's environment twice.
     shutil.copy(shipped.path("requirements/workers.txt"), folder / "requirements")
     venvs.uv("venv", "--python", sys.executable, str(folder / "venv"))

@@ -12,6 +12,8 @@ import pytest
 
 from weirline import shipped, venvs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
@@ -26,7 +28,8 @@ def installed(tmp_path_factory):
 
 
 @pytest.fixture
-def project(installed, tmp_path):
+def project(installed, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Nothing is compiled yet.
     subprocess.run([installed, "init", "p"], cwd=tmp_path, check=True)
     yield tmp_path / "p"
     subprocess.run([installed, "down", "--wipe"], cwd=tmp_path / "p", check=True)
