@@ -9,6 +9,8 @@ from unittest import mock
 
 import boto3
 import pytest
+from airflow.providers.amazon.aws.transfers.s3_to_redshift import S3ToRedshiftOperator
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 
 from tests.fixtures.permissions import Trail
 from weirline.deployment import Deployment
@@ -81,8 +83,6 @@ class Project:
 
     def use_stock_operators(self):
         """On the stack's connection, as Airflow's role."""
-        from airflow.providers.amazon.aws.transfers.s3_to_redshift import S3ToRedshiftOperator
-        from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 
         def sql(text):
             task = SQLExecuteQueryOperator(task_id="sql", conn_id="weirline", sql=text)
