@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from dbt.clients import registry
 from dbt.config import project as dbt
 from dbt.config.renderer import DbtProjectYamlRenderer, PackageRenderer
 from dbt.constants import PACKAGE_LOCK_FILE_NAME, PACKAGE_LOCK_HASH_KEY
@@ -16,6 +18,7 @@ from dbt.deps.base import downloads_directory
 from dbt.deps.resolver import resolve_lock_packages, resolve_packages
 from dbt.task.deps import _create_sha1_hash
 from dbt_common.events.functions import env_secrets, scrub_secrets
+from dbt_common.exceptions import ConnectionError as DownloadError
 from dbt_common.exceptions import DbtBaseException
 
 from weirline.dbt.probe import context
@@ -23,6 +26,7 @@ from weirline.errors import BadInput
 
 LOCK: str = PACKAGE_LOCK_FILE_NAME
 CACHE = context.WORK / "packages"
+DEFAULT_HUB = registry.DEFAULT_REGISTRY_BASE_URL
 
 
 @dataclass
@@ -64,7 +68,9 @@ def find(listed: Listed, install: Path, notes: list[str]) -> dict[str, Path]:
     if not listed.own:
         return there  # put there by hand
     if lock:
-        whole = there.keys() == {entry.get("name") for entry in lock["packages"]}
+        # A lock from an older dbt has no names, and then only the count can be compared.
+        names = {entry["name"] for entry in lock["packages"] if entry.get("name")}
+        whole = names <= there.keys() and len(there) == len(lock["packages"])
         # A lock that is newer came from someone else, and may name other versions.
         if whole and install.is_dir() and _changed(install) >= _changed(listed.root / LOCK):
             return there
@@ -73,10 +79,13 @@ def find(listed: Listed, install: Path, notes: list[str]) -> dict[str, Path]:
         whole = len(there) >= wanted and not (listed.root / LOCK).exists()
     try:
         installed = _install(listed, lock, list(local))
-    except DbtBaseException as error:
+    except (DbtBaseException, DownloadError) as error:  # the second is not a kind of the first
         why = scrub_secrets(str(error), env_secrets())
         if not whole:
-            raise BadInput(f"The dbt packages could not be installed:\n{why}") from None
+            raise BadInput(
+                f"The dbt packages could not be installed:\n{why}\nIf their source is out of "
+                f"reach, run `weirline dbt -- deps` where it is not, to put them in {install}."
+            ) from None
         notes.append(
             f"Using the packages in {install}, as they could not be installed again: {why}"
         )
@@ -105,6 +114,8 @@ def _install(listed: Listed, lock: dict[str, Any] | None, names: list[str]) -> d
     if not (folder / ".done").exists():
         shutil.rmtree(CACHE, ignore_errors=True)
         folder.mkdir(parents=True)
+        # dbt read this variable when it was imported, before the caller's shell was known.
+        registry.DEFAULT_REGISTRY_BASE_URL = os.environ.get("DBT_PACKAGE_HUB_URL") or DEFAULT_HUB
         renderer = PackageRenderer(listed.vars)
         project = SimpleNamespace(
             project_name=_name(listed.root),
