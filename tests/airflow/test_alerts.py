@@ -82,7 +82,8 @@ def test_the_plugin_costs_a_task_no_import_of_weight(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
     added = subprocess.check_output([sys.executable, "-c", LOAD_PLUGIN], text=True).split()
     others = [name for name in added if not name.startswith("weirline")]
-    ours = ["weirline", "weirline.airflow", "weirline.airflow.links", "weirline.airflow.plugin"]
+    ours = ["weirline", "weirline.airflow"]
+    ours += [f"weirline.airflow.{name}" for name in ("internals", "links", "plugin")]
     assert sorted(set(added) - set(others)) == ours
     assert all("listeners" in name or name.endswith(".operatorlink") for name in others), others
 

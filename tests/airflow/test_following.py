@@ -3,17 +3,23 @@
 import asyncio
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest import mock
 
+import airflow
 import pytest
 from airflow.sdk import DAG
-from airflow.sdk.exceptions import AirflowFailException, TaskDeferred
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowTaskTimeout,
+    TaskDeferred,
+)
 
 from weirline.airflow import DbtTaskGroup, published, triggers
-from weirline.airflow.task_group import following
-from weirline.airflow.task_group.following import Follower, Group
+from weirline.airflow.task_group import follower_tasks
+from weirline.airflow.task_group.following import Follower, Group, cleared_at
 from weirline.dbt.graph import Plan, Task
 from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally
 from weirline.dbt.results import Line, Node
@@ -62,9 +68,13 @@ class Run:
             get_template_context=lambda: {"dag_run": SimpleNamespace(start_date=self.started)},
         )
 
+    def follower(self, name, cleared):
+        ti = self.instance(name, cleared)
+        return Follower(ti, self.log, cleared_at(ti))
+
     def ending(self, name, build, found, cleared=False, **states):
         states = {"build": build} | dict.fromkeys(NAMES, "deferred") | states
-        return Follower(self.instance(name, cleared), self.log).decide(states, found)
+        return self.follower(name, cleared).decide(states, found)
 
     def ends(self, *arguments, **states):
         """By task: how it ends, or None while it waits."""
@@ -120,7 +130,7 @@ def test_tasks_cleared_without_the_build_task_run_dbt_in_their_order(run):
 @pytest.mark.parametrize(("first", "end"), [(None, "failed"), ("running", "work")])
 def test_tasks_cleared_with_a_build_task_that_then_never_starts_fail(run, first, end):
     old = report(TEST_FAILS)
-    follower = Follower(run.instance("a", cleared=True), run.log)
+    follower = run.follower("a", cleared=True)
     assert follower.decide({"build": first}, None) is None
     assert follower.decide({"build": "failed"}, old).state == end
 
@@ -174,6 +184,51 @@ def test_a_task_whose_trigger_is_lost_looks_for_itself_on_a_worker(run, monkeypa
     assert resume("success", report(ALL_PASS)) is None
     with pytest.raises(AirflowFailException, match="no result"):
         resume("failed", None)
+
+
+def test_on_another_airflow_the_same_tasks_run_in_their_order_on_workers(run, monkeypatch):
+    monkeypatch.setattr(airflow, "__version__", "3.99.0")
+    group = Run().group
+    for task in run.group:
+        assert group.children[task.task_id].upstream_task_ids == task.upstream_task_ids
+    assert run.group["b"].start_from_trigger
+    followers = {(t.trigger_rule, t.start_from_trigger) for t in map(group.__getitem__, NAMES)}
+    assert followers == {("all_done", False)}
+
+
+def test_on_another_airflow_a_cleared_task_runs_dbt_only_if_the_build_task_did_not(
+    run, monkeypatch
+):
+    monkeypatch.setattr(airflow, "__version__", "3.99.0")
+    monkeypatch.setattr(follower_tasks.DbtNode, "work", lambda *_: "ran dbt")
+    run, noted = Run(), {}
+    store = SimpleNamespace(get=noted.get, set=noted.__setitem__)
+
+    def execute(build, found, cleared):
+        monkeypatch.setattr(Group, "poll", lambda _: ({"build": build}, found))
+        ti = run.instance("a", cleared)
+        del ti.id  # nothing may be read from it
+        return run.group["a"].execute({"ti": ti, "task_state_store": store})
+
+    failed = report({"a": "error"})
+    with pytest.raises(AirflowFailException, match="a: error"):
+        execute("failed", failed, cleared=False)
+    assert execute("failed", failed, cleared=True) == "ran dbt"
+    with pytest.raises(AirflowRescheduleException):
+        execute("queued", None, cleared=True)
+    passed = report(ALL_PASS)
+    assert execute("success", passed, cleared=True) is None
+    assert execute("success", passed, cleared=True) == "ran dbt"
+    # Before 3.3, Airflow has no state store, and the task can only show the last result.
+    assert run.group["a"].execute({"ti": run.instance("a", cleared=True)}) is None
+
+
+def test_a_task_that_runs_dbt_by_itself_stops_at_the_groups_timeout():
+    with pytest.raises(AirflowTaskTimeout), follower_tasks._time_limit(timedelta(seconds=0.01)):
+        time.sleep(5)
+    with follower_tasks._time_limit(timedelta(seconds=0.2)):
+        pass
+    time.sleep(0.3)  # its alarm would now go off, had it been left
 
 
 def test_a_task_that_never_ran_calls_no_failure_callback(run):
@@ -234,9 +289,8 @@ def test_a_poll_reads_every_state_only_once_dbt_has_ended(monkeypatch, build, ok
         later = {"dbt.build_2": "success", "dbt.a_2_2": "deferred"}
         return {"run": {"dbt.build_2": build} if task_ids else later}
 
-    monkeypatch.setattr(following.RuntimeTaskInstance, "get_task_states", states)
     monkeypatch.setattr(Group, "xcom", lambda *_: {"ok": ok})
-    found, _ = Group("dag", "run", "dbt", 2).poll()
+    found, _ = Group("dag", "run", "dbt", 2, SimpleNamespace(get_task_states=states)).poll()
     assert found == {"build": build} | ({"a_2": "deferred"} if others else {})
 
 

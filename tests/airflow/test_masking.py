@@ -7,6 +7,7 @@ import json
 import shlex
 from unittest.mock import Mock
 
+import airflow
 import pytest
 import yaml
 from airflow.sdk import DAG
@@ -18,6 +19,7 @@ from airflow.sdk.log import mask_secret
 from tests.airflow.test_operators import Task
 from tests.fixtures.dbt import project, worker  # noqa: F401
 from weirline import airflow as w
+from weirline.airflow import masking
 from weirline.airflow.base_operator import DbtBaseOperator
 from weirline.aws import s3
 from weirline.dbt import docs_site
@@ -49,6 +51,12 @@ def _no_secret_is_known():
     reset_secrets_masker()
     yield
     reset_secrets_masker()
+
+
+@pytest.fixture
+def untested(monkeypatch):
+    monkeypatch.setattr(airflow, "__version__", "3.99.0")
+    monkeypatch.setattr(masking, "_PUBLIC", masking._PublicMasker())
 
 
 @pytest.fixture
@@ -102,6 +110,47 @@ def test_vars_that_are_not_yaml_are_refused_without_their_secret(project, text):
     with pytest.raises(AirflowFailException, match="not valid YAML at line 1") as caught:
         task.execute()
     assert not leaks([caught.value, _serialize_rendered_fields(task.operator)])
+
+
+class Echo:
+    """A runner that prints what dbt would be given."""
+
+    def run(self, job, env, on_line, stop):
+        self.job, self.env = job, env
+        on_line(f"Stray output: {job} {env}")
+
+
+PLAIN = {
+    "under any name": {"vars": {"plain": SECRET, "number": PIN}, "env": {"PLAIN": SECRET}},
+    "in flags": {"flags": ["--vars", json.dumps({"plain": SECRET})]},
+    "from a template": {"args": {"plain": "{{ 'Plan' + 'ted-here' }}"}},
+    "from a function": {"vars": lambda context, jinja_env: {"plain": SECRET}},
+}
+
+
+@pytest.mark.parametrize("how", GIVEN | PLAIN)
+def test_on_another_airflow_no_private_value_is_stored_or_logged(project, untested, log, how):
+    given = (GIVEN | PLAIN)[how]
+    task = Task(w.DbtRunOperationOperator, project, macro="m", runner=Echo(), **given)
+    del task.operator.on_line  # so that dbt's lines reach the log
+    rendered = _serialize_rendered_fields(task.operator)
+    with pytest.raises(AirflowException) as caught:
+        task.execute()
+    assert {rendered[name] for name in given} == {"***"}
+    assert "Planted" in str([task.operator.runner.job, task.operator.runner.env])
+    assert "Stray output" in str([log, caught.value])
+    assert not leaks([rendered, log, task.xcom, caught.value])
+
+
+@pytest.mark.parametrize("given", [{"plain": SECRET}, lambda context, jinja_env: {"plain": SECRET}])
+def test_on_another_airflow_a_mapped_task_stores_no_private_value(project, untested, given):
+    with DAG("d") as dag:
+        mapped = w.DbtRunOperator.partial(task_id="t", vars=given).expand(env=[{"A": SECRET}])
+    context = Task(w.DbtRunOperator, project).context | {"dag": dag}
+    context["ti"].map_index, context["dag_run"].conf = 0, {}
+    mapped.render_template_fields(context)
+    assert not leaks(_serialize_rendered_fields(context["task"]))
+    assert context["task"].command(context).vars == {"plain": SECRET}
 
 
 @pytest.mark.slow

@@ -23,7 +23,28 @@ with DAG("together"):
 
 with DAG("apart"):
     DbtTaskGroup(dir="shop", dbt_bin={dbt!r}, select="+b", per_task=True)
+
+with DAG("with_vars"):
+    DbtTaskGroup(dir="shop", dbt_bin={dbt!r}, vars={{"said": "Planted-value"}})
 """
+# Airflow imports this file when it starts, and from then on says that it is another version.
+UNTESTED = {"config/airflow_local_settings.py": "import airflow; airflow.__version__ = '3.99.0'"}
+# `airflow dags test` tells no listener that its run has ended. This does, as a scheduler would,
+# and then says whether anything in Airflow's database has changed.
+END_THE_RUN = """
+import sqlite3
+from airflow.models.dagbag import DBDagBag
+from airflow.models.dagrun import DagRun
+from airflow.utils.session import create_session
+
+before = list(sqlite3.connect("airflow.db").iterdump())
+with create_session() as session:
+    run = session.query(DagRun).order_by(DagRun.id.desc()).first()
+    run.dag = DBDagBag().get_dag_for_run(run, session=session)
+    run.notify_dagrun_state_changed("task_failure")
+print("same" if list(sqlite3.connect("airflow.db").iterdump()) == before else "written")
+"""
+TWICE = "select 1 as id union all select 1 -- {{ var('said', '') }}"
 SHOP = {
     "dbt_project.yml": "{name: shop, profile: shop, models: {+materialized: table}}",
     "models/a.sql": "select 1 as id",
@@ -63,7 +84,9 @@ def theirs(tmp_path, warehouse):
     place.stop_all(tmp_path / "tmp")
 
 
-def test_a_group_runs_from_its_graph_file_and_not_from_a_stale_one(theirs, tmp_path, warehouse):
+@pytest.fixture
+def states(theirs, tmp_path, warehouse):
+    """Test a DAG, and give its tasks' states and the process that ran them."""
     at = warehouse.deployment.warehouse
     warehouse.instance.logins.set_password("ana", "Password1")
     warehouse.admin(f'grant "{at.user}" to ana')
@@ -77,17 +100,61 @@ def test_a_group_runs_from_its_graph_file_and_not_from_a_stale_one(theirs, tmp_p
         assert (done := theirs(*words)).returncode == 0, done.stdout
 
     def states(dag):
+        with sqlite3.connect(tmp_path / "airflow.db") as database:
+            database.executescript("delete from xcom; delete from task_instance")
         done = theirs("airflow", "dags", "test", dag)
         with sqlite3.connect(tmp_path / "airflow.db") as database:
             query = "select task_id, state from task_instance where dag_id = ? order by start_date"
             return dict(database.execute(query, [dag])), done
 
-    found, done = states("together")
-    assert done.returncode == 0, done.stdout
-    assert {found[f"dbt.{name}"] for name in ("a", "a.test", "b", "c", "verdict")} == {"success"}
-    assert warehouse.admin("select b.id, c.id from dbt.b, dbt.c") == [(2, 3)]
+    return states
 
-    write(shop, {"models/b.sql": "select c.id from {{ ref('a') }}, {{ ref('c') }} c"})
+
+def test_a_group_runs_from_its_graph_file_on_any_airflow(theirs, states, tmp_path, warehouse):
+    """The steps share one installation, which takes longer to make than they do to run."""
+    green(states("together"), warehouse)
+    red(states, tmp_path)
+    assert theirs("python", "-c", END_THE_RUN, "scheduler").stdout.endswith("written\n")
+    assert read(tmp_path, "select state from task_instance where task_id = 'dbt.b'") == [
+        ("upstream_failed",)
+    ]
+
+    write(tmp_path, UNTESTED)
+    warehouse.admin("drop schema dbt cascade")
+    green(states("together"), warehouse)
+    red(states, tmp_path)
+    assert theirs("python", "-c", END_THE_RUN, "scheduler").stdout.endswith("same\n")
+    ((xcoms,),) = read(tmp_path, "select group_concat(value) from xcom")
+    assert "-- *****" in xcoms and "Planted" not in xcoms
+
+    shop = write(
+        tmp_path / "dags/shop",
+        {"models/b.sql": "select c.id from {{ ref('a') }}, {{ ref('c') }} c"},
+    )
     found, done = states("apart")
     assert found == {"dbt.a": "failed", "dbt.a.test": "upstream_failed", "dbt.b": "upstream_failed"}
     assert f"Run `weirline graph {shop}`" in done.stdout
+
+
+def read(home, query):
+    with sqlite3.connect(home / "airflow.db") as database:
+        return database.execute(query).fetchall()
+
+
+def red(states, home):
+    """A test fails, so the run is red, and the model behind it is not built."""
+    write(home / "dags/shop", {"models/a.sql": TWICE})
+    found, done = states("with_vars")
+    write(home / "dags/shop", SHOP)
+    assert done.returncode == 1, done.stdout
+    assert found == {
+        **dict.fromkeys(("dbt.a", "dbt.c", "dbt.assets"), "success"),
+        **dict.fromkeys(("dbt.build", "dbt.a.test", "dbt.b", "dbt.verdict"), "failed"),
+    }, done.stdout
+
+
+def green(ran, warehouse):
+    found, done = ran
+    assert done.returncode == 0, done.stdout
+    assert {found[f"dbt.{name}"] for name in ("a", "a.test", "b", "c", "verdict")} == {"success"}
+    assert warehouse.admin("select b.id, c.id from dbt.b, dbt.c") == [(2, 3)]

@@ -6,7 +6,7 @@ from airflow.jobs.triggerer_job_runner import TriggerRunnerSupervisor
 from airflow.sdk import DAG, BaseOperator
 from airflow.serialization.serialized_objects import DagSerialization
 
-from weirline.airflow import triggerer
+from weirline.airflow import internals, triggerer
 from weirline.releases import layout
 
 
@@ -35,7 +35,7 @@ def test_triggers_share_a_dag_only_while_it_is_the_same(monkeypatch):
         return json.loads(json.dumps(DagSerialization.to_dict(dag)))
 
     monkeypatch.setattr(DagSerialization, "from_dict", DagSerialization.from_dict)
-    triggerer.share_dags()
+    internals.share_dags()
 
     first, same, edited = (DagSerialization.from_dict(serialized(n)) for n in (1, 1, 2))
 

@@ -11,6 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from airflow.sdk import conf
+
+from weirline.airflow import internals
+
 ERROR_KEY = "error"
 DBT_KEY = "dbt"
 REFUSED_KEY = "refused"  # why a file of `weirline load` was refused
@@ -38,11 +42,9 @@ class Failure:
 
 def note_error(task_instance: Any, error: object) -> None:
     """In the task: Airflow keeps an error in the log alone, where the scheduler cannot see it."""
-    from airflow.sdk._shared.secrets_masker import redact
-
     if error is not None and task_instance.state == "failed":
         text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error
-        task_instance.xcom_push(ERROR_KEY, str(redact(str(text)))[:ERROR_LENGTH])
+        task_instance.xcom_push(ERROR_KEY, internals.Masker().redact(str(text))[:ERROR_LENGTH])
 
 
 def announce(run: Any, reason: str) -> None:
@@ -101,36 +103,19 @@ def _publish(dag_id: str, run_id: str, reason: str) -> None:
 
 
 def _base_url() -> str:
-    from airflow.configuration import conf
-
     # MWAA's image sets no base_url, but has workers call the UI's own address.
     workers_call = conf.get("core", "execution_api_server_url", fallback="")
     return conf.get("api", "base_url", fallback="") or workers_call.partition("/execution")[0]
 
 
 def _failures(dag_id: str, run_id: str) -> list[Failure]:
-    from airflow.models.taskinstance import TaskInstance
-    from airflow.models.xcom import XComModel
-    from airflow.utils.session import create_session
-    from sqlalchemy import select
-
-    with create_session(scoped=False) as session:
-        tasks = session.execute(
-            select(TaskInstance.task_id, TaskInstance.map_index, TaskInstance.operator)
-            .filter_by(dag_id=dag_id, run_id=run_id, state="failed")
-            .order_by(TaskInstance.end_date)
-        ).all()
-        notes = {
-            (note.task_id, note.map_index, note.key): note.value
-            for note in session.scalars(
-                select(XComModel)
-                .filter_by(dag_id=dag_id, run_id=run_id)
-                .where(XComModel.key.in_([ERROR_KEY, DBT_KEY, REFUSED_KEY]))
-            )
-        }
+    """On an Airflow that is not tested, the alert names the run and none of its tasks."""
+    if not internals.is_tested():
+        return []
     failures = []
-    for task, index, operator in tasks:
-        error, summary = (notes.get((task, index, key)) for key in (ERROR_KEY, DBT_KEY))
+    keys = (ERROR_KEY, DBT_KEY, REFUSED_KEY)
+    for (task, index), operator, xcoms in internals.failed_tasks(dag_id, run_id, keys):
+        error, summary = xcoms.get(ERROR_KEY), xcoms.get(DBT_KEY)
         if operator == "DbtNode" and not error:
             continue  # the task that ran dbt tells its error, or it never ran
         failures.append(
@@ -138,7 +123,7 @@ def _failures(dag_id: str, run_id: str) -> list[Failure]:
                 task if index < 0 else f"{task}[{index}]",
                 error if isinstance(error, str) else None,
                 summary if isinstance(summary, dict) else None,
-                operator == "RequestOperator" and (task, index, REFUSED_KEY) in notes,
+                operator == "RequestOperator" and REFUSED_KEY in xcoms,
             )
         )
     return failures

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
-from weirline.airflow import assets, interval, masking
+from weirline.airflow import assets, internals, interval, masking
 from weirline.dbt.command import BUILDS, Command
 from weirline.dbt.graph_report import details
 from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
@@ -33,10 +33,12 @@ Words = str | Sequence[str] | None
 XCOM = "dbt"  # the key of a failed task's summary; one that succeeds returns it
 # `weirline.deployment` has this name too, but each task would pay to build its models.
 DEPLOYED = "AIRFLOW__WEIRLINE__DEPLOYMENT"
+# The arguments that may hold a secret. Only `DbtRunOperationOperator` has `args`.
+_PRIVATE = ("vars", "env", "args", "flags")
 _LEVELS = {"warn": logging.WARNING, "error": logging.ERROR}
 
 
-class DbtBaseOperator(BaseOperator):
+class DbtBaseOperator(internals.RenderingHook, BaseOperator):
     """Runs one dbt command. docs/operators.md describes the arguments."""
 
     verb: ClassVar[str]
@@ -83,14 +85,14 @@ class DbtBaseOperator(BaseOperator):
         self.models = models
         self.exclude = exclude
         self.selector = selector
-        self.vars = vars
+        self.vars = masking.concealing(vars)
         self._vars_as_written = vars
-        self.env = env
+        self.env = masking.concealing(env)
         self.full_refresh = full_refresh
         self.warn_error = warn_error
         self.deferred = defer  # every operator has a method `defer`
         self.only_changed = only_changed
-        self.flags = flags
+        self.flags = masking.concealing(flags)
         self.emit_assets = emit_assets and self.verb in BUILDS
         self.verbose = verbose
         self._stop: Event | None = None
@@ -98,16 +100,22 @@ class DbtBaseOperator(BaseOperator):
         if self.emit_assets:
             self.outlets = [*self.outlets, assets.BUILT]
 
-    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
-        """Airflow stores the rendered arguments before `execute`, so secrets are masked here.
-
-        A mapped task never calls `render_template_fields`, but it does call this.
-        """
+    @contextmanager
+    def while_rendering(self) -> Iterator[None]:
+        """Airflow stores the rendered arguments before `execute`, so secrets are masked here."""
         masking.mask(self._arguments())  # Airflow logs a template that it cannot render.
-        super()._do_render_template_fields(*args, **kwargs)
+        yield
         if found := masking.mask(self._arguments()):
             for name in {"vars", "env", "args"} & {*self.template_fields}:
                 setattr(self, name, masking.concealed(getattr(self, name), found))
+
+    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
+        """An Airflow that is not tested gets no `while_rendering`, and stores no private value."""
+        private = (getattr(self, name, None) for name in _PRIVATE)
+        if internals.is_tested() or not any(content is each for each in private if each):
+            return super().render_template(content, *args, **kwargs)
+        masking.mask(self._arguments())
+        return masking.Concealed(super().render_template(content, *args, **kwargs))
 
     def execute(self, context: "Context") -> Any:
         try:
@@ -158,6 +166,7 @@ class DbtBaseOperator(BaseOperator):
         env = interval.variables(context["dag_run"], self.dag.timetable)
         env |= _variables(self.env) | self._secrets
         found = masking.mask([self._arguments(), env, job.command.vars, _values(job.command.flags)])
+        masking.distrust(self._private_values())
         env |= masking.as_variables(found)
         if self.verbose:
             self.log.info("dbt %s", _shown(job.command, found))
@@ -173,17 +182,15 @@ class DbtBaseOperator(BaseOperator):
 
     def conclude(self, context: "Context", result: Result) -> Any:
         """Publish the summary and the assets, and raise unless all of the work was done."""
-        from airflow.sdk.log import redact  # type: ignore[attr-defined]
-
         for line in self.details(result):
             self.on_line(line)
-        summary = redact(result.summary())
+        summary = masking.redact(result.summary())
         if not result.ok:
             context["ti"].xcom_push(XCOM, summary)
             why = result.explain()
             if any(NO_INTERVAL in (node.sql or "") for node in result.nodes.values()):
                 why += f"\nA model reads {START}, but {NO_INTERVAL}. Give it one, or set `env`."
-            raise (BadInput if result.permanent else WeirlineError)(redact(why))
+            raise (BadInput if result.permanent else WeirlineError)(masking.redact(why))
         for node in self.tested(result) if self.emit_assets else ():
             extra: dict[str, Any] = {"relation": node.relation, "rows": node.rows}
             asset = assets.node_asset(node.id, node.package)
@@ -199,7 +206,8 @@ class DbtBaseOperator(BaseOperator):
         return tested(result.nodes)
 
     def on_line(self, line: Line) -> None:
-        self.log.log(_LEVELS.get(line.level, logging.INFO), "%s", line.text)
+        text = line.text if internals.is_tested() else masking.redact(line.text)
+        self.log.log(_LEVELS.get(line.level, logging.INFO), "%s", text)
 
     def on_node(self, node: Node) -> None:
         """Called when a node starts, and when it ends."""
@@ -214,6 +222,11 @@ class DbtBaseOperator(BaseOperator):
         with suppress(BadInput, TypeError):  # `execute` refuses such flags, or XCom gives them.
             given["words"] = _values(_words(self.flags))
         return given
+
+    def _private_values(self) -> list[object]:
+        """What the private arguments hold, but for the names of flags."""
+        words = [word for word in _values(_words(self.flags)) if not word.startswith("-")]
+        return [words, *(getattr(self, name, None) for name in _PRIVATE if name != "flags")]
 
     def _project(self) -> str | None:
         if not self.dir:
@@ -241,8 +254,9 @@ def project_folder(dir: str | Path, dag_file: str) -> Path:
 
 def mapping(name: str, value: object) -> dict[str, Any]:
     """An argument that is a dictionary, or one written as YAML or JSON. Only YAML has dates."""
+    value = masking.revealed(value)
     if isinstance(value, Mapping):
-        return {key: _dates_as_text(item) for key, item in masking.revealed(value).items()}
+        return {key: _dates_as_text(item) for key, item in value.items()}
     if isinstance(value, str):
         import yaml
 
@@ -282,11 +296,10 @@ def _inert(variables: dict[str, Any], written: object) -> dict[str, Any]:
 
 def _shown(command: Command, found: set[str]) -> str:
     """The command line for the log. Secrets go before quoting, which would respell them."""
-    from airflow.sdk.log import redact  # type: ignore[attr-defined]
-
     # By name, Airflow hides even a secret that is too short to be looked for in text.
-    by_name: Any = redact(dict(command.vars))
-    return shlex.join(map(Secrets(found).scrub, replace(command, vars=by_name).argv()))
+    by_name = masking.redact(dict(command.vars))
+    words = map(Secrets(found).scrub, replace(command, vars=by_name).argv())
+    return shlex.join(map(masking.redact, words))
 
 
 def _values(flags: Sequence[str]) -> list[str]:
@@ -299,6 +312,7 @@ def _listed(value: Words) -> tuple[str, ...]:
 
 
 def _words(flags: Words) -> tuple[str, ...]:
+    flags = masking.revealed(flags)
     try:
         return _listed(shlex.split(flags) if isinstance(flags, str) else flags)
     except ValueError as error:

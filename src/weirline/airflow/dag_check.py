@@ -9,17 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import pendulum
-from airflow.dag_processing.dagbag import BundleDagBag
-from airflow.sdk import DAG, XComArg
-from airflow.sdk.definitions.timetables._cron import CronMixin
-from airflow.sdk.definitions.timetables._delta import DeltaMixin
-from airflow.sdk.execution_time import macros
-from airflow.serialization.serialized_objects import DagSerialization
+from airflow.sdk import DAG, XComArg, macros
 
-from weirline.airflow import published
+from weirline.airflow import internals, published
 from weirline.airflow.base_operator import DbtBaseOperator, mapping
 from weirline.dbt.command import BUILDS, as_yaml
 from weirline.dbt.probe.inputs import Inputs
@@ -48,15 +42,8 @@ def import_dags() -> dict[str, object]:
     published.ASKED.clear()
     folder = published.folder()
     # A file that fails for want of its graph has made some tasks by then.
-    with patch.object(DAG, "add_task", autospec=True, side_effect=DAG.add_task) as added:
-        bag = BundleDagBag(dag_folder=folder, bundle_path=folder)
-    tasks = [task for call in added.call_args_list if _runs_the_release(task := call.args[1])]
-    errors = dict(bag.import_errors)
-    for dag in bag.dags.values():
-        try:
-            DagSerialization.to_dict(dag)
-        except Exception as error:
-            errors[str(dag.relative_fileloc)] = f"{error} {error.__cause__ or ''}"
+    dags, made, errors = internals.import_dag_folder(folder)
+    tasks = list(filter(_runs_the_release, made))
     # The next import must run the DAG files' own modules again, against the next graph.
     for name, module in list(sys.modules.items()):
         if Path(vars(module).get("__file__") or "/").is_relative_to(folder):
@@ -69,8 +56,8 @@ def import_dags() -> dict[str, object]:
     return {
         "errors": errors,
         "groups": groups,
-        "standby": _standby([task for dag in bag.dags.values() for task in dag.tasks]),
-        "schedules": [_schedule(dag) for dag in bag.dags.values()],
+        "standby": _standby([task for dag in dags for task in dag.tasks]),
+        "schedules": [_schedule(dag) for dag in dags],
         "tries": _tries(tasks, {"vars": {}, "env": {}}),
         "tasks": _distinct([_inputs(_aimed(task)) for task in tasks]),
     }
@@ -119,11 +106,11 @@ def _schedule(dag: DAG) -> dict[str, object]:
 
     timed = getattr(dag.timetable, "timetable", dag.timetable)  # it may wait for assets too
     tables = getattr(timed, "timetables", [timed])
-    every = timed.delta if isinstance(timed, DeltaMixin) else None
+    every = getattr(timed, "delta", None)
     awaited = getattr(dag.timetable, "asset_condition", None)
     return {
         "id": dag.dag_id,
-        "crons": [table.expression for table in tables if isinstance(table, CronMixin)],
+        "crons": [table.expression for table in tables if hasattr(table, "expression")],
         "every": every and (_DAY + every - _DAY).total_seconds(),
         "waits_for": list(filter(None, names(awaited))),
         "emits": [name for task in dag.tasks for each in task.outlets for name in names(each)],
@@ -132,7 +119,7 @@ def _schedule(dag: DAG) -> dict[str, object]:
 
 
 def _runs_the_release(task: Any) -> bool:
-    kind = task.operator_class if task.is_mapped else type(task)
+    kind = internals.mapped_parts(task)[0] if task.is_mapped else type(task)
     return isinstance(kind, type) and issubclass(kind, DbtBaseOperator) and not _given(task, "dir")
 
 
@@ -140,12 +127,13 @@ def _given(task: Any, name: str) -> Any:
     """An argument of a task, or of the first of a mapped task's copies."""
     if not task.is_mapped:
         return getattr(task, name, None)
-    match task.expand_input.value:
+    _, shared, expanded = internals.mapped_parts(task)
+    match expanded:
         case [Mapping() as first, *_] if name in first:
             return first[name]
         case Mapping() as lists if isinstance(lists.get(name), list | tuple) and lists[name]:
             return lists[name][0]
-    return task.partial_kwargs.get(name)
+    return shared.get(name)
 
 
 def _aimed(task: Any) -> _Values:

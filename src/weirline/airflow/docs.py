@@ -3,11 +3,10 @@
 from itertools import chain
 
 import boto3
-from airflow.api_fastapi.auth.managers.models.resource_details import AccessView
-from airflow.api_fastapi.core_api.security import requires_access_view
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, Response, StreamingResponse
 
+from weirline.airflow import internals
 from weirline.dbt.docs_site import KEY
 from weirline.deployment import Deployment
 
@@ -54,7 +53,7 @@ SAVE = """addEventListener("message", ({source, data}) => {
 });"""
 
 # Airflow mounts a plugin's routes with no login, and FastAPI's own pages ignore `dependencies`.
-app = FastAPI(dependencies=[Depends(requires_access_view(AccessView.WEBSITE))], openapi_url=None)
+app = FastAPI(dependencies=[Depends(internals.login_check())], openapi_url=None)
 
 
 @app.get("/")

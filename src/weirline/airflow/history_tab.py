@@ -1,10 +1,9 @@
 """The tab on a run's page in Airflow, for those who may read that DAG's logs."""
 
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse
 
+from weirline.airflow import internals
 from weirline.deployment import Deployment
 from weirline.history import page
 from weirline.history.reader import Reader
@@ -12,7 +11,7 @@ from weirline.history.reader import Reader
 HEADERS = {"Content-Security-Policy": page.POLICY, "Cache-Control": "private, no-store"}
 
 # Airflow mounts a plugin's routes with no login. Its check reads `dag_id` from the path.
-_MAY_READ = Depends(requires_access_dag("GET", DagAccessEntity.TASK_LOGS))
+_MAY_READ = Depends(internals.task_logs_check())
 app = FastAPI(dependencies=[_MAY_READ], openapi_url=None)
 
 

@@ -10,7 +10,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.bases.decorator import determine_kwargs
 from airflow.sdk.exceptions import AirflowFailException
 
 from weirline.airflow import assets
@@ -110,8 +109,11 @@ class LoadOperator(_Loads):
         is_resource = is_dlt(fetch) and callable(fetch) and isinstance(fetch, Iterable)
         if not callable(fetch) or (is_resource and not fetch.requires_args):
             return fetch
-        given = dict(determine_kwargs(fetch, (), {**context, "cursor": cursor}))
-        for name, parameter in inspect.signature(fetch).parameters.items():
+        parameters = inspect.signature(fetch).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        offered = {**context, "cursor": cursor}
+        given = {name: value for name, value in offered.items() if takes_all or name in parameters}
+        for name, parameter in parameters.items():
             if is_dlt(parameter.default):  # as in `cursor=dlt.sources.incremental("id")`
                 given.pop(name, None)
         return fetch(**given)

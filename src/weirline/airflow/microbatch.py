@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from weirline import dates
+from weirline.airflow import masking, task_state
 from weirline.airflow.operators import DbtRunOperator
 from weirline.dbt.command import Command
 from weirline.dbt.job import Job
@@ -58,8 +59,8 @@ class DbtRebuildOperator(DbtRunOperator):
             _size(self.period, [config["batch_size"] for config in configs]),
         )
 
-        state = context["task_state_store"]
-        asked = repr((job.command, job.profile, self.env, listing.release, spans))
+        state = task_state.store(context)
+        asked = repr((job.command, job.profile, masking.revealed(self.env), listing.release, spans))
         plan = hashlib.sha256(asked.encode()).hexdigest()
         saved = state.get(PROGRESS)
         done = int(str(saved[1])) if isinstance(saved, list) and saved[0] == plan else 0

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from weirline.airflow import masking
 from weirline.airflow.base_operator import DbtBaseOperator, mapping
 from weirline.dbt.command import Command, as_yaml
 from weirline.dbt.job import Job
@@ -90,7 +91,7 @@ class DbtRunOperationOperator(DbtBaseOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.macro = macro
-        self.args = args
+        self.args = masking.concealing(args)
 
     def command(self, context: "Context") -> Command:
         command = super().command(context)

@@ -9,8 +9,10 @@ from importlib import import_module
 from typing import Any
 
 from airflow.listeners import hookimpl
+from airflow.sdk import conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
+from weirline.airflow import internals
 from weirline.airflow.links import DOCS_PATH, RUN_PATH, DocsLink, RunLink
 
 # On an Airflow that weirline did not deploy there is no bucket, and no topic for alerts.
@@ -44,10 +46,9 @@ class _SchedulerListener:
 class _WebServerListener:
     @hookimpl
     def on_task_instance_failed(self, task_instance: Any) -> None:
-        if task_instance.operator == "DbtGroupOperator":
-            from weirline.airflow.task_group.final_states import forget
+        from weirline.airflow.task_group.final_states import forget_report
 
-            forget(task_instance)
+        forget_report(task_instance)
 
 
 _TASKS, _SCHEDULER, _WEB_SERVER = _TaskListener(), _SchedulerListener(), _WebServerListener()
@@ -65,6 +66,8 @@ def _view(name: str, destination: str, href: str) -> dict[str, Any]:
     return {"name": name, "href": href, "url_route": route, "destination": destination}
 
 
+# A page needs Airflow's check of who may see it, which is not public.
+_HAS_PAGES = DEPLOYED and internals.is_tested()
 _SITES = [_site("dbt docs", "docs", DOCS_PATH), _site("dbt run", "history_tab", RUN_PATH)]
 _VIEWS = [
     _view("dbt docs", "nav", f"{DOCS_PATH}/framed"),
@@ -74,9 +77,9 @@ _VIEWS = [
 
 class WeirlinePlugin(AirflowPlugin):
     name = "weirline"
-    fastapi_apps = _SITES if DEPLOYED else []
-    external_views = _VIEWS if DEPLOYED else []
-    global_operator_extra_links = [DocsLink(), RunLink()] if DEPLOYED else []
+    fastapi_apps = _SITES if _HAS_PAGES else []
+    external_views = _VIEWS if _HAS_PAGES else []
+    global_operator_extra_links = [DocsLink(), RunLink()] if _HAS_PAGES else []
 
     @property
     def listeners(self) -> list[object]:  # type: ignore[override]
@@ -85,36 +88,26 @@ class WeirlinePlugin(AirflowPlugin):
         While the core has any, it refuses every DAG that uses `end_from_trigger`. So it gets
         one in the scheduler and the web server alone, which parse no DAG file.
         """
-        if type(self.source).__module__.startswith("airflow.sdk."):
+        if not internals.is_tested():  # of all that they do, only the alert is public
+            return [_SCHEDULER] if DEPLOYED and "scheduler" in sys.argv else []
+        if internals.is_loaded_for_tasks(self):
             return [_TASKS]
         listeners = {"scheduler": _SCHEDULER, "api-server": _WEB_SERVER}
         return [listener for command, listener in listeners.items() if command in sys.argv]
 
 
-def _leave_scheduler() -> None:
-    """LocalExecutor's tasks are forks of the scheduler, and they do parse DAG files."""
-    from airflow.listeners.listener import get_listener_manager
-
-    manager = get_listener_manager().pm
-    if manager.is_registered(_SCHEDULER):
-        manager.unregister(_SCHEDULER)
-
-
 if "scheduler" in sys.argv:
-    os.register_at_fork(after_in_child=_leave_scheduler)
+    # LocalExecutor's tasks are forks of the scheduler, and they do parse DAG files.
+    internals.drop_listener_in_forks(_SCHEDULER)
 
 _RUNS_TASKS = os.environ.get("MWAA_AIRFLOW_COMPONENT") in ("worker", "hybrid")
 if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:
-    from airflow.configuration import conf
-
     from weirline.airflow import preload, standby
 
     standby.start(conf.get("core", "dags_folder"))
     preload.for_tasks()
 
 if DEPLOYED and "triggerer" in sys.argv:
-    from airflow.configuration import conf
-
     from weirline.airflow import triggerer
 
     triggerer.speed_up(conf.get("core", "dags_folder"))

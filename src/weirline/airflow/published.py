@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airflow.sdk.configuration import conf
+from airflow.sdk import conf
 
 from weirline.dbt.graph import Plan, Selection
 from weirline.releases import layout

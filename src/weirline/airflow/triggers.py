@@ -20,7 +20,8 @@ from airflow.triggers.base import (
 )
 from tenacity import retry, stop_after_delay, wait_exponential
 
-from weirline.airflow.task_group.following import Ending, Follower, Group, States
+from weirline.airflow import internals
+from weirline.airflow.task_group.following import Ending, Follower, Group, States, cleared_at
 from weirline.dbt.graph_report import Report
 
 # A trigger cannot say `upstream_failed`. `final_states` does, when the run ends.
@@ -37,7 +38,11 @@ class FollowTrigger(BaseTrigger):
         return f"{__name__}.{type(self).__name__}", {}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        follower, began = Follower(self.task_instance, self.log), time.monotonic()
+        if not internals.is_tested():  # Airflow was upgraded while the task waited
+            yield TriggerEvent(None)  # type: ignore[no-untyped-call]
+            return
+        ti = self.task_instance
+        follower, began = Follower(ti, self.log, cleared_at(ti)), time.monotonic()
         ending = None
         while not ending:
             pause = min(0.3 + (time.monotonic() - began) / 60, 3)
@@ -59,10 +64,8 @@ class FollowTrigger(BaseTrigger):
 
 def _needs_a_worker(task: Any, ending: Ending) -> bool:
     """Of a task that ends here, Airflow calls no success callback, and gives no other the error."""
-    if ending.state == "success":
-        return bool(task.has_on_success_callback or task.has_on_execute_callback or task.outlets)
-    if ending.state == "failed":
-        return bool(task.has_on_failure_callback or (task.email and task.email_on_failure))
+    if ending.state in ("success", "failed"):
+        return internals.has_work_at_end(task, ending.state)
     return ending.state == "work"
 
 

@@ -21,11 +21,6 @@ ALONE = "alone"
 LONGEST_NAME = 150
 
 
-def created_at(task_instance_id: Any) -> float:
-    """Airflow gives a task a new UUIDv7 when it is cleared, and that begins with the time."""
-    return float(task_instance_id.int >> 80) / 1000
-
-
 @dataclass(frozen=True)
 class Selection:
     """All that decides which tasks a group has."""

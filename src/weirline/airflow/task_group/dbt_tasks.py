@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import (
     AirflowSkipException,
 )
 
+from weirline.airflow import masking, task_state
 from weirline.airflow.operators import DbtBuildOperator
 from weirline.dbt.command import selecting
 from weirline.dbt.graph import REPORT, Plan, Task
@@ -115,10 +116,8 @@ class DbtGroupOperator(DbtNodesOperator):
     _tally: Tally | None = None
 
     def invoke(self, context: "Context", job: Job | None = None) -> Result:
-        from airflow.sdk._shared.secrets_masker import redact
-
         ti, run = context["ti"], context["dag_run"]
-        self._tally = tally = Tally(self.plan.tasks, lambda text: str(redact(text)))
+        self._tally = tally = Tally(self.plan.tasks, masking.redact)
         over = threading.Event()
         report: Report = {
             "started": time.time(),
@@ -159,7 +158,7 @@ class DbtGroupOperator(DbtNodesOperator):
             planned = {id for task in self.plan.tasks for id in task.nodes}
             hooks = {id: n for id, n in result.nodes.items() if id not in planned and n.failed}
             rest = replace(result, nodes=hooks)
-            report["error"] = None if rest.ok else str(redact(rest.explain()))
+            report["error"] = None if rest.ok else masking.redact(rest.explain())
             report["tested"] = {node.id: node.package for node in tested(tally.nodes, planned)}
             report["ok"] = result.ok
             report["last_try"] |= result.permanent
@@ -169,7 +168,7 @@ class DbtGroupOperator(DbtNodesOperator):
         if report["last_try"] and not (result.ok or report["error"] or started):
             self._note_what_passed(context, result, report)
         elif ti.try_number > 1 and (result.ok or report["last_try"]):
-            context["task_state_store"].delete(PASSED)
+            task_state.store(context).delete(PASSED)
         return result
 
     def _note_what_passed(self, context: "Context", result: Result, report: Report) -> None:
@@ -179,19 +178,19 @@ class DbtGroupOperator(DbtNodesOperator):
             for node in result.nodes.values()
             if node.relation and node.passed and node.id not in report["tested"]
         }
-        context["task_state_store"].set(PASSED, {"tasks": tasks, "untested": untested})
+        task_state.store(context).set(PASSED, {"tasks": tasks, "untested": untested})
 
     def _keep_what_passed(self, context: "Context") -> None:
         """Cleared after nodes failed, it leaves out the tasks that passed and were not cleared."""
         from weirline.airflow.task_group.following import Group
 
-        noted: Any = context["task_state_store"].get(PASSED)
+        noted: Any = task_state.store(context).get(PASSED)
         if not noted:
             return
         group = Group.of(context["ti"])
         states = group.states(task_group_id=group.id)
         noted["tasks"] = [id for id in noted["tasks"] if states.get(id) == "success"]
-        context["task_state_store"].set(PASSED, noted)  # so that a retry leaves out no more
+        task_state.store(context).set(PASSED, noted)  # so that a retry leaves out no more
         kept = [id for task in self.plan.tasks if task.id in noted["tasks"] for id in task.nodes]
         why = "Passed before the clearing."
         self._kept = {

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, TaskGroup
 
-from weirline.airflow import published
+from weirline.airflow import internals, published
 from weirline.airflow.base_operator import Words, mapping, project_folder
 from weirline.airflow.operators import DbtBuildOperator
 from weirline.airflow.task_group import dbt_tasks, follower_tasks
@@ -123,13 +123,19 @@ def _draw_together(group: DbtTaskGroup, plan: Plan, arguments: dict[str, Any]) -
     place |= _FOLLOWING
     # After this long a task looks from a worker, which costs about a second of CPU for each.
     place["patience"] = timedelta(seconds=120 + 6 * len(plan.tasks))
-    if next(group.iter_mapped_task_groups(), None):
-        place["trigger_rule"] = "all_done"  # Airflow would start it before it can be expanded
+    # In a mapped group, Airflow would start a follower before it can be expanded. On an Airflow
+    # that is not tested, followers have no trigger in which to wait.
+    tested = internals.is_tested()
+    if not tested or next(group.iter_mapped_task_groups(), None):
+        place["trigger_rule"] = "all_done"
     build = dbt_tasks.DbtGroupOperator(task_id=BUILD_TASK, plan=plan, **arguments)
     drawn: dict[str, BaseOperator] = {}
     node = None
     for task in plan.tasks:
-        node = node.twin(task.id) if node else follower_tasks.DbtNode(task_id=task.id, **place)
+        if node and tested:
+            node = internals.twin(node, task.id)
+        else:
+            node = follower_tasks.DbtNode(task_id=task.id, **place)
         drawn[task.id] = node
         node.follow([drawn[id] for id in task.upstream] or [build])
     if build.emit_assets:

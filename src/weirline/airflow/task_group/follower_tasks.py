@@ -1,43 +1,49 @@
 """The tasks of a `DbtTaskGroup` that follow its build task's report."""
 
-import copy
+import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import (
     AirflowFailException,
     AirflowRescheduleException,
     AirflowSkipException,
+    AirflowTaskTimeout,
 )
 from airflow.triggers.base import StartTriggerArgs
 
-from weirline.airflow import assets
+from weirline.airflow import assets, internals, task_state
 from weirline.airflow.task_group.dbt_tasks import DbtGroupOperator, DbtNodesOperator
-from weirline.dbt.graph import ALONE, BUILD_TASK, REPORT, created_at
+from weirline.dbt.graph import ALONE, BUILD_TASK, REPORT
 from weirline.errors import WeirlineError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 LONGEST_WAIT = timedelta(hours=1)
+LOOK_AGAIN = timedelta(seconds=5)  # for a follower that cannot wait in the triggerer
+ENDED_AT = "ended_at"  # in a follower's state store, which outlasts its tries
 
 
 class DbtFollower(BaseOperator):
-    """A task that starts and, as a rule, ends in the triggerer."""
+    """A task that starts and, as a rule, ends in the triggerer.
 
-    start_from_trigger = True
+    On an Airflow that is not tested it is an ordinary task, which reads the report from a worker.
+    """
 
     def __init__(self, *, patience: timedelta, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        trigger = "weirline.airflow.triggers.FollowTrigger"
-        self.start_trigger_args = StartTriggerArgs(trigger, next_method="end", timeout=patience)
-        # A pool may count deferred tasks, and these would then leave the build task no slot.
-        self.pool_slots = 0
+        if internals.is_tested():
+            trigger = "weirline.airflow.triggers.FollowTrigger"
+            self.start_from_trigger = True
+            self.start_trigger_args = StartTriggerArgs(trigger, next_method="end", timeout=patience)
+            # A pool may count deferred tasks, and these would then leave the build task no slot.
+            internals.take_no_pool_slot(self)
         self.on_failure_callback = [partial(_if_it_ran, each) for each in self.on_failure_callback]
 
     @property
@@ -53,19 +59,39 @@ class DbtFollower(BaseOperator):
         return self.execute(context)
 
     def execute(self, context: "Context") -> Any:
-        from weirline.airflow.task_group.following import Follower
+        if internals.is_tested():
+            return self._end_or_defer(context)
+        return self._end_or_reschedule(context)
+
+    def _end_or_defer(self, context: "Context") -> Any:
+        from weirline.airflow.task_group.following import Follower, cleared_at
         from weirline.airflow.triggers import FollowTrigger
 
-        follower = Follower(context["ti"], self.log)
+        ti = context["ti"]
+        follower = Follower(ti, self.log, cleared_at(ti))
         if ending := follower.decide(*follower.group.poll()):
             return self._end(context, *ending)
-        if _in_dag_test():
+        if internals.in_dag_test():  # it runs one task at a time, so a trigger would wait for ever
             raise AirflowRescheduleException(datetime.now(UTC))  # type: ignore[no-untyped-call]
         assert self.start_trigger_args and self.start_trigger_args.timeout
-        waited = timedelta(seconds=time.time() - created_at(follower.ti.id))
+        waited = timedelta(seconds=time.time() - internals.created_at(ti))
         timeout = min(max(self.start_trigger_args.timeout, waited), LONGEST_WAIT)
         trigger = FollowTrigger()  # type: ignore[no-untyped-call]
         return self.defer(trigger=trigger, method_name="end", timeout=timeout)
+
+    def _end_or_reschedule(self, context: "Context") -> Any:
+        """Nothing public says when a task was cleared, so each try notes when it ended."""
+        from weirline.airflow.task_group.following import AGAIN, Follower
+
+        ti, store = context["ti"], task_state.store(context)
+        last_end: Any = store.get(ENDED_AT) if ti.try_number > 1 else None
+        follower = Follower(ti, self.log, last_end or 0.0)
+        if not (ending := follower.decide(*follower.group.poll())):
+            raise AirflowRescheduleException(datetime.now(UTC) + LOOK_AGAIN)  # type: ignore[no-untyped-call]
+        if ti.try_number > 1 and not last_end:
+            self.log.warning("This is dbt's last result. Do you need a new one? %s", AGAIN)
+        store.set(ENDED_AT, time.time())
+        return self._end(context, *ending)
 
     def _end(self, context: "Context", state: str, why: str) -> Any:
         if state == "skipped":
@@ -79,24 +105,12 @@ class DbtFollower(BaseOperator):
     def work(self, context: "Context") -> Any:
         raise NotImplementedError
 
-    def twin(self, name: str) -> Self:
-        """The same task under another name, with no edges, in a third of the constructor's time."""
-        group: Any = self.task_group
-        twin = object.__new__(type(self))
-        state = vars(twin)
-        for key, value in vars(self).items():
-            state[key] = value.copy() if type(value) in (dict, list, set) else value
-        state.update(upstream_task_ids=set(), downstream_task_ids=set(), task_group=None)
-        twin.params, twin.task_id = copy.copy(self.params), group.child_id(name)
-        group.add(twin)
-        self.dag.add_task(twin)
-        return twin
-
     def follow(self, tasks: Sequence[BaseOperator]) -> None:
         """Draw edges from tasks of the same group."""
-        for task in tasks:
-            task.downstream_task_ids.add(self.task_id)
-            self.upstream_task_ids.add(task.task_id)
+        if internals.is_tested():
+            internals.draw_edges(tasks, self)
+        else:
+            super().set_upstream(tasks)
 
     def update_relative(self, other: Any, upstream: bool = True, edge_modifier: Any = None) -> None:
         if upstream:
@@ -108,12 +122,23 @@ class DbtFollower(BaseOperator):
         super().set_upstream(task_or_task_list, edge_modifier)
 
 
-def _in_dag_test() -> bool:
-    """`airflow dags test` runs one task at a time, and would wait in a trigger for ever."""
-    from airflow.sdk.execution_time import supervisor, task_runner
+@contextmanager
+def _time_limit(limit: timedelta | None) -> Iterator[None]:
+    """Stop as Airflow does at an `execution_timeout`. A follower has none of its own."""
+    if not limit:
+        yield
+        return
 
-    comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
-    return isinstance(comms, supervisor.InProcessSupervisorComms)
+    def stop(*_: object) -> None:
+        raise AirflowTaskTimeout(f"dbt ran for longer than its execution_timeout of {limit}.")
+
+    before = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, limit.total_seconds())
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def _if_it_ran(callback: Callable[["Context"], None], context: "Context") -> None:
@@ -128,8 +153,6 @@ class DbtNode(DbtFollower):
     _alone: DbtGroupOperator | None = None
 
     def work(self, context: "Context") -> Any:
-        from airflow.sdk.execution_time.timeout import timeout
-
         def record(state: str, error: object = "") -> None:
             context["ti"].xcom_push(ALONE, {"state": state, "error": str(error), "at": time.time()})
 
@@ -141,9 +164,8 @@ class DbtNode(DbtFollower):
         alone.render_template_fields(context)
         # Declared only now, so that the DAG does not carry an outlet for each of its tasks.
         self.outlets = [*self.outlets, *([assets.BUILT] if alone.emit_assets else [])]
-        limit = alone.execution_timeout
         try:
-            with timeout(limit.total_seconds()) if limit else nullcontext():  # type: ignore[no-untyped-call]
+            with _time_limit(alone.execution_timeout):
                 summary = alone.conclude(context, DbtNodesOperator.invoke(alone, context))
         except WeirlineError as error:
             record("failed", error)

@@ -5,15 +5,13 @@ task that ran dbt by itself has said so since.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-from airflow.sdk.execution_time.xcom import XCom
-
-from weirline.dbt.graph import ALONE, ASSETS, BUILD_TASK, REPORT, VERDICT, created_at
+from weirline.airflow import internals
+from weirline.dbt.graph import ALONE, ASSETS, BUILD_TASK, REPORT, VERDICT
 from weirline.dbt.graph_report import Report, TaskOutcome, held_by
 
 ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
@@ -37,11 +35,12 @@ class Group:
     run_id: str
     id: str
     map_index: int
+    ti: Any = field(default=None, compare=False)  # any task of the group, through which to ask
 
     @classmethod
     def of(cls, ti: Any) -> "Group":
         index = -1 if ti.map_index is None else ti.map_index
-        return cls(ti.dag_id, ti.run_id, ti.task.task_group.group_id, index)
+        return cls(ti.dag_id, ti.run_id, ti.task.task_group.group_id, index, ti)
 
     def poll(self) -> tuple[States, Report | None]:
         # The build task's state is read first: once that task has ended, its report is whole.
@@ -54,8 +53,7 @@ class Group:
         return states, report
 
     def states(self, **which: Any) -> dict[str, str | None]:
-        ask = RuntimeTaskInstance.get_task_states
-        found = ask(self.dag_id, self.map_index, run_ids=[self.run_id], **which)
+        found = self.ti.get_task_states(self.dag_id, self.map_index, run_ids=[self.run_id], **which)
         suffix = f"_{self.map_index}" if self.map_index >= 0 else ""
         return {
             id.removeprefix(f"{self.id}.").removesuffix(suffix): state
@@ -63,18 +61,22 @@ class Group:
         }
 
     def xcom(self, task: str, key: str) -> Any:
-        place = {"dag_id": self.dag_id, "run_id": self.run_id, "task_id": f"{self.id}.{task}"}
-        return XCom.get_one(key=key, map_index=self.map_index, **place)
+        return self.ti.xcom_pull(f"{self.id}.{task}", key=key, map_indexes=self.map_index)
+
+
+def cleared_at(ti: Any) -> float:
+    """When a follower was cleared, or 0 in its first try. Only a tested Airflow can say."""
+    return internals.created_at(ti) if ti.try_number > 1 else 0.0
 
 
 class Follower:
     """One try of one task. It is the same in the triggerer and on a worker."""
 
-    def __init__(self, ti: Any, log: Any) -> None:
+    def __init__(self, ti: Any, log: Any, since: float) -> None:
+        """Work from before `since`, when the task was cleared, is not this try's."""
         self.ti, self.log, self.group = ti, log, Group.of(ti)
         self.name = ti.task_id.removeprefix(f"{self.group.id}.")
-        # Work from before a task was cleared is not that task's.
-        self.since = created_at(ti.id) if ti.try_number > 1 else 0.0
+        self.since = since
         self.awaited = False  # the build task had yet to start, so this was not cleared without it
         self.shown = 0.0  # the last outcome that was logged
 

@@ -1,0 +1,369 @@
+"""Every use of what Airflow does not promise to keep, behind a check of its version.
+
+The rest of weirline keeps to Airflow's public interface, and tests/airflow/test_internals.py holds
+it to that. On a version that is not tested, nothing here touches Airflow's internals:
+
+- What only saves time, or mends the screens, is marked `@_skipped_if_untested` and does nothing.
+- What gives an answer is marked `@_refused_if_untested`. Its callers ask `is_tested` first, and
+  take a public way.
+
+Every Airflow process loads this file, so each function imports what it needs when it is called.
+"""
+
+import copy
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache, wraps
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ParamSpec, TypeVar
+
+import airflow
+import airflow.sdk
+
+# The minor versions that the tests run. The task SDK is a package of its own.
+TESTED_AIRFLOW, TESTED_SDK = "3.3", "1.3"
+KEPT_DAGS = 4  # in the triggerer
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+Place = tuple[str, int]  # of a task in a run: its id and its map index
+
+
+def is_tested() -> bool:
+    core, sdk = airflow.__version__, airflow.sdk.__version__
+    return core.startswith(f"{TESTED_AIRFLOW}.") and sdk.startswith(f"{TESTED_SDK}.")
+
+
+def _skipped_if_untested(use: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    @wraps(use)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        if is_tested():
+            use(*args, **kwargs)
+
+    return checked
+
+
+def _refused_if_untested(use: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    @wraps(use)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
+        if not is_tested():
+            from weirline.errors import BadInput
+
+            raise BadInput(
+                f"weirline needs Airflow {TESTED_AIRFLOW} with its task SDK {TESTED_SDK} for this, "
+                f"and has found {airflow.__version__} with {airflow.sdk.__version__}."
+            )
+        return use(*args, **kwargs)
+
+    return checked
+
+
+# Secrets
+
+
+class Masker:
+    """Airflow's own knowledge of secrets, in this process."""
+
+    @_refused_if_untested
+    def __init__(self) -> None:
+        from airflow.sdk._shared.secrets_masker.secrets_masker import (
+            SECRETS_TO_SKIP_MASKING,
+            _secrets_masker,
+        )
+
+        self._masker: Any = _secrets_masker()
+        self._never_masked = SECRETS_TO_SKIP_MASKING
+        self.deepest: int = self._masker.MAX_RECURSION_DEPTH  # below it, Airflow searches no text
+
+    def is_sensitive(self, name: str) -> bool:
+        return bool(self._masker.should_hide_value_for_key(name))
+
+    def can_mask(self, text: str) -> bool:
+        """A very short secret would be found in every line, so Airflow leaves it."""
+        long_enough = len(text.strip()) >= self._masker.min_length_to_mask
+        return long_enough and text.lower() not in self._never_masked
+
+    def known_in(self, text: str) -> set[str]:
+        """The secrets in `text` that Airflow knows already, such as a connection's password."""
+        matches = (re.search(pattern, text) for pattern in self._masker.patterns)
+        return {match[0] for match in matches if match}
+
+    def try_longest_first(self) -> None:
+        """Airflow tries secrets in any order, so one that begins another would leave its end."""
+        patterns = sorted(self._masker.patterns, key=len, reverse=True)
+        self._masker.replacer = re.compile("|".join(patterns))
+
+    def redact(self, value: Any) -> Any:
+        return self._masker.redact(value)
+
+
+class RenderingHook:
+    """A base for operators that must act before and after all of their templates are rendered.
+
+    The public `render_template_fields` will not do, since a mapped task never calls it.
+    """
+
+    def while_rendering(self) -> AbstractContextManager[None]:
+        raise NotImplementedError
+
+    def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
+        with self.while_rendering() if is_tested() else nullcontext():
+            super()._do_render_template_fields(*args, **kwargs)  # type: ignore[misc]
+
+
+# Drawing a group
+
+
+@_refused_if_untested
+def twin(task: Any, name: str) -> Any:
+    """The same task under another name, with no edges, in a third of the constructor's time."""
+    group, made = task.task_group, object.__new__(type(task))
+    state = vars(made)
+    for key, value in vars(task).items():
+        state[key] = value.copy() if type(value) in (dict, list, set) else value
+    state.update(upstream_task_ids=set(), downstream_task_ids=set(), task_group=None)
+    made.params, made.task_id = copy.copy(task.params), group.child_id(name)
+    group.add(made)
+    task.dag.add_task(made)
+    return made
+
+
+@_refused_if_untested
+def draw_edges(upstream: Iterable[Any], task: Any) -> None:
+    """Like `set_upstream` for tasks of one group, without its checks."""
+    for other in upstream:
+        other.downstream_task_ids.add(task.task_id)
+        task.upstream_task_ids.add(other.task_id)
+
+
+@_refused_if_untested
+def take_no_pool_slot(task: Any) -> None:
+    """The constructor refuses 0, but the scheduler honours it."""
+    task.pool_slots = 0
+
+
+# Running a group's tasks
+
+
+@_refused_if_untested
+def created_at(ti: Any) -> float:
+    """Airflow gives a task a new UUIDv7 when it is cleared, and such an id begins with the time."""
+    return float(ti.id.int >> 80) / 1000
+
+
+@_refused_if_untested
+def in_dag_test() -> bool:
+    """Whether this task runs under `airflow dags test`."""
+    from airflow.sdk.execution_time import supervisor, task_runner
+
+    comms = getattr(task_runner, "SUPERVISOR_COMMS", None)
+    return isinstance(comms, supervisor.InProcessSupervisorComms)
+
+
+@_refused_if_untested
+def has_work_at_end(task: Any, state: str) -> bool:
+    """Whether a task, in the form that the triggerer has, calls or emits anything in that state."""
+    if state == "success":
+        return bool(task.has_on_success_callback or task.has_on_execute_callback or task.outlets)
+    return bool(task.has_on_failure_callback or (task.email and task.email_on_failure))
+
+
+# Airflow's database
+
+_READ = ("id", "task_id", "map_index", "try_number", "updated_at")
+_WRITTEN = ("state", "start_date", "end_date", "duration")
+
+
+@_skipped_if_untested
+def rewrite_tasks(
+    run: Any,
+    last_task_type: str,
+    xcom_key: str,
+    correct: Callable[[Any, dict[str, Any]], None],
+) -> None:
+    """Store what `correct` changes in the states and times of a run's task groups.
+
+    `correct` is called for each copy of each group that has a task of `last_task_type`, with the
+    group and its rows by task id. A row has its `xcom` of that key, and may be given a `note`.
+    This runs in the scheduler's transaction that ends the run, but apart from its objects.
+    """
+    from airflow.models.taskinstance import TaskInstance, TaskInstanceNote
+    from airflow.models.xcom import XComModel
+    from sqlalchemy import bindparam, insert, select, update
+    from sqlalchemy.orm import object_session
+
+    groups = [task.task_group for task in run.dag.tasks if task.task_type == last_task_type]
+    if not groups or not (session := object_session(run)):
+        return
+    tasks: Any = TaskInstance.__table__
+    notes: Any = TaskInstanceNote.__table__
+    where, database = {"dag_id": run.dag_id, "run_id": run.run_id}, session.connection()
+    with database.begin_nested():
+        columns = [tasks.c[name] for name in (*_READ, *_WRITTEN)]
+        # A row that is locked is being cleared or marked.
+        unlocked = select(*columns).filter_by(**where).with_for_update(skip_locked=True)
+        rows = {
+            (row["task_id"], row["map_index"]): SimpleNamespace(**row, xcom=None, note=None)
+            for row in database.execute(unlocked).mappings()
+        }
+        xcoms = select(XComModel.task_id, XComModel.map_index, XComModel.value)
+        for id, index, value in database.execute(xcoms.filter_by(key=xcom_key, **where)).all():
+            if (id, index) in rows:
+                rows[id, index].xcom = value
+        changed: list[Any] = []
+        for group in groups:
+            for index in {index for id, index in rows if id in group.children}:
+                own = {id: rows[id, index] for id in group.children if (id, index) in rows}
+                correct(group, own)
+                changed += own.values()
+        for row in changed:
+            # A note that a person has written stays.
+            if row.note and not database.scalar(select(notes.c.ti_id).filter_by(ti_id=row.id)):
+                database.execute(insert(notes).values(ti_id=row.id, content=row.note))
+        values = [{"ti": row.id} | {n: getattr(row, n) for n in _WRITTEN} for row in changed]
+        if values:
+            database.execute(update(tasks).where(tasks.c.id == bindparam("ti")), values)
+
+
+@_skipped_if_untested
+def delete_xcom(ti: Any, operator: str, key: str) -> None:
+    """In the web server's transaction that changes `ti`, if the task is of that operator."""
+    from airflow.models.xcom import XComModel
+    from sqlalchemy import delete
+    from sqlalchemy.orm import object_session
+
+    if ti.operator == operator and (session := object_session(ti)):
+        where = {name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+        session.execute(delete(XComModel).filter_by(key=key, **where))
+
+
+@_refused_if_untested
+def failed_tasks(
+    dag_id: str, run_id: str, keys: Collection[str]
+) -> list[tuple[Place, str | None, dict[str, Any]]]:
+    """Each failed task of a run, first to last, with its operator and its XComs of those keys."""
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    where = {"dag_id": dag_id, "run_id": run_id}
+    xcoms: dict[Place, dict[str, Any]] = {}
+    with create_session(scoped=False) as session:
+        tasks = session.execute(
+            select(TaskInstance.task_id, TaskInstance.map_index, TaskInstance.operator)
+            .filter_by(state="failed", **where)
+            .order_by(TaskInstance.end_date)
+        ).all()
+        wanted = select(XComModel).filter_by(**where).where(XComModel.key.in_(keys))
+        for xcom in session.scalars(wanted):
+            xcoms.setdefault((xcom.task_id, xcom.map_index), {})[xcom.key] = xcom.value
+    return [((id, index), operator, xcoms.get((id, index), {})) for id, index, operator in tasks]
+
+
+# The plugin
+
+
+@_refused_if_untested
+def is_loaded_for_tasks(plugin: Any) -> bool:
+    """Airflow's core and its task SDK each load a plugin, and each keep their own listeners."""
+    return type(plugin.source).__module__.startswith("airflow.sdk.")
+
+
+@_skipped_if_untested
+def drop_listener_in_forks(listener: object) -> None:
+    def drop() -> None:
+        from airflow.listeners.listener import get_listener_manager
+
+        manager = get_listener_manager().pm
+        if manager.is_registered(listener):
+            manager.unregister(listener)
+
+    os.register_at_fork(after_in_child=drop)
+
+
+@_refused_if_untested
+def login_check() -> Callable[..., Any]:
+    """A FastAPI dependency that admits whoever may open Airflow's UI."""
+    from airflow.api_fastapi.auth.managers.models.resource_details import AccessView
+    from airflow.api_fastapi.core_api.security import requires_access_view
+
+    return requires_access_view(AccessView.WEBSITE)
+
+
+@_refused_if_untested
+def task_logs_check() -> Callable[..., Any]:
+    """A FastAPI dependency that admits whoever may read the logs of the path's `dag_id`."""
+    from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+    from airflow.api_fastapi.core_api.security import requires_access_dag
+
+    return requires_access_dag("GET", DagAccessEntity.TASK_LOGS)
+
+
+# The triggerer
+
+
+@_skipped_if_untested
+def build_api_at_boot(is_wanted: Callable[[], bool]) -> None:
+    """The triggerer takes seconds, and 130 MB, to build its tasks' API when first asked."""
+    from airflow.jobs.triggerer_job_runner import TriggerRunnerSupervisor
+
+    run = TriggerRunnerSupervisor.run
+
+    def ask_then_run(supervisor: Any) -> None:
+        with suppress(Exception):  # nothing is published yet, or a trigger will meet it too
+            if is_wanted():
+                supervisor.client.get("health")
+        run(supervisor)
+
+    TriggerRunnerSupervisor.run = ask_then_run  # type: ignore[method-assign,assignment]
+
+
+@_skipped_if_untested
+def share_dags() -> None:
+    """The triggerer builds the whole DAG twice for each trigger. This has it build each once."""
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    from_dict = DagSerialization.from_dict
+
+    @lru_cache(KEPT_DAGS)
+    def from_text(text: str) -> Any:
+        return from_dict(json.loads(text))
+
+    def shared(serialized_obj: Any) -> Any:
+        return from_text(json.dumps(serialized_obj))
+
+    DagSerialization.from_dict = staticmethod(shared)  # type: ignore[method-assign]
+
+
+# Checking DAG files before a release
+
+
+@_refused_if_untested
+def import_dag_folder(folder: Path) -> tuple[list[Any], list[Any], dict[str, str]]:
+    """The DAGs of a folder, every task that its files made, and the error of each broken file."""
+    from unittest.mock import patch
+
+    from airflow.dag_processing.dagbag import BundleDagBag
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    kind = airflow.sdk.DAG
+    with patch.object(kind, "add_task", autospec=True, side_effect=kind.add_task) as added:
+        bag = BundleDagBag(dag_folder=folder, bundle_path=folder)
+    errors = dict(bag.import_errors)
+    for dag in bag.dags.values():
+        try:
+            DagSerialization.to_dict(dag)
+        except Exception as error:
+            errors[str(dag.relative_fileloc)] = f"{error} {error.__cause__ or ''}"
+    return list(bag.dags.values()), [call.args[1] for call in added.call_args_list], errors
+
+
+@_refused_if_untested
+def mapped_parts(task: Any) -> tuple[object, dict[str, Any], object]:
+    """A mapped task's operator class, what `partial` was given, and what it is expanded over."""
+    return task.operator_class, task.partial_kwargs, task.expand_input.value
