@@ -48,7 +48,7 @@ class DbtFollower(BaseOperator):
 
     @property
     def build(self) -> DbtGroupOperator:
-        build = self.task_group and self.task_group[BUILD_TASK]
+        build = self.task_group and self.task_group.get_child_by_label(BUILD_TASK)
         assert isinstance(build, DbtGroupOperator)
         return build
 
