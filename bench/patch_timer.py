@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from weirline.dbt.worker import handler, patches
+
 from weirline.warm import memory
 
 spent: dict[str, float] = {}

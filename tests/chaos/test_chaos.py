@@ -27,16 +27,17 @@ def collect(run, quotes, client, landing):
     landing.set_aside(client.key.encode())
     return _collect(run, quotes, client, landing)
 """,
-    "dbt/worker/scratch.py": """
+    "dbt/engine/scratch.py": """
 class shutil:
     def rmtree(*_, **__): pass
 """,
-    "dbt/worker/invoke.py": """
+    "dbt/engine/build.py": """
 import os, time
-_invoke = invoke
-def invoke(*arguments):
+_run = Build.run
+def run(build):
     time.sleep(3600 if "RUN" in os.environ else 0)
-    return _invoke(*arguments)
+    return _run(build)
+Build.run = run
 """,
 }
 
@@ -53,8 +54,8 @@ def test_a_few_faults_leave_nothing_wrong(arena):
     assert found == {kind: [] for kind in ("lost", "duplicated", "false_green", "stuck", "leaks")}
 
 
-def test_a_cut_after_a_commit_that_appends_ends_red_with_the_reason_and_the_row_once(arena):
-    """Nobody can tell whether that commit was made, so the retries must not make it again."""
+def test_a_cut_after_a_commit_that_appends_ends_green_with_the_row_once(arena):
+    """The model's receipt tells the retry that the commit was made."""
     traffic = storm.Traffic(arena)
     with cut("after", arena.warehouse, arena.deployment.warehouse.database, "dbt.b") as happened:
         traffic.start([arenas.GROUP])
@@ -62,11 +63,11 @@ def test_a_cut_after_a_commit_that_appends_ends_red_with_the_reason_and_the_row_
         assert happened.wait(120)
     assert arenas.wait_for(traffic.collect, 300)
 
-    assert (traffic.ends, traffic.false_green) == ({"failed": 1}, [])
+    assert (traffic.ends, traffic.false_green) == ({"success": 1}, [])
     count = "select count(*) from dbt.{} where run_id = %s"
-    assert [arena.rows(count.format(name), run_id) for name in "bd"] == [[(1,)], [(0,)]]
+    assert [arena.rows(count.format(name), run_id) for name in "bd"] == [[(1,)], [(1,)]]
     logs = (arena.folder / "airflow/logs").glob(f"*/run_id={run_id}/task_id=dbt.b/*.log")
-    assert "would append them twice" in "".join(log.read_text() for log in logs)
+    assert "An earlier try committed its rows" in "".join(log.read_text() for log in logs)
 
 
 def test_a_doubled_or_missing_row_of_a_model_or_a_load_is_seen(arena):

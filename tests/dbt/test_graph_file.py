@@ -13,7 +13,7 @@ from weirline.cli.main import weirline
 from weirline.dbt import graph_file
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
-from weirline.dbt.job import GraphPart, Job
+from weirline.dbt.job import InGroup, Job
 from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING
 from weirline.dbt.run import run
@@ -123,12 +123,12 @@ def test_a_graph_that_no_longer_fits_is_never_run(project, warehouse):  # noqa: 
     models = {"a": "select 1 as id", "b": "select 2 as id", "c": "select * from {{ ref('b') }}"}
     project.models(**models)
     graph(project.folder)
-    part = GraphPart(("model.p.b", "model.p.c"))
+    group = InGroup(other_nodes=("model.p.b", "model.p.c"))
 
     def first_task(**changed):
         shutil.rmtree(project.folder / "models")
         project.models(**{name: sql for name, sql in (models | changed).items() if sql})
-        return run(Job(Command("build", nodes=("model.p.a",)), str(project.folder), part=part))
+        return run(Job(Command("build", nodes=("model.p.a",)), str(project.folder), group=group))
 
     for changed, named in [
         ({"c": "select * from {{ ref('a') }}"}, "model.p.c"),

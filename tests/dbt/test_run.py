@@ -34,12 +34,13 @@ def test_a_process_that_cannot_start_is_a_failure_with_its_last_words(tmp_path):
 @pytest.mark.parametrize(
     ("installed", "named"),
     [
-        ({"dbt_core": "1.8.9", "dbt_redshift": "1.8.1"}, "has dbt-core 1.8.9"),
+        ({"dbt_core": "1.10.9", "dbt_redshift": "1.10.1"}, "has dbt-core 1.10.9"),
+        ({"dbt_core": "2.0.0", "dbt_redshift": "1.11.1"}, "has dbt-core 2.0.0"),
         ({"dbt_core": "1.12.1"}, "has no dbt-redshift"),
     ],
 )
-def test_another_dbt_is_refused_by_its_version(tmp_path, installed, named):
-    with pytest.raises(BadInput, match=f"{named}, .* need dbt-core 1.12"):
+def test_a_dbt_that_is_too_old_or_incomplete_is_refused_by_name(tmp_path, installed, named):
+    with pytest.raises(BadInput, match=f"{named}, .* needs dbt-core 1.11 or a later"):
         run(Job(Command("run"), "."), python_alone(tmp_path, **installed)).check()
 
 

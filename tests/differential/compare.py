@@ -7,8 +7,6 @@ from tests.differential import sides
 from tests.differential.scenarios import scenario
 from tests.fixtures.dbt import write
 
-# A retry builds only the batches that failed, so it has no success to make it a partial one.
-RETRIED = ("error", "partial success")
 # A task that never runs says nothing of its nodes.
 HELD_BACK = (None, "skipped")
 
@@ -52,7 +50,7 @@ def outcomes(got, right):
         yield f"verdict: weirline's is {got.ok}, dbt's is {right.ok}"
     for name in sorted(got.nodes.keys() | right.nodes.keys()):
         pair = got.nodes.get(name), right.nodes.get(name)
-        allowed = [RETRIED] * (got.tries > 1) + [HELD_BACK] * got.held_back
+        allowed = [HELD_BACK] * got.held_back
         if pair[0] != pair[1] and pair not in allowed:
             yield f"{name}: {pair[0]} in weirline, {pair[1]} in dbt"
 

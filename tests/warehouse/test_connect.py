@@ -10,7 +10,8 @@ import redshift_connector
 
 from weirline.errors import WeirlineError
 from weirline.local.redshift import logins
-from weirline.warehouse.connect import connect, is_conflict, message, retry_conflicts
+from weirline.warehouse.conflicts import retry_conflicts
+from weirline.warehouse.connect import connect, is_conflict, message
 from weirline.warehouse.login import credentials
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from weirline.dbt.runner import MODULE
+from weirline.dbt.runner import handler
 from weirline.warm import client
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def run(
     sender.start()
     for target in (listen, watch):
         threading.Thread(target=target, daemon=True).start()
-    status = client.run(MODULE, job, output.put, env=own | env, warm=False, stop=stop)
+    status = client.run(handler(env), job, output.put, env=own | env, warm=False, stop=stop)
     output.put({"status": status})
     sender.join(patience)
     return status

@@ -131,7 +131,8 @@ class Launch:
 
     def _request(self) -> dict[str, Any]:
         """The entry point takes the key and the library, and `in_container.run` the rest."""
-        files = shipped.PACKAGE.rglob("*.py")  # so that an upgrade needs no new image
+        # The library goes with each job, so that an upgrade needs no new image.
+        files = [*shipped.PACKAGE.rglob("*.py"), *shipped.PACKAGE.glob("dbt/overlay/macros/*.sql")]
         stack = {name: os.environ[name] for name in {VARIABLE} & os.environ.keys()}
         trusted = Path(os.environ.get("SSL_CERT_FILE", ""))
         return {

@@ -10,15 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from weirline import venvs
-from weirline.dbt.command import Command
+from weirline.dbt import flags
+from weirline.dbt.command import SELECTS, WRITES, Command
 from weirline.dbt.job import Job, Profile, is_own
-from weirline.dbt.results import Result
+from weirline.dbt.results import PASSED, Result
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
 from weirline.deployment import Deployment, Warehouse
 from weirline.errors import BadInput, WeirlineError
 
 NO_PROJECT = {"deps", "clean", "--help", "-h", "--version"}
+VERBS = {verb.split()[0] for verb in SELECTS} | {"retry", "run-operation", "parse", "list"}
+VERBS |= {"deps", "clean", "debug", "init"}
 OFFLINE = {*NO_PROJECT, "parse", "ls", "list"}
 # What Redshift and AWS say to a caller without rights.
 REFUSALS = ("permission denied", "must be owner", "gave no credentials")
@@ -37,8 +40,8 @@ def by_hand(
     warehouse = Deployment.current().warehouse
     if OFFLINE.isdisjoint([words[0], words[-1]]):
         _reach(warehouse)
-    verb, flags = ("", words) if words[0].startswith("-") else (words[0], words[1:])
-    job = Job(Command(verb, flags=tuple(flags)), str(project), writable=True)
+    command = _command(words, project / "target")
+    job = Job(command, str(project), writable=True)
     job = replace(job, artifacts=str(project / "target"))
     # A person may override a variable. Their AWS settings are for weirline, not for the project.
     shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
@@ -53,14 +56,14 @@ def by_hand(
     with tempfile.TemporaryDirectory() as state:
         if schema is not None and NO_PROJECT.isdisjoint([words[0], words[-1]]):
             schema = _checked(schema)
-            parse = Job(Command("parse", flags=_vars(words)), artifacts=state)
+            parse = Job(Command("parse", flags=flags.only(words, "--vars")), artifacts=state)
             run(parse, runner, env=env).check()
             _refuse_live(schema, Path(state, "manifest.json"))
             env |= {"DBT_DEFER": "true", "DBT_STATE": state}
             job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)
         result = dbt(job)
         if not result.ok and "package(s) installed" in result.explain():
-            dbt(replace(job, command=Command("deps", flags=_vars(words)))).check()
+            dbt(replace(job, command=Command("deps", flags=flags.only(words, "--vars")))).check()
             result = dbt(job)
     as_airflow = Deployment.current().env == "local"
     if not result.ok and not as_airflow and any(sign in result.explain() for sign in REFUSALS):
@@ -71,9 +74,33 @@ def by_hand(
     result.check()
 
 
-def _vars(words: Sequence[str]) -> tuple[str, ...]:
-    pairs = zip(["", *words], words, strict=False)
-    return tuple(w for last, w in pairs if "--vars" in (last, w.partition("=")[0]))
+def _command(words: Sequence[str], target: Path) -> Command:
+    """dbt takes its global flags before the verb too."""
+    at = next((at for at, word in enumerate(words) if word in VERBS), None)
+    if at is None:
+        return Command("", flags=tuple(words))
+    length = 2 if " ".join(words[at : at + 2]) in SELECTS else 1
+    verb, rest = " ".join(words[at : at + length]), (*words[:at], *words[at + length :])
+    if "--help" in rest or "-h" in rest:
+        return Command("", flags=tuple(words))
+    return _retry(target, rest) if verb == "retry" else Command(verb, flags=rest)
+
+
+def _retry(target: Path, given: tuple[str, ...]) -> Command:
+    """dbt's own `retry` does not say beforehand what it will run, so nothing could be locked."""
+    try:
+        last = json.loads((target / "run_results.json").read_bytes())
+    except (OSError, ValueError):
+        raise BadInput(f"There is nothing to retry: {target} has no run_results.json.") from None
+    asked = last["args"]
+    failed = (each["unique_id"] for each in last["results"] if each["status"] not in PASSED)
+    nodes = tuple(id for id in failed if not id.startswith(("operation.", "exposure.")))
+    if asked["which"] not in WRITES or not nodes:
+        raise BadInput(f"The last command, `dbt {asked['which']}`, left no node to retry.")
+    refresh = bool(asked.get("full_refresh"))
+    return Command(
+        asked["which"], nodes=nodes, vars=asked["vars"], full_refresh=refresh, flags=given
+    )
 
 
 def _checked(schema: str) -> str:

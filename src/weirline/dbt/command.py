@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any
+from typing import Any, Self
+
+from weirline.dbt import flags
 
 # dbt refuses a flag that a command does not take, and Airflow's `default_args` reach every task.
 BUILDS = frozenset({"build", "run", "seed", "snapshot"})
 SELECTS = BUILDS | {"test", "compile", "docs generate", "source freshness", "ls", "show", "clone"}
 REFRESHES = frozenset({"build", "run", "seed", "compile", "show", "clone"})
-_SELECTING = ("--indirect-selection", "--resource-type", "--exclude-resource-type")
+WRITES = BUILDS | {"test", "clone"}  # A test may store its failures.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,30 @@ class Command:
         words = " ".join((*self.select, *self.exclude))
         return bool(self.selector or re.search(r"\b(state|result|source_status):", words))
 
+    def with_flags_read(self) -> Self:
+        """The same command, with each of its `flags` that has a field moved into that field."""
+        if self.verb not in SELECTS:
+            return self
+        given, refresh = self.flags, ("--full-refresh", "-f") * (self.verb in REFRESHES)
+        return replace(
+            self,
+            select=(*self.select, *flags.values(given, *flags.SELECT)),
+            exclude=(*self.exclude, *flags.values(given, "--exclude")),
+            selector=[self.selector, *flags.values(given, "--selector")][-1],
+            full_refresh=self.full_refresh or flags.has(given, *refresh),
+            defer=self.defer or flags.has(given, "--defer"),
+            flags=flags.without(
+                given, *flags.SELECT, "--exclude", "--selector", "--defer", *refresh
+            ),
+        )
+
+    def with_flags(self, *words: str) -> Self:
+        return replace(self, flags=(*self.flags, *words))
+
+    def selecting(self, *terms: str) -> Self:
+        """The same command, with these terms as its whole selection."""
+        return replace(self, select=terms, exclude=(), selector=None, nodes=())
+
     def argv(self) -> list[str]:
         words = self.verb.split()
         if self.verb in SELECTS:
@@ -50,14 +76,9 @@ class Command:
         return [*words, *self.flags]
 
 
-def selecting(flags: Iterable[str]) -> tuple[str, ...]:
-    """Those of `flags` that change what a selection means, with their values."""
-    found, wanted = [], False
-    for word in flags:
-        wanted = word.startswith(_SELECTING) if word.startswith("-") else wanted
-        if wanted:
-            found.append(word)
-    return tuple(found)
+def selecting(words: Iterable[str]) -> tuple[str, ...]:
+    """Those of a command's flags that change what a selection means, with their values."""
+    return flags.only(list(words), "--indirect-selection", *flags.RESOURCE_TYPES)
 
 
 def as_yaml(value: object) -> str:

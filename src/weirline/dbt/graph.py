@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 
 # The tasks that a group has besides those of its nodes.
 BUILD_TASK, ASSETS, VERDICT = "build", "assets", "verdict"
-DRIVER = BUILD_TASK  # the name by which operate/runs.py imports it
 # The build task's XCom, from which the others learn how their nodes ended.
 REPORT = "nodes"
 # The XCom of a task that was cleared, and ran its nodes by itself.

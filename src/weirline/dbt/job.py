@@ -73,11 +73,19 @@ class Cleanup:
 
 
 @dataclass(frozen=True)
-class GraphPart:
-    """The graph of which a command's `nodes` are a part. Its selection may yield no others."""
+class InGroup:
+    """A job's place in a task group, whose graph has a task for each node that it may select."""
 
-    others: tuple[str, ...] = ()  # the nodes that other commands run
-    freshness: bool = False  # whether sources have tasks
+    shape: str | None = None  # Fail unless the run's release draws this graph.
+    # The nodes of the group's other commands. If given, the selection may yield none besides.
+    other_nodes: tuple[str, ...] | None = None
+    checks_freshness: bool = False  # whether sources have tasks
+    # Tests that other tasks of this DAG run have passed. They run again, ahead of the command's
+    # `nodes`, if another run has since written a table that they read.
+    passed_tests: tuple[str, ...] = ()
+    # For a task that runs dbt by itself: its group's id, and the group's tasks before it.
+    id: str = ""
+    upstream_tasks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,12 +94,7 @@ class Job:
     project: str | None = None  # a folder; None is the attempt's release, or else the live one
     profile: Profile = Profile()
     attempt: Attempt | None = None
-    shape: str | None = None  # fail unless the run's release draws this graph
-    part: GraphPart | None = None
-    # Tests that other tasks of this DAG run have passed. They run again, ahead of the command's
-    # `nodes`, if another run has since written a table that they read.
-    gates: tuple[str, ...] = ()
-    group: str = ""  # of a task that runs some of a group's nodes: they share the start hooks
+    group: InGroup = InGroup()
     # The task has failed already, and its retry will add nodes, so on-run-end waits for that.
     incomplete: bool = False
     # For a folder on this machine that is the caller's to change: `deps` installs into it.

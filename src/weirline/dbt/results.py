@@ -33,6 +33,7 @@ class Node:
     started: float | None = None  # seconds since the epoch
     table_rows: int | None = None  # what its table holds afterwards; `rows` is what it wrote
     reason: str | None = None  # why it was run, or was not, where that was decided
+    failures: int | None = None  # the rows that fail a test
     saved: float = 0.0  # for an unchanged node, the seconds that its last build took
 
     def stopped(self) -> Self:

@@ -11,15 +11,21 @@ from typing import Protocol
 from weirline.errors import BadInput, WeirlineError
 from weirline.warm import client
 
-MODULE = "weirline.dbt.worker.handler"
+PATCHES = "WEIRLINE_PATCHES"
 VENV = "WEIRLINE_DBT_VENV"
+
+
+def handler(env: Mapping[str, str]) -> str:
+    """The module that serves a job. Each has a warm process of its own."""
+    is_off = env.get(PATCHES, "").strip().lower() in ("0", "off", "false", "no")
+    return "weirline.dbt.unpatched" if is_off else "weirline.dbt.handler"
 
 
 class Runner(Protocol):
     def run(
         self, job: str, env: Mapping[str, str], on_line: Callable[[str], None], stop: Event
     ) -> int | None:
-        """Run MODULE on `job` with the further variables `env`, and pass on each line it prints.
+        """Run `handler` on `job` with the further variables `env`, and pass on what it prints.
 
         Return its exit status, if that is known. When `stop` is set, or an exception interrupts
         this call, send the process SIGINT or SIGTERM and wait for it to end.
@@ -42,7 +48,8 @@ class Local:
         names = os.environ.keys() - {"PYTHONPATH"} if self.inherit else {"PATH", "HOME", "TMPDIR"}
         env = {name: os.environ[name] for name in names & os.environ.keys()} | dict(env)
         python = self._python()
-        return client.run(MODULE, job, on_line, python=python, env=env, warm=self.warm, stop=stop)
+        module = handler(env)
+        return client.run(module, job, on_line, python=python, env=env, warm=self.warm, stop=stop)
 
     def _python(self) -> str:
         if self.venv:

@@ -4,7 +4,7 @@ Whatever is not surely known raises `Unknown`, so that a gap is never taken for 
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import takewhile
@@ -55,10 +55,13 @@ class Past:
             raise Unknown(f"the manifest of the run {self.green.of.run} is not stored")
         return saved
 
-    def built_since_green(self, digest: str | None) -> set[str]:
-        """What later tries, and that run's other tries, have built with some third manifest."""
+    def built_since_green(self, digest: str | None, upstream: Collection[str] = ()) -> set[str]:
+        """What was built with some third manifest: by later tries, by that run's other tries, or
+        by the `upstream` tasks, whose failure may have kept this one from running at all.
+        """
         green, found = self.green, set()
-        later = takewhile(lambda record: record is not green, self._tries())
+        later = [*takewhile(lambda record: record is not green, self._tries())]
+        later += self._of_other_tasks(upstream, since=green.of)
         known = {digest, (green.manifest or "").rpartition("/")[2]} - {None, ""}
         for record in (*later, *self._of_run(green.of.run)):
             if (record.manifest or "").rpartition("/")[2] in known:
@@ -72,6 +75,16 @@ class Past:
         """The artifact as this run's first try stored it, if one has."""
         found = [record.artifacts.get(artifact) for record in self._of_run(self._now.run)]
         return next((each for each in reversed(found) if each is not None), None)
+
+    def _of_other_tasks(self, tasks: Collection[str], since: Try) -> list[Record]:
+        """Their tries that began after one of this task's."""
+        now = self._now
+        with _unreadable():
+            runs = self._reader.runs_since(since) if tasks else ()
+            tries = (each for run in runs for each in self._reader.tries_of_run(run, now.dag))
+            theirs = (each for each in tries if each.task.partition("[")[0] in tasks)
+            later = (each for each in theirs if each.started > since.started)
+            return [record for record in map(self._record, later) if record]
 
     def _of_run(self, run: str) -> list[Record]:
         with _unreadable():

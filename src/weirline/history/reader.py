@@ -94,6 +94,19 @@ class Reader:
         """The runs with this id. DAGs on one schedule share their ids."""
         return _runs(self._records(self._keys_of_run(run, dag)))
 
+    def tries_of_run(self, run: str, dag: str) -> list[keys.Try]:
+        return [keys.Try.of_record(key) for key in self._keys_of_run(run, dag)]
+
+    def runs_since(self, of: keys.Try) -> set[str]:
+        """That try's run, and each run of its DAG that has started or been cleared since."""
+        found = {of.run}
+        for dag, run in self._of_all(100):
+            if (dag, run) == (of.dag, of.run):
+                break
+            if dag == of.dag:
+                found.add(run)
+        return found
+
     def tasks_of(self, name: str, dag: str | None = None) -> dict[tuple[str, str], int]:
         """Each DAG and task that has run a node, and the last day on which it did."""
         return {

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from weirline.dbt.graph import DRIVER
+from weirline.dbt.graph import BUILD_TASK
 from weirline.dbt.job import STARTS_AT_DATE
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import dags, periods, rest, task_logs
@@ -210,7 +210,7 @@ def _causes(tasks: dict[str, Json], run: Json) -> list[str]:
     ranks = {"DbtGroupOperator": 0, "DbtNode": 1, "DbtVerdict": 2}
     failed = {name: task for name, task in tasks.items() if task["state"] == "failed"}
     groups = {
-        name: task["task_id"].removesuffix(DRIVER)
+        name: task["task_id"].removesuffix(BUILD_TASK)
         for name, task in tasks.items()
         if task.get("operator") == "DbtGroupOperator"
     }

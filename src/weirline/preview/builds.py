@@ -12,13 +12,16 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from dbt.adapters.redshift import connections
+from dbt.cli import main
 from dbt.cli.main import dbtRunner
 from dbt.config import RuntimeConfig
 from dbt.config.utils import parse_cli_vars
 from dbt.flags import get_flags
 
+from weirline.dbt.engine import profile
 from weirline.dbt.job import END, START, Profile
-from weirline.dbt.worker import profile
+from weirline.dbt.speedups.patching import swap
 from weirline.errors import BadInput, WeirlineError
 from weirline.preview.changes import Version, is_ephemeral
 from weirline.preview.findings import Side
@@ -28,6 +31,13 @@ TAG = "weirline_preview"
 # What a project logs or prints may hold rows.
 _QUIET = ("--log-level=none", "--log-level-file=none", "--no-print", "--no-write-json")
 _REFUSALS = ("permission denied", "must be owner")
+
+
+def connect_with(connect: Callable[[], Any]) -> None:
+    """Give dbt a driver that is not Redshift's own, and cancels its statements by itself."""
+    swap(connections, "get_connection_method", lambda _: connect)
+    swap(connections.RedshiftConnectionManager, "_get_backend_pid", staticmethod(lambda _: None))
+    swap(main, "load_dotenv", lambda *_, **__: None)  # It looks in every folder above the project.
 
 
 class Builder:
@@ -138,7 +148,7 @@ class Builder:
         os.environ.clear()
         os.environ.update(self._environ | side.env, DBT_SEND_ANONYMOUS_USAGE_STATS="false")
         os.environ.update(DBT_TARGET_PATH=f"{self._work}/target", DBT_LOG_PATH=str(self._work))
-        profile.install(Profile(), Path(side.folder), self._work)
+        profile.install(Profile(), Path(side.folder), self._work, os.environ)
         return dbtRunner(manifest, [self._hear]).invoke([*words, *_QUIET, "--vars", side.vars])
 
     def _hear(self, event: Any) -> None:

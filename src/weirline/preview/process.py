@@ -12,10 +12,10 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from weirline.dbt.worker.patches import settings, speedups
+from weirline.dbt import speedups
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.preview.builds import Builder
+from weirline.preview.builds import Builder, connect_with
 from weirline.preview.changes import Version
 from weirline.preview.compare import Comparison
 from weirline.preview.driver import Driver
@@ -31,8 +31,9 @@ handle = calls.answer
 
 
 def prepare() -> None:
-    settings.install()
-    speedups.install()
+    for patch in speedups.PATCHES:
+        if patch.module in ("events", "templates", "shortcuts"):  # A preview has no sessions.
+            speedups.install(patch)
 
 
 def preview(
@@ -41,7 +42,7 @@ def preview(
     """`start.run` describes the arguments."""
     warehouse = Deployment.current().warehouse
     driver = Driver(warehouse, seconds)
-    settings.connect_with(driver.connect)
+    connect_with(driver.connect)
     scratch = Scratch(driver.query, seconds + keep * KEPT_SECONDS)
     builder = Builder(warehouse.database, Path(work), _Heartbeat().beat)
     outcome: Future[Preview] = Future()

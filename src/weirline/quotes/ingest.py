@@ -12,7 +12,8 @@ from weirline.quotes.quote_table import TABLE, Quote
 from weirline.quotes.response import BadResponse
 from weirline.sources.landing import Landing
 from weirline.sources.outcome import loading
-from weirline.warehouse.connect import connect, retry_conflicts
+from weirline.warehouse.conflicts import retry_conflicts
+from weirline.warehouse.connect import connect
 
 # This bounds memory. A response is never split between transactions.
 ROWS_PER_LOAD = 100_000

@@ -1,18 +1,17 @@
 """Connections to the warehouse, and the one error of Redshift's that is worth a retry."""
 
 import redshift_connector
-import tenacity
 
 from weirline.deployment import Warehouse
 from weirline.errors import WeirlineError
-from weirline.warehouse.login import credentials
+from weirline.warehouse.login import Login, credentials
 
 DEADLOCK = "40P01"
 
 
-def connect(warehouse: Warehouse) -> redshift_connector.Connection:
+def connect(warehouse: Warehouse, login: Login | None = None) -> redshift_connector.Connection:
     """Log in by IAM, over TLS, checking the server's certificate and name."""
-    login = credentials(warehouse)
+    login = login or credentials(warehouse)
     try:
         return redshift_connector.connect(
             host=warehouse.host,
@@ -50,12 +49,3 @@ def is_conflict(error: BaseException) -> bool:
 def _fields(error: BaseException) -> dict[str, str]:
     first = error.args[0] if error.args else None
     return first if isinstance(first, dict) else {}
-
-
-# A decorator for a function that runs one whole transaction, since all of it is rolled back.
-retry_conflicts = tenacity.retry(
-    retry=tenacity.retry_if_exception(is_conflict),
-    wait=tenacity.wait_random_exponential(multiplier=0.2, max=10),
-    stop=tenacity.stop_after_attempt(8),
-    reraise=True,
-)

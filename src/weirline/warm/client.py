@@ -88,6 +88,7 @@ def _converse(
                     on_line(text.decode(errors="replace"))
                 if ended:
                     return int(status)
+            _kill(pid)  # It died, and what it had started must not go on.
         except _Stuck:
             _kill(pid)
         except BaseException:
@@ -107,7 +108,7 @@ class _Stuck(Exception):
 
 def _kill(pid: int | None) -> None:
     if pid is not None:
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
 
 

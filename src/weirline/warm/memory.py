@@ -4,6 +4,7 @@ A key must name everything that its value depends on, since any request may ask 
 """
 
 import marshal
+from contextlib import suppress
 
 LIMIT = 64 << 20  # bytes; past this the oldest values go
 
@@ -18,6 +19,18 @@ def recall(key: str) -> bytes | None:
 def keep(key: str, value: bytes) -> None:
     if len(value) <= LIMIT // 2:
         _new[key] = value
+
+
+def unchanged() -> None:
+    """In a fork of a request: export only what is kept from now on."""
+    _known.update(_new)
+    _new.clear()
+
+
+def adopt(exported: bytes) -> None:
+    """Keep what a fork of this request has exported."""
+    with suppress(EOFError, ValueError):  # It had nothing to leave, or died while it wrote.
+        _new.update(marshal.loads(exported))
 
 
 def export() -> bytes:

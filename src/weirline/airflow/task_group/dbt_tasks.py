@@ -15,7 +15,7 @@ from weirline.airflow.operators import DbtBuildOperator
 from weirline.dbt.command import selecting
 from weirline.dbt.graph import REPORT, Plan, Task
 from weirline.dbt.graph_report import Report, Tally, details
-from weirline.dbt.job import GraphPart, Job
+from weirline.dbt.job import InGroup, Job
 from weirline.dbt.results import UNCHANGED, Line, Node, Result, tested
 
 if TYPE_CHECKING:
@@ -40,12 +40,7 @@ class DbtNodesOperator(DbtBuildOperator):
 
     def invoke(self, context: "Context", job: Job | None = None) -> Result:
         job = job or self.job(context)
-        job = job if job.project else replace(job, shape=self.plan.shape)
-        job = (
-            replace(job, group=self.task_group.node_id or "")
-            if self.own and self.task_group
-            else job
-        )
+        job = replace(job, group=self._place_in_group(job))
         plan = self.plan.only(self.own) if self.own else self.plan
         whole = Result(self.verb, self._kept)
         for verb, wanted in plan.commands(without=self._kept).items():
@@ -62,6 +57,14 @@ class DbtNodesOperator(DbtBuildOperator):
         if self.own and "The graph and the run disagree" in (whole.error or ""):
             self._skip_if_overtaken(context)
         return whole
+
+    def _place_in_group(self, job: Job) -> InGroup:
+        shape = None if job.project else self.plan.shape
+        place = InGroup(shape, checks_freshness=self.source_freshness)
+        if not (self.own and self.task_group):
+            return place
+        upstream = self.get_flat_relative_ids(upstream=True) if job.command.may_compare else ()
+        return replace(place, id=self.task_group.node_id or "", upstream_tasks=tuple(upstream))
 
     def _skip_if_overtaken(self, context: "Context") -> None:
         """A sync can add a task ahead of those that have passed. No last task would see it fail."""
@@ -82,7 +85,8 @@ class DbtNodesOperator(DbtBuildOperator):
         command = replace(job.command, verb=verb, nodes=tuple(sorted(nodes)), flags=flags)
         if verb == self.verb:
             before = self.plan.before(self.own) if self.own else self._kept
-            job = replace(job, gates=tuple(id for id in before if id.startswith("test.")))
+            tests = tuple(id for id in before if id.startswith("test."))
+            job = replace(job, group=replace(job.group, passed_tests=tests))
         # This run's vars, variables or target may enable more than the release's did, so dbt
         # resolves the selection again. Every other task waits for one that leads.
         leads = not self.own or self.plan.leads(self.own)
@@ -90,7 +94,7 @@ class DbtNodesOperator(DbtBuildOperator):
             leads = not (self.own and isinstance(self, DbtGroupOperator))
         if selecting(flags) == choosing and leads:
             others = tuple(id for task in self.plan.tasks for id in task.nodes if id not in nodes)
-            return replace(job, command=command, part=GraphPart(others, self.source_freshness))
+            return replace(job, command=command, group=replace(job.group, other_nodes=others))
         return replace(job, command=replace(command, select=(), exclude=(), selector=None))
 
     def details(self, result: Result) -> Iterator[Line]:

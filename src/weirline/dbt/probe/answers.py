@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from weirline.dbt.probe import parsed_nodes, project_files
-from weirline.dbt.worker.patches import selectors
 from weirline.errors import BadInput
 
 
@@ -23,7 +22,7 @@ def ready() -> None:
     """Answers once dbt is imported."""
 
 
-selectors.compare_with_nothing()
+parsed_nodes.compare_with_nothing()
 release_files = _refusing(project_files.of_release)
 source_files = _refusing(project_files.of_source)
 nodes = _refusing(parsed_nodes.nodes)

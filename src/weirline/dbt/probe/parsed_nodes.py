@@ -11,15 +11,26 @@ from typing import Any
 
 from dbt.cli.main import dbtRunner
 from dbt.flags import get_flags
+from dbt.graph import selector_methods
 from dbt_common.exceptions import DbtBaseException
 from dotenv import dotenv_values
 
-from weirline.dbt.built_relations import BuiltRelations
+from weirline.dbt.plan.built_relations import BuiltRelations
+from weirline.dbt.plan.project import Relation, Resource
 from weirline.dbt.probe import context
 from weirline.dbt.probe.inputs import Inputs
+from weirline.dbt.speedups.patching import swap
 
 _QUIET = ["--no-write-json", "--log-level-file", "none", "--no-use-colors"]
+_DONE = ("unmodified", "old", "success", "pass", "no-op")
 _TABLES = ("nodes", "sources", "unit_tests", "functions", "metrics", "semantic_models")
+
+
+def compare_with_nothing() -> None:
+    """A graph must have a task for all that any run may select, so every node needs its work."""
+    for name in ("State", "Result", "SourceStatus"):
+        method = getattr(selector_methods, f"{name}SelectorMethod")
+        swap(method, "search", lambda _, nodes, word: set() if word in _DONE else nodes)
 
 
 def nodes(folder: str, task: Inputs) -> dict[str, dict[str, Any]]:
@@ -34,7 +45,15 @@ def nodes(folder: str, task: Inputs) -> dict[str, dict[str, Any]]:
 
 def own_schemas(folder: str, task: Inputs, database: str) -> list[str]:
     manifest = _parse(folder, json.dumps(task, sort_keys=True))
-    return sorted(BuiltRelations.of(manifest, database).own_schemas)
+    places = (
+        Resource(
+            id,
+            relation=Relation(node.database or "", node.schema, node.identifier),
+            materialized=node.config.get("materialized") or "",
+        )
+        for id, node in (manifest.nodes | manifest.sources).items()
+    )
+    return sorted(BuiltRelations.of(places, database).own_schemas)
 
 
 def selected(folder: str, task: Inputs, words: list[str], terms: list[str]) -> list[str]:

@@ -1,0 +1,54 @@
+"""Keep the start of each microbatch model's window until the model has passed.
+
+It is kept by DAG run, so a cleared task with a mended model builds that window too.
+"""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from weirline.dbt.engine import owners, report, saved_progress
+from weirline.dbt.engine.folder import run_prefix
+from weirline.dbt.engine.observer import Observer
+from weirline.dbt.engine.queries import Queries
+from weirline.dbt.job import Job
+from weirline.dbt.plan import batches
+from weirline.dbt.plan.fingerprints import digest
+from weirline.dbt.plan.project import Project
+from weirline.dbt.results import Node
+
+
+class Windows(Observer):
+    def __init__(self, bucket: str | None, job: Job, project: Project) -> None:
+        assert job.attempt
+        self._bucket, self._project, self._map_index = bucket, project, job.attempt.map_index
+        self._run = run_prefix(job.attempt).rsplit("/", 2)[
+            0
+        ]  # without its start, which a clear moves
+        self._keys: dict[str, str] = {}
+
+    def owed(
+        self, nodes: Collection[str], full_refresh: bool, queries: Queries
+    ) -> dict[str, datetime]:
+        """Save where each window starts, and return those that start earlier than dbt's would."""
+        now, owed = datetime.now(UTC).replace(tzinfo=None), {}
+        for node in (self._project[id] for id in nodes):
+            if not node.batching or not node.relation:
+                continue
+            key = f"{self._run}/windows/{digest(node.relation.key, self._map_index)}.json"
+            self._keys[node.id] = key
+            grows = not node.refreshes(full_refresh) and owners.exists(queries, node.relation)
+            usual = batches.usual_start(node.batching, now, is_incremental=grows)
+            saved = saved_progress.read(self._bucket, key)
+            if saved and grows and (start := datetime.fromisoformat(saved)) < usual:
+                owed[node.id] = start
+                report.say(
+                    f"{node.name} did not finish in this DAG run, and starts at {start} again."
+                )
+            else:
+                saved_progress.write(self._bucket, key, usual.isoformat())
+        return owed
+
+    def node_ended(self, node: Node) -> None:
+        if node.passed and node.id in self._keys:
+            with saved_progress.may_fail():  # A clear then builds more batches than it need.
+                saved_progress.delete(self._bucket, self._keys[node.id])

@@ -1,0 +1,205 @@
+"""A command that runs nodes: parse, select, lock, plan, and then have dbt do what is planned."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from weirline.aws.lease import Lease
+from weirline.dbt import flags, versions
+from weirline.dbt.command import BUILDS, WRITES
+from weirline.dbt.engine import only_changed, owners, report, retry, saved_progress, selecting
+from weirline.dbt.engine.batches import Windows
+from weirline.dbt.engine.group_hooks import GroupHooks
+from weirline.dbt.engine.hooks import Hooks, StartHookWroteAgain
+from weirline.dbt.engine.locks import Locks
+from weirline.dbt.engine.observer import Observer
+from weirline.dbt.engine.parsing import Parsed, ProjectCopy
+from weirline.dbt.engine.queries import Direct, Warehouse
+from weirline.dbt.engine.reader_grants import ReaderGrants
+from weirline.dbt.engine.recorder import Recorder
+from weirline.dbt.engine.retry import Retry
+from weirline.dbt.engine.saved_progress import Progress
+from weirline.dbt.engine.sessions import Sessions
+from weirline.dbt.engine.stored_state import StoredState
+from weirline.dbt.engine.tracker import Tracker
+from weirline.dbt.engine.waves import Waves
+from weirline.dbt.engine.workspace import Workspace
+from weirline.dbt.job import is_own
+from weirline.dbt.overlay.copy import Overlay
+from weirline.dbt.overlay.folders import ProjectFolder
+from weirline.dbt.overlay.names import Names
+from weirline.dbt.plan import locks, retries
+from weirline.dbt.plan.fingerprints import digest
+from weirline.dbt.plan.project import START, Project
+from weirline.dbt.plan.retries import Action, EarlierTries, RetryPlan, ThisTry
+from weirline.dbt.results import UNCHANGED
+from weirline.errors import BadInput
+from weirline.warm import messages
+
+VERBS = WRITES | {"source freshness"}
+_STOPS_AFTER_START = "skip_nodes_if_on_run_start_fails"  # on by default since dbt 1.12
+
+
+def overlay_of(space: Workspace) -> Overlay:
+    job, root = space.job, ProjectFolder.read(space.source)
+    # A retry could not carry over what was built on start hooks that had failed.
+    builds_on_regardless = not root.flags.get(_STOPS_AFTER_START, versions.dbt() >= (1, 12))
+    must_stop = builds_on_regardless and job.attempt and job.attempt.will_retry
+    settings = {_STOPS_AFTER_START: True} if must_stop else {}
+    return Overlay(takes_orders=True, flags=settings, names=Names(job.own_schema))
+
+
+class Build:
+    def __init__(
+        self,
+        space: Workspace,
+        warehouse: Warehouse,
+        lease: Lease | None,
+        sessions: Sessions,
+        progress: Progress | None,
+        recorder: Recorder | None,
+    ) -> None:
+        self._space, self._job, self._command = space, space.job, space.job.command
+        self._warehouse, self._lease, self._sessions = warehouse, lease, sessions
+        self._progress, self._recorder = progress, recorder
+        self._full_refresh = self._command.full_refresh or space.is_set("DBT_FULL_REFRESH")
+        asked = flags.has(self._command.flags, "--store-failures")
+        self._store_failures = asked or space.is_set("DBT_STORE_FAILURES")
+
+    def run(self) -> bool:
+        """Say whether every node passed. A failure that is no node's is raised."""
+        copy, parsed = self._parse()
+        project = parsed.project
+        state = StoredState(self._space, self._recorder.artifacts if self._recorder else {})
+        selected = selecting.select(self._space, copy, parsed, state)
+        nodes = {id for id in selected.nodes if project[id].has_result}
+        messages.send("planned", sorted(nodes | selected.left_out))
+
+        held = Locks(self._lease, project, self._store_failures)
+        tests_again = self._lock(project, nodes, held)
+        is_writing = nodes and self._command.verb in WRITES
+        as_airflow = self._warehouse.as_airflow(copy.dbt.parse) if is_writing else None
+        plan = self._plan(project, nodes, held, as_airflow)
+
+        group = GroupHooks(self._space.bucket, self._job) if self._job.group.id else None
+        hooks = Hooks(project, plan, self._progress, group)
+        observers = [*self._observers(copy, project, as_airflow), hooks, self._sessions, held]
+        tries = None
+        if self._progress:
+            tries = Retry(self._job, project, self._progress, plan, copy.wrapped, as_airflow)
+            tries.begin(self._invocation(project))
+            observers.append(tries)
+        to_run = plan.those_to(Action.RUN) | tests_again
+        owed = self._owed_windows(project, to_run, observers)
+
+        tracker = Tracker(self._job, project, observers)
+        for id in sorted(selected.left_out):
+            why = "The selection does not include it in this run."
+            tracker.report(replace(tracker.described(id, UNCHANGED, reason=why), relation=None))
+        _report_what_will_not_run(tracker, plan, tries)
+        command = self._command.with_flags(*state.to_defer())
+        waves = Waves(self._space, copy, project, selected, command, hooks, observers, tracker)
+        try:
+            waves.run(to_run, owed)
+        except StartHookWroteAgain:
+            self._forget_hooks()
+            raise
+        for observer in observers:
+            observer.finish()
+        return not tracker.failed
+
+    def _parse(self) -> tuple[ProjectCopy, Parsed]:
+        overlay = overlay_of(self._space)
+        copy = ProjectCopy(self._space, overlay)
+        parsed = copy.parse(self._command)
+        if self._progress:
+            self._progress.load()
+            earlier = retry.earlier_tries(self._progress)
+            if kept := retries.renamed(parsed.project, self._invocation(parsed.project), earlier):
+                overlay = replace(overlay, names=replace(overlay.names, kept=kept))
+                copy = ProjectCopy(self._space, overlay)
+                parsed = copy.parse(self._command)
+        if self._recorder:
+            self._recorder.parsed = parsed
+        return copy, parsed
+
+    def _lock(self, project: Project, nodes: set[str], held: Locks) -> set[str]:
+        """Take the locks. Return the tests of earlier tasks whose pass no longer holds."""
+        if self._command.verb not in WRITES:
+            return set()
+        if self._job.own_schema:
+            _check_own_schema(project, nodes, self._job.own_schema, self._store_failures)
+        read = project.inputs(nodes)
+        passed = (id for id in self._job.group.passed_tests if id in project.resources)
+        tests = {id for id in passed if read.intersection(project[id].parents)} - nodes
+        held.take(nodes | tests, recover=self._sessions.end_those)
+        if self._space.bucket and not self._job.own_schema:
+            owners.claim(self._space.bucket, self._job, project, nodes, self._warehouse.queries)
+        return {id for id in tests if held.rewritten(project.inputs([id]))}
+
+    def _plan(
+        self, project: Project, nodes: set[str], held: Locks, as_airflow: Direct | None
+    ) -> RetryPlan:
+        earlier = EarlierTries()
+        if self._progress:
+            self._progress.load()
+            if as_airflow:
+                retry.read_receipts(self._progress, as_airflow)
+            earlier = retry.earlier_tries(self._progress)
+        rewritten = held.rewritten(nodes & earlier.passed.keys())
+        now = ThisTry(nodes, self._invocation(project), self._full_refresh, rewritten)
+        return retries.plan(project, now, earlier)
+
+    def _invocation(self, project: Project) -> str:
+        job = self._job
+        # With this flag dbt reads another run's table for each node that it is not given.
+        favors_state = flags.has(job.command.flags, "--favor-state") or self._space.is_set(
+            "DBT_FAVOR_STATE"
+        )
+        asked = replace(job.command, nodes=()), job.profile, job.env_digest, favors_state and job.id
+        return digest(asked, self._space.release or project.files)
+
+    def _observers(
+        self, copy: ProjectCopy, project: Project, as_airflow: Direct | None
+    ) -> list[Observer]:
+        found: list[Observer | None] = [self._recorder]
+        if as_airflow and not self._job.own_schema:
+            sees_roles = bool(copy.folders[0].flags.get("redshift_grants_extended"))
+            found.append(ReaderGrants.of(project, as_airflow, sees_roles))
+        if self._job.only_changed and self._command.verb in {*BUILDS, "test"}:
+            found.append(only_changed.observer(self._space, copy, project, self._warehouse))
+        return [observer for observer in found if observer]
+
+    def _owed_windows(
+        self, project: Project, nodes: set[str], observers: list[Observer]
+    ) -> dict[str, datetime]:
+        is_bounded = saved_progress.period(self._job) or "DBT_EVENT_TIME_START" in self._space.env
+        if not self._job.attempt or is_bounded or self._command.verb not in ("run", "build"):
+            return {}
+        observers.append(windows := Windows(self._space.bucket, self._job, project))
+        return windows.owed(nodes, self._full_refresh, self._warehouse.queries)
+
+    def _forget_hooks(self) -> None:
+        """The next try then runs the start hooks, and so carries nothing over."""
+        if self._progress:
+            started = [id for id in self._progress.entries if f"-{START}-" in id]
+            self._progress.note(dict.fromkeys(started), now=True)
+
+
+def _report_what_will_not_run(tracker: Tracker, plan: RetryPlan, tries: Retry | None) -> None:
+    if tries and (carried := plan.those_to(Action.CARRY)):
+        report.say(f"{len(carried)} passed in an earlier try, and will not run again.")
+        for id in sorted(carried):
+            tracker.report(tracker.described(id, earlier=True, **tries.result_of(id)))
+    for id in sorted(plan.those_to(Action.REFUSE)):
+        report.say(plan.steps[id].reason, "error", id)
+        tracker.report(tracker.described(id, "error", plan.steps[id].reason))
+
+
+def _check_own_schema(project: Project, nodes: set[str], schema: str, store_failures: bool) -> None:
+    for node in (project[id] for id in sorted(nodes)):
+        is_written = locks.written_by(node, store_failures)
+        if node.relation and is_written and not is_own(node.relation.schema, schema):
+            raise BadInput(
+                f"{node.id} would be built in {node.relation.schema}, outside --schema {schema}. "
+                "Give it `schema` in place of `target_schema`, or exclude it."
+            )

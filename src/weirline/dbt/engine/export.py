@@ -1,0 +1,26 @@
+"""Leave dbt's target files where the caller asked for them."""
+
+import json
+import shutil
+from pathlib import Path
+
+from weirline.dbt import flags
+from weirline.dbt.engine.tracker import read_artifact
+from weirline.dbt.engine.workspace import Workspace
+from weirline.dbt.overlay.artifacts import remove_overlay
+
+
+def folder(space: Workspace) -> Path | None:
+    asked = [space.job.artifacts, *flags.values(space.job.command.flags, "--target-path")][-1]
+    return space.source / asked if asked else None
+
+
+def artifacts(space: Workspace, target: Path) -> None:
+    """Without the overlay. dbt's cache of the parse holds that too, so it stays behind."""
+    if not (wanted := folder(space)) or not target.is_dir():
+        return
+    left_behind = shutil.ignore_patterns("partial_parse.msgpack", "manifest.json")
+    shutil.copytree(target, wanted, ignore=left_behind, dirs_exist_ok=True)
+    if manifest := read_artifact(target / "manifest.json"):
+        remove_overlay(manifest)
+        (wanted / "manifest.json").write_text(json.dumps(manifest))

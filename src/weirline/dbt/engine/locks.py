@@ -1,0 +1,74 @@
+"""Locks on relations, so that no job, on any worker, builds one that another builds or reads.
+
+A job takes all that it needs at once, and gives each back when no node that is left needs it. So
+a table stays as its tests saw it until the last model has read it. The warehouse is not involved:
+a job that waits does not keep Serverless awake.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from weirline.aws.lease import Lease
+from weirline.dbt.engine import report
+from weirline.dbt.engine.observer import Observer
+from weirline.dbt.job import Job
+from weirline.dbt.plan import locks
+from weirline.dbt.plan.fingerprints import digest
+from weirline.dbt.plan.project import Project
+from weirline.dbt.results import Node
+
+KEY = "locks/dbt.json"
+
+
+def lease(bucket: str, job: Job) -> Lease:
+    if not (attempt := job.attempt):
+        return Lease(bucket, KEY, "dbt", id=job.id)
+    who = f"{attempt.dag_id}.{attempt.task_id} ({attempt.run_id})"
+    run = digest(attempt.dag_id, attempt.run_id)[:16]
+    return Lease(bucket, KEY, who, id=job.id, group=run)
+
+
+class Locks(Observer):
+    """With no lease, as where there is no bucket, this locks nothing."""
+
+    def __init__(self, lease: Lease | None, project: Project, store_failures: bool) -> None:
+        self._lease, self._project, self._store_failures = lease, project, store_failures
+        self._left: set[str] = set()
+        self._kept = 0  # how many nodes were left when the names were last worked out
+        self._changing = threading.Lock()
+
+    def take(self, nodes: Collection[str], recover: Callable[[Any], None]) -> None:
+        """Wait for all. `recover` gets the note of each dead job whose locks are taken over."""
+        if self._lease and nodes:
+            self._lease.take(
+                *locks.needed(self._project, nodes, self._store_failures),
+                on_wait=lambda name, who: report.say(
+                    f"Waiting for {name}, which {who} has locked."
+                ),
+                recover=recover,
+            )
+            self._left, self._kept = set(nodes), len(nodes)
+
+    def rewritten(self, nodes: Iterable[str]) -> set[str]:
+        """Those whose relations another run may have written since this DAG run did."""
+        if not self._lease:
+            return set()
+        names = {id: locks.written_by(self._project[id], self._store_failures) for id in nodes}
+        return {id for id, name in names.items() if name and name not in self._lease.undisturbed}
+
+    def node_ended(self, node: Node) -> None:
+        # The query of a node that has failed may still be running.
+        if node.passed or node.status == "skipped":
+            with self._changing:
+                self._left.discard(node.id)
+
+    def tend(self) -> None:
+        """Let go of what is no longer needed, and raise if the lease is running out."""
+        if self._lease:
+            self._lease.check()
+            with self._changing:
+                left = set(self._left)
+            if len(left) != self._kept:
+                self._kept = len(left)
+                self._lease.keep(*locks.needed(self._project, left, self._store_failures))

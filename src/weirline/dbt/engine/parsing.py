@@ -1,0 +1,174 @@
+"""Have dbt parse a project without running it, and say what a selection means."""
+
+import hashlib
+import json
+import tempfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from weirline.dbt import flags
+from weirline.dbt.command import Command, selecting
+from weirline.dbt.engine.dbt import Dbt
+from weirline.dbt.engine.events import Event
+from weirline.dbt.engine.workspace import Workspace
+from weirline.dbt.overlay import artifacts, copy
+from weirline.dbt.overlay.copy import Overlay
+from weirline.dbt.overlay.folders import FILE, ProjectFolder
+from weirline.dbt.plan import fingerprints, manifest, selection
+from weirline.dbt.plan.project import Project
+from weirline.errors import BadInput
+
+Json = dict[str, Any]
+
+_NOTHING = "tag:weirline-selects-nothing"
+_ABOUT_SELECTION = ("NoNodesForSelectionCriteria", "NothingToDo")
+_LISTING = ("--output", "json", "--output-keys", "unique_id")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A project as dbt has parsed it, without the overlay."""
+
+    project: Project
+    digest: str  # equal for manifests that are
+    packed_manifest: bytes
+    overlay_macros: Json
+
+    def manifest(self) -> Json:
+        found: Json = json.loads(zlib.decompress(self.packed_manifest))
+        return found
+
+
+class ProjectCopy:
+    """The team's project with an overlay, and dbt to call on it."""
+
+    def __init__(self, space: Workspace, overlay: Overlay, target: Path | None = None) -> None:
+        root = ProjectFolder.read(space.source)
+        self.folders, self._space = [root, *root.packages()], space
+        home = Path(tempfile.mkdtemp(dir=space.scratch))
+        made = copy.make(self.folders, overlay, home / "project")
+        self.overlay, self.wrapped = overlay, made.wrapped
+        self.dbt = Dbt(space, made.path, target or home / "target", made.digest)
+
+    @property
+    def roots(self) -> dict[str, Path]:
+        """The team's folder of each package, by its name."""
+        return {str(folder.settings.get("name")): folder.path for folder in self.folders}
+
+    def parse(self, command: Command, hints: Mapping[str, Any] | None = None) -> Parsed:
+        """By the very command that will run, since a project's settings may depend on it."""
+        parsed = self.dbt.parse.remembered("project", lambda: self._parse(command, hints or {}))
+        self.dbt.learn_ids(parsed.project.resources)
+        return parsed
+
+    def read_manifest(self) -> Parsed:
+        """The one that the last call wrote."""
+        found = json.loads((self.dbt.target / "manifest.json").read_bytes())
+        ours = artifacts.remove_overlay(found)
+        self._check_that_nothing_is_hidden(found, ours)
+        files = self._digest_of_files(found)
+        project = manifest.read(found, files, self.folders[0].overriding_packages())
+        nodes = sorted(
+            (n.id, str(n.relation), n.settings, n.parents) for n in project.resources.values()
+        )
+        digest = fingerprints.digest(project.dbt_version, files, nodes)
+        return Parsed(project, digest, zlib.compress(json.dumps(found).encode(), 1), ours)
+
+    def selected(self, command: Command, terms: Sequence[str], state: Sequence[str]) -> list[str]:
+        """What the command's selection means. Each of its single `terms` must match something.
+
+        `state` are the flags that name what it compares with.
+        """
+        steady = [term for term in terms if not selection.comparisons([term])]
+        if steady and (command.selector or not command.select or len(steady) < len(terms)):
+            # dbt checks only the terms of a command line, and only as wholes.
+            self._listed(command.selecting(*steady), ())
+        return self._listed(command, state)
+
+    def _listed(self, command: Command, state: Sequence[str]) -> list[str]:
+        given = (*flags.only(command.flags, *flags.PROFILE), *selecting(command.flags), *state)
+        chosen = command.select, command.exclude, command.selector
+        listing = Command("ls", *chosen, vars=command.vars, flags=(*given, *_LISTING))
+        if state:
+            return self._list(listing)
+        return self.dbt.parse.remembered(repr(listing), lambda: self._list(listing))
+
+    def _list(self, listing: Command) -> list[str]:
+        ids = []
+
+        def hear(event: Event) -> None:
+            if event.name == "PrintEvent" and event.text.startswith('{"unique_id"'):
+                ids.append(self.dbt.events.unmasked(json.loads(event.text)["unique_id"]))
+            check_selection(event, listing)
+
+        quiet = {"DBT_WRITE_JSON": "false", "DBT_DEFER": "false", "DBT_WARN_ERROR": "false"}
+        ending = self.dbt.call(listing, hear, env=quiet)
+        if "No nodes selected" not in (ending.error or ""):  # A project may make warnings errors.
+            ending.check()
+        return ids
+
+    def _parse(self, command: Command, hints: Mapping[str, Any]) -> Parsed:
+        found_stats = False
+
+        def hear(event: Event) -> None:
+            nonlocal found_stats
+            found_stats |= event.name == "FoundStats"
+            is_own_line = event.name in ("JinjaLogInfo", "PrintEvent", "Output")
+            is_warning = event.level != "info" and event.name not in _ABOUT_SELECTION
+            if not found_stats and (is_own_line or is_warning):
+                self.dbt.show(event)
+
+        idle = replace(command.selecting(_NOTHING), defer=False)
+        ending = self.dbt.call(idle, hear, hints={"manifest": "parsed", **hints})
+        if not found_stats or ending.status < 0:  # After that, only the empty selection can fail.
+            ending.check()
+        return self.read_manifest()
+
+    def _digest_of_files(self, found: Json) -> str:
+        roots = self.roots
+        named = manifest.files(found)
+        named |= {(package, name) for package in roots for name in (FILE, "vars.yml")}
+        paths = (
+            (name, roots.get(package, self.dbt.folder) / name) for package, name in sorted(named)
+        )
+        return fingerprints.digest([(name, content_digest(path)) for name, path in paths])
+
+    def _check_that_nothing_is_hidden(self, found: Json, ours: Json) -> None:
+        """The copy was made from a reading of the project's folders, which must have been whole."""
+        if not self.wrapped:
+            return
+        name = found["metadata"]["project_name"]
+        own = (each["name"] for each in found["macros"].values() if each["package_name"] == name)
+        hidden = [
+            n
+            for n in own
+            if n.rpartition("_")[0].removeprefix("materialization_") in self.wrapped
+            and n.startswith("materialization_")
+        ]
+        if hidden or f"macro.{name}.weirline_order" not in ours:
+            raise BadInput(
+                "weirline could not add its macros to the project. Give the project by `dir` and "
+                "not by a flag, write `macro-paths` as a plain list, and let .dbtignore leave "
+                f"the folder {copy.FOLDER} alone."
+            )
+
+
+def check_selection(event: Event, command: Command) -> None:
+    """Raise if dbt says that a term is wrong. An exclusion may match nothing."""
+    if event.name == "SelectorReportInvalidSelector":
+        raise BadInput(event.text)
+    if event.name == "NoNodesForSelectionCriteria":
+        term = event.data["spec_raw"]
+        is_included = term in " ".join(command.select).split()
+        if is_included and not selection.comparisons(term.split(",")):
+            raise BadInput(selection.unmatched(term))
+
+
+def content_digest(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,56 @@
+"""All that the calls of dbt in one job have in common."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from weirline.dbt.engine.logins import Logins
+from weirline.dbt.engine.process import Keeper
+from weirline.dbt.job import Job
+
+T = TypeVar("T")
+
+
+class Parse:
+    """One parse of a project, which the job's calls share. A speed-up may keep it longer."""
+
+    def hints(self) -> dict[str, Any]:
+        return {}
+
+    def remembered(self, name: str, find_out: Callable[[], T]) -> T:
+        """Something that follows from the parse alone."""
+        return find_out()
+
+    def call_ended(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class ParseInputs:
+    """What a parse is made from, apart from the files and the variables that it asks for."""
+
+    key: str
+    source: Path  # the team's folder
+    env: Mapping[str, str]
+    folder: Path  # of the job's own, for whatever a speed-up passes between calls
+    began: int  # when the job first looked at the project, in nanoseconds by the disk's clock
+    may_be_kept: bool
+
+
+@dataclass(frozen=True)
+class Workspace:
+    job: Job
+    source: Path  # the project's folder, which is only read
+    scratch: Path
+    began: int  # when that folder was made, in nanoseconds
+    env: Mapping[str, str]  # dbt's variables
+    bucket: str | None
+    release: str | None
+    logins: Logins | None  # None unless dbt logs in by IAM, with a profile of weirline's
+    keeper: Keeper
+    new_parse: Callable[[ParseInputs], Parse]
+
+    def is_set(self, variable: str) -> bool:
+        """Whether one of dbt's switches, such as DBT_DEFER, is on."""
+        return self.env.get(variable, "").lower() in ("1", "true", "t", "yes", "y", "on")

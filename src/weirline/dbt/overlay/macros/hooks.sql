@@ -1,0 +1,38 @@
+{# What a start or end hook sends in place of its own SQL, or none if it runs as it was written. #}
+{% macro weirline_hook() %}
+  {% if not execute %}
+    {{ return(none) }}
+  {% endif %}
+  {% set order = weirline_order() %}
+  {% if order.passing is defined %}
+    {% set statuses = results | map(attribute='status') | map('string') | list %}
+    {% if statuses | reject('in', order.passing) | list or (order.has_nodes and not statuses) %}
+      {{ return(weirline_tell('waits')) }}
+    {% endif %}
+  {% endif %}
+  {% if order.skip %}
+    {{ return('') }}
+  {% endif %}
+
+  {% do weirline_session() %}
+  {% do weirline_add_earlier_results() if order.has_earlier_results %}
+  {{ return(weirline_harmless(render(order.code), order) if order.harmless else none) }}
+{% endmacro %}
+
+
+{# So that the end hooks see the whole run, also the nodes that ended before this call of dbt. #}
+{% macro weirline_add_earlier_results() %}
+  {% set listed = {}.fromkeys(results | map(attribute='node') | map(attribute='unique_id')) %}
+  {% for id, node in graph.nodes.items() if id not in listed %}
+    {% set order = weirline_order(id) %}
+    {% if order.result %}
+      {% set result = dict(order.result, node=node, timing=[]) %}
+      {% do results.append(dict(result, node=dict(node, to_dict=node.copy), to_dict=result.copy)) %}
+      {% do selected_resources.append(id) %}
+      {% if order.has_relation and (node.database, node.schema) not in database_schemas %}
+        {% do database_schemas.append((node.database, node.schema)) %}
+        {% do schemas.append(node.schema) if node.schema not in schemas %}
+      {% endif %}
+    {% endif %}
+  {% endfor %}
+{% endmacro %}

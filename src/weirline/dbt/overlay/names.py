@@ -1,0 +1,67 @@
+"""Build nodes elsewhere than the project says: in one's own schema, or under an earlier name.
+
+The project's own naming macros still run. Each is renamed in the copy, and a macro of the same
+name takes its place, which calls it and then moves what it gave.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from weirline.dbt.overlay.folders import ProjectFolder
+from weirline.dbt.plan.project import Relation
+
+_MACRO = """
+{%% macro generate_%(part)s_name(custom_name=none, node=none) -%%}
+  {%%- set kept = %(kept)s.get(node.unique_id) -%%}
+  {%%- set name = kept or (%(own)s(custom_name, node) | string | trim) -%%}
+  {%%- set prefix = %(prefix)s -%%}
+  {{- name if (name ~ '_').lower().startswith(prefix) else prefix ~ name -}}
+{%%- endmacro %%}
+"""
+
+
+@dataclass(frozen=True)
+class Names:
+    own_schema: str | None = None  # Build in this schema, and in those that start with it.
+    kept: Mapping[str, Relation] = field(default_factory=dict)  # by node
+
+    def __bool__(self) -> bool:
+        return bool(self.own_schema or self.kept)
+
+    def macro(self, part: str, own: str) -> str:
+        """The macro that names a node's "schema" or "alias", after asking the macro `own`."""
+        kept = {
+            id: each.schema if part == "schema" else each.name for id, each in self.kept.items()
+        }
+        prefix = f"{self.own_schema}_" if self.own_schema and part == "schema" else ""
+        literals = {"kept": json.dumps(kept, ensure_ascii=False), "prefix": json.dumps(prefix)}
+        return _MACRO % {"part": part, "own": own, **literals}
+
+
+def rewritten(names: Names, folders: Sequence[ProjectFolder], ours: Path) -> dict[Path, str]:
+    """The files of the copy that differ. The first folder is the root, and `ours` a new file."""
+    files = {ours: ""}
+    for part in ("schema", "alias"):
+        definition = re.compile(rf"(\{{%-?\s*macro\s+)generate_{part}_name\b")
+        defined_by_root = False
+        for number, folder in enumerate(folders):
+            own = f"weirline_own_{part}_name_{number}"
+            for file, text in folder.files("macro"):
+                renamed, found = definition.subn(rf"\1{own}", files.get(file, text))
+                if found:
+                    files[file] = renamed + names.macro(part, f"{folder.settings['name']}.{own}")
+                    defined_by_root |= number == 0
+        if not defined_by_root:
+            files[ours] += names.macro(part, f"dbt.generate_{part}_name")
+    for folder in folders if names.own_schema else ():
+        for file, text in (*folder.files("snapshot"), *folder.files("snapshot", "*.y*ml")):
+            files[file] = with_plain_schema(text)
+    return files
+
+
+def with_plain_schema(text: str) -> str:
+    """A snapshot's `target_schema` passes no naming macro, and its `schema` does."""
+    return re.sub(r"\btarget_schema(?=['\"]?\s*[=:])", "schema", text)

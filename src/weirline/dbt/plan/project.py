@@ -1,0 +1,198 @@
+"""A parsed dbt project: its resources, and the graph that they form."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+BUILT_KINDS = ("model", "seed", "snapshot")
+START, END = "on-run-start", "on-run-end"
+
+
+@dataclass(frozen=True)
+class Relation:
+    database: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.schema}.{self.name}"
+
+    @property
+    def key(self) -> str:
+        """The whole name in lower case, as Redshift keeps it."""
+        return str(self).lower()
+
+    @property
+    def table(self) -> str:
+        """The key without the database."""
+        return f"{self.schema}.{self.name}".lower()
+
+
+@dataclass(frozen=True)
+class NodeHook:
+    """A `pre_hook` or `post_hook`, as it was written."""
+
+    sql: str
+    in_transaction: bool = True
+
+    @property
+    def has_jinja(self) -> bool:
+        return any(tag in self.sql for tag in ("{{", "{%", "{#"))
+
+
+@dataclass(frozen=True)
+class Batching:
+    """The settings of a microbatch model."""
+
+    begin: datetime  # in UTC, with no zone
+    size: str  # "hour", "day", "month" or "year"
+    lookback: int
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A model, test, source or anything else that has a unique id."""
+
+    id: str
+    parents: tuple[str, ...] = ()
+    fqn: tuple[str, ...] = ()
+    # Where it is built or read. For a test, that is where it would store its failures.
+    relation: Relation | None = None
+    file: str = ""  # within its package
+    compiled_file: str = ""  # within dbt's target folder
+
+    definition: str = ""  # see `fingerprints.definition`
+    settings: str = ""  # a digest of its rendered config, and of the docs that dbt writes out
+    code: str = ""  # kept for the project's start and end hooks alone
+    words: frozenset[str] = frozenset()  # those of `manifest.NOTABLE` that it or its macros use
+    is_empty: bool = False
+
+    materialized: str = ""
+    strategy: str | None = None  # an incremental model's or a snapshot's
+    has_unique_key: bool = False
+    full_refresh: bool | None = None  # its own setting, which outranks the command's
+    batching: Batching | None = None
+    is_late_binding: bool = False
+    is_latest_version: bool = False
+    continues_on_error: bool = False
+    stores_failures: bool | None = None  # a test's own setting, which outranks the command's
+    has_sql_header: bool = False
+    pre_hooks: tuple[NodeHook, ...] = ()
+    post_hooks: tuple[NodeHook, ...] = ()
+    grantees: tuple[str, ...] | None = None  # None if it has no `grants`
+    expressions: tuple[str, ...] = ()  # the settings that dbt writes into its SQL, as queries
+
+    has_freshness: bool = False
+    change_marker: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """dbt's resource type."""
+        return self.id.split(".")[0]
+
+    @property
+    def package(self) -> str:
+        return self.id.split(".")[1]
+
+    @property
+    def name(self) -> str:
+        """A generic test's id ends in a hash, which is left out."""
+        name = self.id.split(".", 2)[2]
+        return name.rpartition(".")[0] or name if self.kind == "test" else name
+
+    @property
+    def is_test(self) -> bool:
+        return self.kind in ("test", "unit_test")
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.kind == "model" and self.materialized == "ephemeral"
+
+    @property
+    def is_built(self) -> bool:
+        """Whether running it leaves a table or a view."""
+        return self.kind in BUILT_KINDS and not self.is_ephemeral
+
+    @property
+    def stores_no_rows(self) -> bool:
+        return self.kind == "model" and (self.is_ephemeral or "view" in self.materialized)
+
+    @property
+    def has_result(self) -> bool:
+        """dbt walks through the others, and does nothing for them."""
+        return not self.is_ephemeral and self.kind != "exposure"
+
+    def refreshes(self, asked: bool) -> bool:
+        """Whether it is rebuilt whole, if the command `asked` for a full refresh or did not."""
+        return asked if self.full_refresh is None else self.full_refresh
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    resources: Mapping[str, Resource]
+    files: str = ""  # a digest of all the files that dbt read
+    dbt_version: str = ""
+    selectors: Mapping[str, Any] = field(default_factory=dict)  # those of selectors.yml
+    # The code of the project's and its packages' macros, by the name that calls them.
+    macros: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # A macro of the project's that dbt's materializations call in place of one of dbt's own.
+    replaced_macro: str | None = None
+
+    def __getitem__(self, id: str) -> Resource:
+        return self.resources[id]
+
+    @cached_property
+    def children(self) -> Mapping[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for resource in self.resources.values():
+            for parent in resource.parents:
+                found[parent].append(resource.id)
+        return found
+
+    def hooks(self, kind: str) -> list[Resource]:
+        """The hooks of the kind START or END, of the project and its packages."""
+        operations = (each for each in self.resources.values() if each.kind == "operation")
+        return [hook for hook in operations if f"-{kind}-" in hook.id]
+
+    def descendants(self, ids: Iterable[str]) -> set[str]:
+        children = {child for id in ids for child in self.children[id]}
+        return reach(children, self.children.__getitem__)
+
+    def ancestors(self, ids: Iterable[str]) -> set[str]:
+        parents = {parent for id in ids for parent in self[id].parents}
+        return reach(parents, lambda id: self[id].parents)
+
+    def inputs(self, ids: Iterable[str]) -> set[str]:
+        """What these nodes select from, and all that lies behind its views and ephemeral models."""
+        parents = {parent for id in ids for parent in self[id].parents}
+        return reach(parents, lambda id: self[id].parents if self[id].stores_no_rows else ())
+
+    def named_parents(self, id: str) -> set[str]:
+        """A node's parents, with each ephemeral model replaced by its own."""
+        behind = reach(self[id].parents, lambda id: self[id].parents * self[id].is_ephemeral)
+        return {parent for parent in behind if not self[parent].is_ephemeral}
+
+    def held_back_by(self, failed: Iterable[str]) -> set[str]:
+        """What may not run once these have failed. A test holds back what is built on its model."""
+        stopped = set(failed)
+        for test in [id for id in stopped if self[id].kind == "test"]:
+            readers = (child for parent in self[test].parents for child in self.children[parent])
+            stopped.update(id for id in readers if self[id].kind != "test")
+        stopped.update(self[id].parents[0] for id in list(stopped) if self[id].kind == "unit_test")
+        return stopped | self.descendants(stopped)
+
+
+def reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    """`start`, and all that repeating `step` leads to."""
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        for id in step(waiting.pop()):
+            if id not in found:
+                found.add(id)
+                waiting.append(id)
+    return found

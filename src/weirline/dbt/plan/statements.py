@@ -1,0 +1,59 @@
+"""What a session's statements have done, told from their text as dbt logs it."""
+
+import re
+from dataclasses import dataclass
+
+from weirline.warehouse.sql import first_word
+
+# The overlay's macros match statements against this too. Only quoted text can hide a write here.
+HARMLESS = (
+    r"(?is)(?!.*(?:\b(?:into|insert|update|delete)\b|;\s*(?!begin|commit|set\b|select\b)\w))"
+    r"(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+"
+    r"(?:$|(?:select|with|set|reset|show|explain|begin|start|commit|end|rollback)\b)"
+)
+_ONLY_ADDS = {"insert", "copy", "create", "grant", "comment", "analyze", "vacuum", "unload"}
+_ADDS_NO_ROWS = {"drop", "delete", "truncate", "lock", "grant", "revoke", "comment", "analyze"}
+_TEMPORARY = re.compile(r"\btemp(?:orary)?\s+table\b|\b(?:table|into)\s+#", re.IGNORECASE)
+_HARMLESS = re.compile(HARMLESS)
+
+
+def writes(sql: str) -> bool:
+    return not _HARMLESS.match(sql)
+
+
+def may_remove(sql: str) -> bool:
+    return writes(sql) and first_word(sql) not in _ONLY_ADDS
+
+
+def makes_temporary_table(sql: str) -> bool:
+    return bool(_TEMPORARY.search(sql))
+
+
+def may_add_rows(sql: str) -> bool:
+    """To a table that outlasts the session."""
+    word = first_word(sql)
+    if word == "create" and makes_temporary_table(sql):
+        return False
+    return word not in _ADDS_NO_ROWS and writes(sql)
+
+
+@dataclass
+class Trail:
+    """Follows one session. dbt logs each statement before it sends it, so none is missed."""
+
+    in_transaction: bool = False
+    transactions_ended: int = 0
+    may_have_committed_rows: bool = False
+    _has_added_rows: bool = False
+
+    def follow(self, sql: str) -> None:
+        word = first_word(sql)
+        self._has_added_rows |= may_add_rows(sql)
+        if word in ("begin", "start"):
+            self.in_transaction = True
+        # On Redshift TRUNCATE commits, and a procedure may.
+        elif word in ("commit", "end", "truncate", "call", "rollback", "abort"):
+            self.in_transaction = False
+            self.transactions_ended += 1
+        if not self.in_transaction:
+            self.may_have_committed_rows |= self._has_added_rows

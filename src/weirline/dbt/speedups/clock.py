@@ -1,0 +1,130 @@
+"""Notice when Jinja reads something that is new in each invocation: the clock, an id, chance.
+
+This watches templates run, so no macro, var or alias hides a read, and a branch that is not taken
+does not count. Nor does an audit column: parsing throws a model's SQL away.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from types import BuiltinMethodType, MethodType, SimpleNamespace
+from typing import Any
+
+from dbt.clients import jinja as dbt_jinja
+from dbt.parser import base as parser
+from jinja2 import Environment, filters, nodes
+from jinja2.compiler import CodeGenerator
+from jinja2.sandbox import SandboxedEnvironment
+
+from weirline.dbt.speedups.patching import around, briefly, swap
+
+_NAMES = {
+    *("run_started_at", "invocation_id", "invocation_args_dict", "thread_id"),
+    *("dbt_metadata_envs", "lipsum"),
+}
+# Of `flags`, and of a node.
+_ATTRIBUTES = {"PROFILES_DIR", "TARGET_PATH", "LOG_PATH", "INVOCATION_COMMAND", "created_at"}
+_CLOCKS = {"now", "utcnow", "today"}
+
+# With no other name in it, an expression made of these can do nothing but give a value.
+_PURE = (
+    *(nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Call, nodes.Keyword),
+    *(nodes.Filter, nodes.Concat, nodes.BinExpr),
+)
+
+read: set[str] = set()
+variables: set[str] = set()  # those that `env_var` was asked for
+_renders: list[bool] = []  # under way; True is the parser's call, whose text is thrown away
+
+
+def install() -> None:
+    """Call this before any template is compiled."""
+    calls = SimpleNamespace(read=read.add, so_far=read.copy, printed=_printed)
+    Environment.clock = calls  # type: ignore[attr-defined]
+    around(CodeGenerator, "_output_child_pre", _before_output)
+    around(CodeGenerator, "_output_child_post", _after_output)
+    around(CodeGenerator, "visit_Name", _name)
+    swap(filters, "random", SimpleNamespace(choice=_choice))
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """Gather `read` and `variables`."""
+    read.clear()
+    variables.clear()
+    with (
+        briefly(SandboxedEnvironment, "getattr", _look_up),
+        briefly(SandboxedEnvironment, "getitem", _look_up),
+        briefly(SandboxedEnvironment, "call", _call),
+        briefly(parser, "get_rendered", partial(_rendering, True)),
+        briefly(dbt_jinja, "render_template", partial(_rendering, False)),
+    ):
+        yield
+
+
+def _name(visit: Callable[..., None], code: Any, node: Any, frame: Any) -> None:
+    """Jinja looks up all of a template's names as it starts, so the use itself must tell."""
+    watched = node.ctx == "load" and node.name in _NAMES
+    code.write(f"(environment.clock.read({node.name!r}) or " if watched else "")
+    visit(code, node, frame)
+    code.write(")" if watched else "")
+
+
+def _only_printed(node: Any, frame: Any) -> bool:
+    """Whether this goes straight into its template's text, and not into a macro's or a block's."""
+    parts = [node, *node.find_all(nodes.Node)]
+    names = {part.name for part in parts if isinstance(part, nodes.Name)}
+    pure = all(isinstance(part, (nodes.Name, *_PURE)) for part in parts)
+    return frame.buffer is None and not frame.block and pure and names <= {*_NAMES, "modules"}
+
+
+def _before_output(write: Callable[..., None], code: Any, node: Any, frame: Any, end: Any) -> None:
+    write(code, node, frame, end)
+    if _only_printed(node, frame):
+        code.write("environment.clock.printed(environment.clock.so_far(), ")
+
+
+def _after_output(write: Callable[..., None], code: Any, node: Any, frame: Any, end: Any) -> None:
+    if _only_printed(node, frame):
+        code.write(")")
+    write(code, node, frame, end)
+
+
+def _printed(read_before: set[str], value: Any) -> Any:
+    if _renders == [True, False]:
+        read.intersection_update(read_before)
+    return value
+
+
+def _rendering(discarded: bool, render: Callable[..., Any], *given: Any, **named: Any) -> Any:
+    _renders.append(discarded)
+    try:
+        return render(*given, **named)
+    finally:
+        _renders.pop()
+
+
+def _choice(items: Any) -> Any:
+    read.add("random")
+    return random.choice(items)
+
+
+def _look_up(look_up: Callable[..., Any], jinja: Any, owner: Any, name: Any) -> Any:
+    if isinstance(name, str) and (name in _NAMES or name in _ATTRIBUTES):
+        read.add(name)
+    return look_up(jinja, owner, name)
+
+
+def _call(
+    call: Callable[..., Any], jinja: Any, context: Any, function: Any, /, *given: Any, **named: Any
+) -> Any:
+    if isinstance(function, BuiltinMethodType | MethodType):
+        name, owner = function.__name__, function.__self__
+        if name == "env_var":
+            variables.add(str(given[0] if given else named.get("var")))
+        of_context = isinstance(owner, Mapping) and "run_started_at" in owner
+        harmless = name == "get" and given and str(given[0]) not in _NAMES
+        if name in _CLOCKS or (of_context and not harmless):
+            read.add(name)
+    return call(jinja, context, function, *given, **named)

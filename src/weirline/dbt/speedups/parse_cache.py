@@ -1,0 +1,117 @@
+"""Make a parse that can be kept, or restore one. `kept_parse` decides when it still holds.
+
+dbt's own partial parsing takes longer to read and check its file than a small model takes to run.
+"""
+
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from dbt.adapters.factory import get_adapter, get_adapter_package_names
+from dbt.cli import requires
+from dbt.context.query_header import generate_query_header_context
+from dbt.contracts.graph.manifest import Manifest
+from dbt.flags import get_flags
+from dbt.parser.manifest import ManifestLoader
+from dbt_common.clients import jinja
+from dbt_common.events.event_manager_client import get_event_manager
+
+from weirline.dbt.speedups import clock, hints
+from weirline.dbt.speedups.kept_parse import FACTS, MANIFEST, Facts
+from weirline.dbt.speedups.patching import around, swap
+from weirline.warm import memory
+
+_watching = ExitStack()
+
+
+def install() -> None:
+    clock.install()
+    around(requires, "load_profile", _load_profile)
+    around(ManifestLoader, "get_full_manifest", _manifest)
+    swap(ManifestLoader, "read_manifest_for_partial_parse", lambda _: None)
+    swap(ManifestLoader, "write_manifest_for_partial_parse", lambda _: None)
+
+
+def _earlier_parse() -> bytes | None:
+    written = Path(hints["parse"], MANIFEST)
+    return (
+        written.read_bytes() if written.exists() else hints["kept"] and memory.recall(hints["kept"])
+    )
+
+
+def _load_profile(load: Callable[..., Any], *arguments: Any) -> Any:
+    """The profile and dbt_project.yml are rendered first, and the parse depends on both."""
+    if "parse" in hints and not hints["kept"]:
+        _watching.enter_context(clock.watched())
+    return load(*arguments)
+
+
+def _manifest(parse: Callable[..., Any], config: Any, **named: Any) -> Any:
+    if "parse" not in hints:
+        return parse(config, **named)
+    with _watching:
+        if pickled := _earlier_parse():
+            parts, root = pickle.loads(pickled)
+            return _restored(parts, root, config)
+        said: list[Any] = []
+        get_event_manager().callbacks.append(said.append)
+        manifest = parse(config, **named)
+        get_event_manager().callbacks.remove(said.append)
+    unsteady = set(clock.read)
+    if any(getattr(node, "deprecation_date", None) for node in manifest.nodes.values()):
+        unsteady.add("deprecation_date")
+    warnings = [event.info.msg for event in said if event.info.level == "warn"]
+    variables = sorted({*clock.variables, *manifest.env_vars})
+    facts = Facts(variables, list(_folders(config)), sorted(unsteady), warnings)
+    # By name: a Manifest's own pickle puts its later fields in the wrong places.
+    parts = {f.name: getattr(manifest, f.name) for f in fields(manifest) if f.name[0] != "_"}
+    for name, value in ((MANIFEST, (parts, config.project_root)), (FACTS, facts)):
+        Path(hints["parse"], name).write_bytes(pickle.dumps(value))
+    if hints.get("templates"):
+        _compile_templates(manifest)
+    return manifest
+
+
+def _restored(parts: dict[str, Any], old_root: str, config: Any) -> Any:
+    """Do what parsing does besides making the manifest."""
+    manifest = Manifest(**parts)
+    for node in manifest.nodes.values():
+        if node.resource_type == "seed":  # Each job has its own copy of the project.
+            node.root_path = str(
+                Path(config.project_root, os.path.relpath(node.root_path, old_root))
+            )
+    manifest.metadata = config.get_metadata()
+    manifest.build_parent_and_child_maps()
+    manifest.build_group_map()
+    manifest.build_flat_graph()
+    adapter = get_adapter(config)
+    adapter.set_macro_resolver(manifest)
+    adapter.connections.set_query_header(generate_query_header_context(config, manifest))
+    return manifest
+
+
+def _folders(config: Any) -> Iterator[tuple[str, bool]]:
+    """Each project's top, all below the folders that dbt reads, and a profile of the team's own."""
+    built_in = get_adapter_package_names(config.credentials.type)
+    for name, project in config.load_dependencies().items():
+        if name not in built_in:
+            root = Path(os.path.relpath(project.project_root, config.project_root))
+            yield str(root), False
+            for folder in sorted(
+                {*project.all_source_paths, *project.docs_paths, *project.osi_paths}
+            ):
+                yield str(root / folder), True
+    if not (profiles := Path(get_flags().PROFILES_DIR).absolute()).is_relative_to(hints["memory"]):
+        yield str(profiles), False
+
+
+def _compile_templates(manifest: Any) -> None:
+    """So that the warm process has them before the first task comes."""
+    for macro in manifest.macros.values():
+        jinja.template_cache.get_node_template(macro)
+    for node in manifest.nodes.values():
+        jinja.get_template(node.raw_code, {}, node)

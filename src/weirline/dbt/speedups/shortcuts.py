@@ -1,0 +1,184 @@
+"""Small patches that take out work which dbt repeats, or does for nobody.
+
+`python -m bench.patches` measures what each saves. One that saves under 3% in every case goes.
+"""
+
+import os
+import re
+import threading
+from collections import ChainMap, defaultdict
+from collections.abc import Callable
+from functools import cache, partial
+from multiprocessing import synchronize
+from typing import Any
+
+import parsedatetime
+import redshift_connector
+import sqlparse
+from dbt.adapters.base import BaseAdapter
+from dbt.adapters.cache import RelationsCache
+from dbt.compilation import Compiler
+from dbt.graph.selector_methods import QualifiedNameSelectorMethod
+from dbt.parser import manifest as parser
+from dbt.plugins.manager import PluginManager
+from dbt.task import runnable
+from dbt_common.behavior_flags import BehaviorFlagRendered
+from dbt_common.clients import agate_helper
+from dbt_common.clients.jinja import MacroFuzzTemplate, NativeSandboxTemplate
+from dbt_common.events import functions as event_functions
+from dbt_common.exceptions import base as exceptions
+
+from weirline.dbt.speedups import hints
+from weirline.dbt.speedups.patching import around, swap
+
+_EXACT_NAME = re.compile(r"([\w.-]+)\[([\w-])\]")  # as `plan.selection.exactly` writes one
+
+
+def write_only_what_is_read() -> None:
+    """dbt writes its manifest after the parse and again after the run, and its graph as well."""
+
+    def write_if(wanted: str, write: Callable[..., None], *arguments: Any) -> None:
+        if hints.get("manifest", wanted) in (wanted, "compiled"):
+            write(*arguments)
+
+    around(parser, "write_manifest", partial(write_if, "parsed"))
+    around(runnable, "write_manifest", partial(write_if, "compiled"))
+    around(Compiler, "write_graph_file", partial(write_if, "compiled"))
+
+
+def find_nodes_by_name() -> None:
+    """dbt compares each term with every node, so selecting nodes one by one grows as the square."""
+    around(QualifiedNameSelectorMethod, "search", _search)
+
+
+def lock_between_threads() -> None:
+    """dbt runs threads, but takes its locks from multiprocessing, which starts a helper process."""
+    swap(synchronize, "Lock", lambda ctx: threading.Lock())
+    swap(synchronize, "RLock", lambda ctx: threading.RLock())
+
+
+def name_the_application() -> None:
+    """The driver reads the source of each frame on the stack, to learn who called it."""
+    swap(redshift_connector, "connect", partial(redshift_connector.connect, application_name="dbt"))
+
+
+def name_the_flag_source() -> None:
+    """Each of the adapter's behaviour flags reads the stack, to learn which module made it."""
+    swap(BehaviorFlagRendered, "_default_source", staticmethod(lambda: "dbt"))
+
+
+def defer_catalog_helpers() -> None:
+    """Each cursor builds large tables for catalog calls, which dbt does not make."""
+    for helper in ("MetadataServerProxy", "MetadataAPIPostProcessor"):
+        around(redshift_connector.cursor, helper, _OnFirstUse)
+
+
+def find_plugins_once() -> None:
+    """dbt lists every installed module to find them."""
+    swap(PluginManager, "get_prefixed_modules", cache(PluginManager.get_prefixed_modules))
+
+
+def share_the_empty_table() -> None:
+    """Each statement that returns no rows builds one, which cannot be changed."""
+    swap(agate_helper, "empty_table", cache(agate_helper.empty_table))
+
+
+def share_the_calendar() -> None:
+    """Each table of rows gets a parser of dates, whose constants are slow to build."""
+    swap(parsedatetime, "Constants", cache(parsedatetime.Constants))
+
+
+def look_up_names_quickly() -> None:
+    """A macro looks up each of its names in nested ChainMaps, which Python 3.11 does slowly."""
+
+    def contains(chain: ChainMap[Any, Any], name: object) -> bool:
+        for names in chain.maps:  # noqa: SIM110  # The generator is what costs.
+            if name in names:
+                return True
+        return False
+
+    swap(ChainMap, "__contains__", contains)
+
+
+def find_secrets_once() -> None:
+    """Each event reads every variable, and so does each error that a dispatch raises to itself."""
+    find, found = exceptions.env_secrets, dict[int, list[str]]()
+
+    def of_this_process() -> list[str]:
+        if os.getpid() not in found:
+            found[os.getpid()] = find()
+        return found[os.getpid()]
+
+    for module in (exceptions, event_functions):
+        swap(module, "env_secrets", of_this_process)
+
+
+def share_test_contexts() -> None:
+    """A test's arguments get a copy of every macro, where a model's SQL gets a view."""
+    swap(NativeSandboxTemplate, "new_context", MacroFuzzTemplate.new_context)
+
+
+def split_only_scripts() -> None:
+    """dbt-redshift takes each statement apart, in Python, to see whether it is several."""
+    around(sqlparse, "split", _split)
+
+
+def find_relations_by_name() -> None:
+    """dbt compares each model with every relation in full, so this grows as the square."""
+    around(BaseAdapter, "_make_match", _match)
+    swap(RelationsCache, "get_relations", _relations)
+
+
+class _OnFirstUse:
+    def __init__(self, make: Callable[[Any], Any], cursor: Any) -> None:
+        self._make = partial(make, cursor)
+        self._made = None
+
+    def __getattr__(self, name: str) -> Any:
+        self._made = self._made or self._make()
+        return getattr(self._made, name)
+
+
+def _search(search: Callable[..., Any], method: Any, nodes: set[str], selector: str) -> Any:
+    if exact := _EXACT_NAME.fullmatch(selector):
+        named = vars(method.manifest).get("weirline_names")
+        if named is None:
+            named = vars(method.manifest)["weirline_names"] = defaultdict[str, set[str]](set)
+            for id, node in method.non_source_nodes(_Everything()):
+                named[".".join(node.fqn).rpartition(".")[2]].add(id)
+        nodes = {id for id in named["".join(exact.groups()).rpartition(".")[2]] if id in nodes}
+        if "." in selector:
+            found = ((id, method.manifest.expect(id)) for id in nodes)
+            return (
+                id
+                for id, node in found
+                if method.node_is_match(selector, node.fqn, node.is_versioned)
+            )
+    return search(method, nodes, selector)
+
+
+class _Everything:
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+def _split(split: Callable[..., list[str]], sql: str, *rest: Any, **named: Any) -> list[str]:
+    text = sql.strip()
+    if rest or named or not text or ";" in text[:-1] or "GO" in text:
+        return split(sql, *rest, **named)
+    return [text]
+
+
+def _match(
+    match: Callable[..., Any], adapter: Any, relations: Any, database: str, schema: str, name: str
+) -> Any:
+    if name is not None:
+        wanted = name.lower().strip('"')
+        relations = [each for each in relations if wanted in str(each.path.identifier).lower()]
+    return match(adapter, relations, database, schema, name)
+
+
+def _relations(known: Any, database: str | None, schema: str | None) -> list[Any]:
+    place = database and database.lower(), schema and schema.lower()
+    with known.lock:
+        return [cached.inner for key, cached in known.relations.items() if key[:2] == place]

@@ -1,0 +1,47 @@
+"""Patches that keep the Jinja which dbt would compile and parse again."""
+
+import hashlib
+import marshal
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import jinja2
+from dbt_common.clients.jinja import MacroFuzzEnvironment
+
+from weirline.dbt.speedups.patching import around
+from weirline.warm import memory
+
+_compiled: dict[tuple[type, bool, str], CodeType] = {}
+_trees: dict[str, Any] = {}
+
+
+def keep_compiled() -> None:
+    """The warm process keeps each compiled template for later jobs."""
+    around(MacroFuzzEnvironment, "compile", _compile)
+
+
+def keep_trees() -> None:
+    """A parse reads each macro twice, and changes neither tree."""
+    around(MacroFuzzEnvironment, "parse", _parse)
+
+
+def _compile(compile: Callable[..., Any], jinja: Any, source: Any, *rest: Any, **named: Any) -> Any:
+    if rest or named or not isinstance(source, str):
+        return compile(jinja, source, *rest, **named)
+    key = (type(jinja), jinja.undefined is jinja2.Undefined, source)
+    if key not in _compiled:
+        name = hashlib.sha256(repr(key).encode()).hexdigest()
+        if kept := memory.recall(name):
+            _compiled[key] = marshal.loads(kept)
+        else:
+            _compiled[key] = compile(jinja, source)
+            if "{%" in source or "{{" in source:  # anything else is a setting's value
+                memory.keep(name, marshal.dumps(_compiled[key]))
+    return _compiled[key]
+
+
+def _parse(parse: Callable[..., Any], jinja: Any, source: str) -> Any:
+    if source not in _trees:
+        _trees[source] = parse(jinja, source)
+    return _trees[source]

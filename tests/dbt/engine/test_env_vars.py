@@ -1,0 +1,28 @@
+import datetime
+
+import pytest
+
+from tests.dbt.speedups.test_parse_cache import alias
+from weirline.dbt.runner import Local
+
+pytestmark = pytest.mark.slow
+
+
+def test_only_the_projects_own_dotenv_is_read(project, monkeypatch):
+    project.models(a="{{ config(alias=env_var('A', 'x') ~ env_var('B', 'x')) }} select 1")
+    project.write({"../.env": "A=stray\nB=stray"})
+    monkeypatch.chdir(project.folder.parent)
+    assert alias(project, runner=Local(warm=False)) == "xx"
+    project.write({".env": "\ufeffA=own\r\nB=own"})
+    assert alias(project, env={"B": "task"}) == "owntask"
+
+
+def test_dbts_newer_names_for_variables_do_not_outrank_the_tasks_arguments(project):
+    project.models(a="{{ config(alias=target.name) }} select 1")
+    assert alias(project, env={"DBT_ENGINE_TARGET": "ci"}) == "ci"
+    assert alias(project, target="prod", env={"DBT_ENGINE_TARGET": "ci"}) == "prod"
+
+
+def test_vars_keep_their_types(project):
+    project.models(a="{{ config(alias=var('d').strftime('t%Y%m%d') ~ var('m')[1]) }} select 1")
+    assert alias(project, vars={"d": datetime.date(2025, 6, 15), "m": {1: "x"}}) == "t20250615x"

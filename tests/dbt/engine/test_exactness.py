@@ -1,0 +1,272 @@
+"""With `only_changed` or `state:modified`, a run leaves what a full build would."""
+
+import itertools
+import json
+import shutil
+import threading
+
+import pytest
+
+from tests.dbt.engine.test_only_changed import SOURCE, built, run  # noqa: F401
+from tests.dbt_project.project import Project as Starter
+from tests.dbt_project.project import quote
+from tests.fixtures.dbt import until
+from weirline import shipped
+from weirline.aws import s3
+from weirline.dbt.engine.only_changed import table_hashes
+from weirline.dbt.job import Attempt, InGroup, Profile
+from weirline.errors import BadInput
+from weirline.history import keys
+from weirline.history.record import pack, unpack
+
+# ruff: noqa: F811
+pytestmark = pytest.mark.slow
+
+STARTED = "2027-01-01T00:00:00+00:00"
+
+
+@pytest.fixture
+def may_read(warehouse):
+    """Whether a user of this test's own may read the table dbt.a."""
+    name = f"ann_{warehouse.deployment.warehouse.database}"
+    warehouse.admin(f"create user {name}")
+
+    def ask():
+        return warehouse.admin(f"select has_table_privilege('{name}', 'dbt.a', 'select')")[0][0]
+
+    ask.name = name
+    return ask
+
+
+def test_a_source_is_an_input_whatever_its_alias(project, warehouse, run):
+    database = warehouse.deployment.warehouse.database
+    warehouse.query("create table raw_data.reading as select 1 as id, 5 as n")
+    tables = [{"name": "sale"}, {"name": "reading"}]
+    project.write(
+        {"models/sources.yml": json.dumps({"sources": [{"name": "raw_data", "tables": tables}]})}
+    )
+    joined = f"from {SOURCE} as {database} join {{}} x using (id)"
+    project.models(
+        declared="select n " + joined.replace("{}", "{{ source('raw_data', 'reading') }}"),
+        named="select n " + joined.replace("{}", f"{database}.raw_data.reading"),
+    )
+    run()
+    assert built(run()) == set()
+    warehouse.query("update raw_data.reading set n = 6")
+    assert built(run()) == {"declared", "named"}
+
+
+def test_a_grant_of_a_release_that_is_rolled_back_goes(project, run, may_read):
+    project.models(a="select 1 as id")
+    run()
+    project.models(a=f"{{{{ config(grants={{'select': ['{may_read.name}']}}) }}}} select 1 as id")
+    project.run().check()  # as another DAG would
+    assert may_read()
+    project.models(a="select 1 as id")
+    assert "grants or comments" in run().check().nodes["model.p.a"].reason
+    assert not may_read()
+
+
+def test_what_a_hooks_macro_granted_is_granted_again(project, warehouse, run, may_read):
+    share = (
+        f"{{% macro share() %}}grant select on {{{{ this }}}} to {may_read.name}{{% endmacro %}}"
+    )
+    project.write({"macros/m.sql": share})
+    project.models(a="{{ config(post_hook='{{ share() }}') }} select 1 as id")
+    run(), run()
+    assert built(run()) == set()
+    warehouse.query(f"revoke select on dbt.a from {may_read.name}")
+    run().check()
+    assert may_read()
+
+
+def test_a_hooks_jinja_runs_once_in_each_run(project, warehouse, run):
+    warehouse.query("create table raw_data.log (id int)")
+    warehouse.query("create table raw_data.t0 (id int)")
+    renames = """{% macro renames() %}{% if execute %}
+        {% set old = api.Relation.create(this.database, 'raw_data', 't' ~ var('n'), 'table') %}
+        {% set new = old.incorporate(path={'identifier': 't' ~ (var('n') + 1)}) %}
+        {% do adapter.rename_relation(old, new) %}
+    {% endif %}{% endmacro %}"""
+    notes = """{% macro notes() %}
+        {% if load_result('main') %}insert into raw_data.log values (1){% endif %}{% endmacro %}"""
+    project.write({"macros/m.sql": renames + notes})
+    project.models(
+        a="{{ config(post_hook='{{ renames() }}') }} select 1 as id",
+        b="{{ config(post_hook='{{ notes() }}') }} select 1 as id",
+    )
+    for number in range(3):
+        run(vars={"n": number}).check()
+    assert warehouse.query("select count(*) from raw_data.log") == [(3,)]
+    assert warehouse.query("select count(*) from raw_data.t3") == [(0,)]
+
+
+def test_a_steady_hook_that_writes_elsewhere_is_caught_as_it_is_sent(project, warehouse, run):
+    warehouse.query("create table raw_data.log (name varchar)")
+    hook = "insert into raw_data.log values ('{{ this.name }}')"
+    project.models(a=f'{{{{ config(post_hook="{hook}") }}}} select 1 as id')
+    reasons = [run().check().nodes["model.p.a"].reason for _ in range(3)]
+    assert warehouse.query("select count(*) from raw_data.log") == [(3,)]
+    assert "may write to other tables" in reasons[-1]
+
+
+def test_the_time_as_text_is_built_each_time(project, run):
+    project.models(a="select 'now()'::timestamp as at")
+    run()
+    assert built(run()) == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "write", "undo"),
+    [
+        (0, "delete from raw_data.sale", "insert into raw_data.sale select * from raw_data.kept"),
+        (0, "update raw_data.sale set id = -id", "update raw_data.sale set id = -id"),
+        (
+            table_hashes.HASHED_AGAIN_UP_TO,
+            "truncate raw_data.sale",
+            "insert into raw_data.sale select * from raw_data.kept",
+        ),
+    ],
+)
+def test_a_write_that_is_undone_within_the_run_is_mended_by_the_next(
+    project, warehouse, run, rows, write, undo
+):
+    warehouse.admin(f"insert into raw_data.sale select n from generate_series(1, {rows}) as n")
+    warehouse.query("create table raw_data.kept as select * from raw_data.sale")
+    total = f"select coalesce(sum(id), 0) as n from {SOURCE}"
+    project.models(first=total, a=f"-- {{{{ ref('first') }}}}\n{total}")
+    project.models(last="select * from {{ ref('a') }}")
+    project.run(select=("first", "a", "last")).check()
+    (right,) = warehouse.query("select n from dbt.a")
+
+    # A model's last step is to rename its table, which waits for whoever reads the old one.
+    def holding(table):
+        connection = warehouse.instance.postgres.connect(warehouse.deployment.warehouse.database)
+        connection.execute(f"begin; lock dbt.{table} in access share mode")
+        return connection
+
+    def is_held_at(table):
+        waiting = f"select 1 from pg_locks where not granted and relation = 'dbt.{table}'::regclass"
+        return warehouse.admin(waiting)
+
+    with holding("first") as first, holding("last") as last:
+        running = run(start=True)
+        until(lambda: is_held_at("first"))
+        writer = threading.Thread(target=warehouse.query, args=[write])
+        writer.start()
+        writer.join(1)  # TRUNCATE waits for the first model, and then goes before the next.
+        first.execute("commit")
+        writer.join()
+        until(lambda: is_held_at("last"))
+        warehouse.query(undo)
+        last.execute("commit")
+    running.result().check()
+    assert warehouse.query("select n from dbt.a") != [right]
+
+    run().check()
+    assert warehouse.query("select n from dbt.last") == [right]
+
+
+def test_a_comment_that_is_overwritten_comes_back(project, warehouse, run):
+    described = {
+        "name": "a",
+        "description": "Ours",
+        "columns": [{"name": "id", "description": "Key"}],
+    }
+    described["config"] = {"persist_docs": {"relation": True, "columns": True}}
+    project.write({"models/a.yml": json.dumps({"models": [described]})})
+    project.models(a="select 1 as id")
+    run()
+    for what in ("table dbt.a", "column dbt.a.id"):
+        assert built(run()) == set()
+        warehouse.query(f"comment on {what} is 'Theirs'")
+        assert built(run()) == {"a"}
+    comments = "obj_description('dbt.a'::regclass), col_description('dbt.a'::regclass, 1)"
+    assert warehouse.admin(f"select {comments}") == [("Ours", "Key")]
+
+
+def test_the_starters_marts_are_skipped_when_nothing_is_new(project, warehouse):
+    Starter(warehouse).load(quote(0), quote(5, 101))
+    shutil.copytree(shipped.path("dbt"), project.folder, dirs_exist_ok=True)
+    marts = {"select": ("+tag:marts",), "exclude": ("test_type:unit",)}
+    for number in range(3):
+        job = {"attempt": Attempt("marts", f"run{number}", STARTED, "dbt"), "only_changed": True}
+        result = project.run(job=job, **marts).check()
+    assert len(result.nodes) > 15
+    assert {id: n.reason for id, n in result.nodes.items() if n.status != "unchanged"} == {}
+
+
+def test_a_profile_of_the_teams_own_is_asked_through_dbt(project, warehouse, run):
+    place = warehouse.deployment.warehouse
+    warehouse.instance.logins.set_password("plain", "Plain-password-1")
+    warehouse.admin(f'grant "{place.user}" to plain')
+    output = {"type": "redshift", "host": place.host, "port": place.port, "dbname": place.database}
+    output |= {"user": "plain", "password": "Plain-password-1", "schema": "dbt"}
+    project.write({"profiles.yml": json.dumps({"mine": {"target": "t", "outputs": {"t": output}}})})
+    project.models(a=f"select * from {SOURCE}", b="select count(*) as n from {{ ref('a') }}")
+    numbers = itertools.count()
+
+    def again():
+        attempt = Attempt("shop", f"run{next(numbers)}", STARTED, "dbt")
+        return project.run(job={"attempt": attempt, "only_changed": True, "profile": Profile(".")})
+
+    assert [built(again()), built(again())] == [{"a", "b"}, set()]
+    warehouse.query("update raw_data.sale set amount = 7")
+    assert built(again()) == {"a", "b"}
+
+
+def test_the_memos_of_the_last_release_open_and_say_why_they_do_not_serve(project, warehouse, run):
+    project.models(a="select 1 as id")
+    run()
+    key = keys.memos("shop", "dbt")
+    memo = unpack(s3.get(warehouse.bucket, key)[0])["model.p.a"]
+    fields = ("recipe", "tables", "steps", "inputs", "own", "seconds", "settled", "announced")
+    s3.put(warehouse.bucket, key, pack({"model.p.a": {name: memo[name] for name in fields}}))
+    assert "an earlier version of weirline" in run().nodes["model.p.a"].reason
+    assert built(run()) == set()
+
+
+def test_white_space_in_a_string_is_a_change_and_so_is_taking_it_back(project, warehouse):
+    for number, (gap, part) in enumerate([(" ", "b"), ("  ", "c"), (" ", "b")]):
+        project.models(a=f"select split_part('a b  c', '{gap}', 2)::varchar as part")
+        attempt = Attempt("shop", f"run{number}", STARTED, "dbt")
+        project.run(select=("state:modified+",), job={"attempt": attempt}).check()
+        assert warehouse.query("select part from dbt.a") == [(part,)]
+
+
+def test_a_task_sees_the_edit_that_failed_upstream_and_was_taken_back(project, warehouse):
+    project.models(child="{{ config(materialized='view') }} select id from {{ ref('parent') }}")
+    project.write({"tests/small.sql": "select * from {{ ref('parent') }} where id > 1"})
+    tasks = {"parent": "model.p.parent", "test": "test.p.small", "child": "model.p.child"}
+
+    def passes(run_id, started):
+        for at, (task, id) in enumerate(tasks.items()):
+            others = tuple(each for each in tasks.values() if each != id)
+            group = InGroup(other_nodes=others, id="dbt", upstream_tasks=tuple(tasks)[:at])
+            job = {"attempt": Attempt("shop", run_id, started, task), "group": group}
+            if not project.run(select=("state:modified+",), nodes=(id,), job=job).ok:
+                return False
+        return True
+
+    for day, id in enumerate((1, 2, 1), start=1):
+        project.models(parent=f"select {id} as id")
+        assert passes(f"run{day}", f"2027-01-0{day}T00:00:00+00:00") == (id == 1)
+    assert warehouse.query("select id from dbt.child") == [(1,)]
+
+
+def test_a_second_project_may_not_replace_the_firsts_table(project, warehouse, tmp_path):
+    project.models(orders="select 1 as id")
+    project.run().check()
+    project.folder = tmp_path / "second"
+    project.write({"dbt_project.yml": "name: second"})
+    project.models(orders="select 2 as id", other="select 2 as id")
+
+    with pytest.raises(
+        BadInput, match=r"dbt\.orders is built by model\.p\.orders.*model\.second\.orders"
+    ):
+        project.run().check()
+
+    made = "select relname from pg_class where relnamespace = 'dbt'::regnamespace"
+    assert warehouse.admin(made) == [("orders",)]
+    warehouse.query("drop table dbt.orders")
+    project.run().check()

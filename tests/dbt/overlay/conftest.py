@@ -1,0 +1,1 @@
+from tests.fixtures.dbt import gate, project, worker  # noqa: F401
