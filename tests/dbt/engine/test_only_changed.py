@@ -99,7 +99,7 @@ def test_what_cannot_be_shown_equal_is_built(project, warehouse, run):
     )
     project.write({"seeds/fixed.csv": "id\n1\n"})
     run(), run()
-    always = {"clock", "appends", "logs", "logged"}
+    always = {"clock", "appends", "logs", "logged", "pruned"}
     result = run()
     assert built(result) - {"fixed"} == always
     assert "it uses current_date" in result.nodes["model.p.clock"].reason
@@ -108,7 +108,7 @@ def test_what_cannot_be_shown_equal_is_built(project, warehouse, run):
     ]
     warehouse.query("insert into raw_data.sale values (7, 'c', 1)")
     project.write({"seeds/fixed.csv": "id\n2\n"})
-    assert built(run(vars={"n": 2})) == always | {"named", "merges", "varied", "pruned", "fixed"}
+    assert built(run(vars={"n": 2})) == always | {"named", "merges", "varied", "fixed"}
 
 
 def test_a_write_during_the_run_counts_even_if_it_is_undone(project, warehouse, run, gate):

@@ -83,7 +83,7 @@ def test_a_model_that_a_killed_try_never_reached_runs_in_the_retry(project, ware
 
 
 def test_a_start_hook_that_writes_through_the_adapter_in_a_retry_is_never_green(project, warehouse):
-    drops = "{% set old = execute and load_relation(ref('log')) %}"
+    drops = "{% set old = load_relation(ref('log')) %}"
     drops += "{% do adapter.drop_relation(old) if old %}"
     project.write({"dbt_project.yml": json.dumps({"name": "p", "on-run-start": drops})})
     project.models(log=APPENDS, flaky=LATE)

@@ -101,7 +101,7 @@ def test_a_retry_gives_each_microbatch_model_its_own_window(project, warehouse):
             event_time='day', begin='{today - timedelta(days)}', batch_size='day') }}}}
             -- {parent}
             select day, 1 / {divisor} as n from public.divisor, (select
-            '{{{{ model.batch and model.batch.event_time_start.date() }}}}'::date as day) as batch"""
+            '{{{{ model.batch and model.batch.event_time_start.date() }}}}'::date as day) as b"""
 
     second_day = f"(n + abs(day - '{today - timedelta(3)}'::date))"
     project.models(long=daily(4, second_day), short=daily(2, "1", "{{ ref('long') }}"))

@@ -54,6 +54,12 @@ MACROS = {
 }
 
 
+def test_a_name_is_the_templates_own_only_where_it_has_been_set():
+    branch = "{% if execute %}{% set adapter = 1 %}{{ adapter }}{% endif %}"
+    assert jinja_calls.steady_code(branch, {}) == set()
+    assert jinja_calls.steady_code(branch + "{{ adapter }}", {}) is None
+
+
 def test_steady_jinja_brings_the_code_of_its_macros():
     assert jinja_calls.steady_code("{{ lock() }}", MACROS) == {*MACROS["lock"], *MACROS["name"]}
     assert jinja_calls.steady_code("grant select on {{ this }} to {{ target.user }}", {}) == set()

@@ -58,6 +58,11 @@ class _Simplified(jinja2.visitor.NodeTransformer):
             return this
         return self.generic_visit(call)
 
+    def visit_If(self, branch: nodes.If) -> nodes.Node:
+        """Jinja counts a name that is set in a branch as taken from the context, even within it."""
+        parts = [nodes.Scope(part) for part in (branch.body, branch.elif_, branch.else_)]
+        return self.generic_visit(nodes.Scope([nodes.ExprStmt(branch.test), *parts]))
+
     def visit_Getattr(self, part: nodes.Getattr) -> nodes.Node:
         if part.node == nodes.Name("model", "load") and part.attr in _STEADY_PARTS_OF_MODEL:
             return nodes.Name("this", "load")
