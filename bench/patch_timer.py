@@ -1,84 +1,104 @@
-"""Runs in dbt's environment for bench/patches.py: two jobs, each in a fork, as when warm."""
+"""The warm process of bench/patches.py, in dbt's environment.
 
-import gc
+It is the real one, except that each job may first take patches out again, and time the functions
+that they replace. The job's variable ORDERS says which, and where the figures go.
+"""
+
 import inspect
 import json
 import os
-import sys
+import resource
+import ssl
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from multiprocessing import resource_tracker
+from pathlib import Path
 from typing import Any
 
-from weirline.dbt.worker import handler, patches
+import botocore.session
 
-from weirline.warm import memory
+from weirline.dbt import handler, speedups
+from weirline.dbt.engine.process import Call
+from weirline.dbt.speedups import patching
 
-spent: dict[str, float] = {}
+# For each patch, the places that it has changed, and what was there before.
+replaced: dict[str, list[tuple[Any, str, Any]]] = defaultdict(list)
+spent: dict[str, float] = defaultdict(float)
 inside = threading.local()
 
+warm_up = handler.warm_up
 
-def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any, **named: Any) -> Any:
+
+def prepare() -> None:
+    swap = patching.swap
+
+    def noting(owner: Any, name: str, value: object) -> None:
+        patch = speedups.PATCHES[len(speedups.installed)]
+        replaced[patch.name].append((owner, name, inspect.getattr_static(owner, name)))
+        swap(owner, name, value)
+
+    # These two are made in warm/aws.py, without `swap`.
+    replaced["sessions.share_tls"] = [(ssl.SSLContext, "__new__", vars(ssl.SSLContext)["__new__"])]
+    loader = botocore.session.create_loader
+    replaced["sessions.preload_aws"] = [(botocore.session, "create_loader", loader)]
+    patching.swap = noting
+    handler.prepare()
+    patching.swap = swap
+
+
+def handle(request: str) -> int:
+    orders = json.loads(os.environ["ORDERS"])
+    for name in orders["without"]:
+        for owner, attribute, original in reversed(replaced[name]):
+            setattr(owner, attribute, original)
+    speedups.installed[:] = [p for p in speedups.installed if p.name not in orders["without"]]
+    for name in orders["timed"]:
+        for owner, attribute, _ in replaced[name]:
+            time_calls(name, owner, attribute)
+    enter = speedups.enter
+
+    def enter_and_report(call: Call) -> int:
+        status = enter(call)
+        # Without this patch, multiprocessing starts a process that nobody would wait for.
+        resource_tracker._resource_tracker._stop()  # type: ignore[attr-defined]
+        spent["shortcuts.lock_between_threads"] += used(resource.RUSAGE_CHILDREN)
+        report(orders["file"], spent)
+        return status
+
+    speedups.enter = enter_and_report
+    status = handler.handle(request)
+    report(orders["file"], {"total": used(resource.RUSAGE_SELF) + used(resource.RUSAGE_CHILDREN)})
+    return status
+
+
+def used(by: int) -> float:
+    usage = resource.getrusage(by)
+    return usage.ru_utime + usage.ru_stime
+
+
+def report(file: str, seconds: dict[str, float]) -> None:
+    with Path(file).open("a") as lines:
+        print(json.dumps(seconds), file=lines)
+
+
+def time_calls(name: str, owner: Any, attribute: str) -> None:
+    is_bound = isinstance(inspect.getattr_static(owner, attribute), staticmethod | classmethod)
+    function: Callable[..., Any] = getattr(owner, attribute)
+
+    def timed(*arguments: Any, **named: Any) -> Any:
         if getattr(inside, name, False):
             return function(*arguments, **named)
         setattr(inside, name, True)
         began = time.thread_time()
         try:
-            return function(*arguments, **named)
+            result = function(*arguments, **named)
+            # A search does its work only as its results are read.
+            return iter(list(result)) if attribute == "search" else result
         finally:
             took = time.thread_time() - began
             spent[name] += took
             setattr(inside, name, False)
 
-    return call
-
-
-def time_in_place_of(name: str, patched: bool, owner: Any, attribute: str, value: Any) -> None:
-    bound = isinstance(inspect.getattr_static(owner, attribute), staticmethod | classmethod)
-    function = timed(name, value if patched else getattr(owner, attribute))
-    setattr(owner, attribute, staticmethod(function) if bound else function)
-
-
-def install(patched: bool) -> None:
-    swap = patches.swap
-    for speedup in speedups.ALL:
-        spent[speedup.__name__] = 0
-        for module in (patches, speedups):
-            vars(module)["swap"] = partial(time_in_place_of, speedup.__name__, patched)
-        speedup()
-    patches.swap = swap
-
-
-def run(job: str) -> None:
-    reading, writing = os.pipe()
-    if os.fork() == 0:
-        shown = os.fdopen(os.dup(1), "w")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        spent.update(dict.fromkeys(spent, 0))
-        status = handler.handle(job)
-        print(json.dumps(spent | {"total": time.process_time()}), file=shown, flush=True)
-        with os.fdopen(writing, "wb") as pipe:
-            pipe.write(memory.export())
-        os._exit(status)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as received:
-        memory.absorb(received.read())
-    if os.wait()[1]:
-        sys.exit("The job failed.")
-
-
-if __name__ == "__main__":
-    os.environ["PYTHON_DOTENV_DISABLED"] = "1"
-    gc.disable()
-    from weirline.dbt.worker.patches import speedups
-
-    vars(speedups)["install"] = partial(install, bool(sys.argv[2]))
-    handler.prepare()
-    handler.warm_up()
-    gc.freeze()
-    gc.set_threshold(50_000)
-    gc.enable()
-    for _ in range(2):
-        run(sys.argv[1])
+    setattr(owner, attribute, staticmethod(timed) if is_bound else timed)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import pytest
 
 from tests.fixtures.dbt import alive, until
 from weirline.errors import BadInput, WeirlineError
-from weirline.warm import client, memory, place, server
+from weirline.warm import client, memory, place
 
 ENV = {"PYTHONPATH": str(Path(__file__).parent), "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -194,6 +193,7 @@ def test_failures_come_back_as_lines():
     assert "No module named 'no_such_module'" in lines[-1]
 
 
-def test_it_warms_up_in_the_first_lull_and_not_before_the_first_request():
-    assert not ask()["warmed"]
-    assert until(lambda: ask()["warmed"] or time.sleep(server.LULL + 1)) == ["once"]
+def test_it_warms_up_once_and_as_soon_as_the_first_request_has_ended():
+    first = ask()
+    until(lambda: not psutil.Process(first["parent"]).children())
+    assert [first["warmed"], ask()["warmed"], ask()["warmed"]] == [[], ["once"], ["once"]]

@@ -7,7 +7,7 @@ It serves any module that has two functions:
   it prints goes to the caller. It gets KeyboardInterrupt if the caller stops or dies.
 
 A third, `warm_up()`, is optional: more preparing, which pays only if there are many requests. It
-runs in the first lull, so that the request that started the process does not wait for it.
+runs once a request has ended, so that the one that started the process does not wait for it.
 
 `calls` makes function calls of such requests, and `messages` is how any process reports back.
 """

@@ -1,5 +1,6 @@
 """The warm process. It forks before it reads a request, so it never holds one."""
 
+import ctypes
 import gc
 import importlib
 import os
@@ -8,8 +9,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
@@ -17,6 +17,7 @@ from typing import NoReturn
 from weirline.warm import calls, child, memory, place
 
 LULL = 2  # seconds with no request
+OFTEN, SELDOM = 700, 50_000  # new objects between two collections of garbage
 
 
 def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
@@ -45,20 +46,29 @@ def main(module: str, descriptor: str | None = None, *warm: str) -> NoReturn:
 
 
 def _prepared(module: str) -> ModuleType:
-    with _for_ever():
-        imported = importlib.import_module(module)
-        imported.prepare()
+    """Collecting what is made here would be wasted time, and would copy pages in each fork."""
+    gc.disable()
+    imported = importlib.import_module(module)
+    imported.prepare()
+    gc.freeze()
+    gc.set_threshold(SELDOM)
+    gc.enable()
     return imported
 
 
-@contextmanager
-def _for_ever() -> Iterator[None]:
-    """Collecting what is made here would be wasted time, and would copy pages in each fork."""
-    gc.disable()
-    yield
+def _warm_up(warm_up: Callable[[], None]) -> None:
+    """This makes much garbage. Collecting it early lets what stays take its place."""
+    gc.set_threshold(OFTEN)
+    warm_up()
+    gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000)
-    gc.enable()
+    gc.set_threshold(SELDOM)
+
+
+def _give_back_memory() -> None:
+    """Unless it is asked, glibc keeps what was freed. Other C libraries have no such call."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class _Server:
@@ -68,22 +78,26 @@ class _Server:
         self.inode = self.address.stat().st_ino
         self.pid = os.getpid()
         self.selector = selectors.PollSelector()
+        self.has_served = False  # whether a request has ended
 
     def serve(self, module: ModuleType, idle: float) -> None:
         self.selector.register(self.listener, selectors.EVENT_READ)
         used, warm_up = time.monotonic(), getattr(module, "warm_up", None)
+        is_tidy = False
         while time.monotonic() - used < idle and self._findable() and self.pid_file.exists():
             if ready := self.selector.select(min(idle, LULL)):
-                used = time.monotonic()
+                used, is_tidy = time.monotonic(), False
                 returned = [key for key, _ in ready if key.data]
                 for key in returned:
                     self._remember(key.fd, *key.data)
                 if not returned:  # they come first, so that the next request has them
                     self._fork(module)
-            elif warm_up and len(self.selector.get_map()) == 1:  # no request is at work
-                with _for_ever():
-                    warm_up()
-                warm_up = None
+                if warm_up and self.has_served:
+                    _warm_up(warm_up)
+                    used, warm_up = time.monotonic(), None
+            elif not is_tidy and len(self.selector.get_map()) == 1:  # no request is at work
+                _give_back_memory()
+                is_tidy = True
 
     def end(self) -> NoReturn:
         if os.getpid() == self.pid and self._findable():
@@ -118,3 +132,4 @@ class _Server:
         os.close(reading)
         os.waitpid(pid, 0)
         memory.absorb(bytes(received))
+        self.has_served = True

@@ -1,11 +1,24 @@
 import datetime
+import os
 
 import pytest
 
 from tests.dbt.speedups.test_parse_cache import alias
+from weirline.dbt.command import Command
+from weirline.dbt.engine import env_vars
+from weirline.dbt.job import Job
 from weirline.dbt.runner import Local
 
 pytestmark = pytest.mark.slow
+
+
+def test_variables_win_in_order(tmp_path, monkeypatch):
+    worker = {"AWS_REGION": "us-east-1", "OF_TASK": "task", "OF_WORKER": "worker", "ALONE": "kept"}
+    monkeypatch.setattr(os, "environ", dict(worker))
+    project = dict.fromkeys(("AWS_REGION", "OF_TASK", "OF_WORKER"), "eu-west-1")
+    env = env_vars.of_job(Job(Command("run"), env_names=("OF_TASK",)), tmp_path, project)
+    assert [env[name] for name in worker] == ["eu-west-1", "task", "eu-west-1", "kept"]
+    assert os.environ == worker  # The job still finds its bucket and its warehouse.
 
 
 def test_only_the_projects_own_dotenv_is_read(project, monkeypatch):

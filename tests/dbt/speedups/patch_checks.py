@@ -1,31 +1,44 @@
-"""Run by test_patches.py in dbt's environment: checks that need dbt's own code."""
+"""Run by test_patches.py in dbt's environment. Each check must give the same with patches."""
 
-import os
+import io
+import json
+import multiprocessing
 import random
-import sys
+import tempfile
+from collections import ChainMap
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
+from textwrap import dedent
 from types import SimpleNamespace
 
-import networkx
 import sqlparse
 from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
+from dbt.adapters.events.types import ConnectionClosed, SQLQuery
 from dbt.adapters.redshift.relation import RedshiftRelation
-from dbt.cli import requires
+from dbt.artifacts.schemas.results import RunStatus, TimingInfo
+from dbt.artifacts.schemas.run import RunResult
+from dbt.cli.main import dbtRunner
 from dbt.clients.jinja import get_rendered
-from dbt.events.types import LogStartLine
-from dbt.flags import get_flags
-from dbt.plugins.manager import PluginManager
+from dbt.events import types
+from dbt.graph.selector_methods import QualifiedNameSelectorMethod
+from dbt_common.behavior_flags import Behavior
 from dbt_common.clients import agate_helper
 from dbt_common.clients.jinja import get_environment
-from dbt_common.context import set_invocation_context
+from dbt_common.events.base_types import EventLevel
+from dbt_common.events.event_manager import EventManager
+from dbt_common.events.functions import env_scrubber
+from dbt_common.events.logger import LineFormat, LoggerConfig
 from dbt_common.exceptions import DbtRuntimeError
-from weirline.dbt.worker import env_vars, locks
-from weirline.dbt.worker.patches import speedups
 
-from weirline.dbt.command import Command
-from weirline.dbt.job import Job
+from weirline.dbt import speedups
+from weirline.dbt.engine.events import READ_AT_DEBUG, EventReader
+from weirline.dbt.overlay.orders import MARK
+from weirline.dbt.speedups.first_use import FILES
 
+MODELS = ["ab", "x/bb", "x/ab/cc", "y/x.ab", "y/é-1", "m_v1", "m_v2"]
+VERSIONS = "models: [{name: m, versions: [{v: 1}, {v: 2}]}]"
 WORDS = [
     "select 1",
     ";",
@@ -82,59 +95,122 @@ def templates():
     return rendered, [repr(get_environment().parse(text)) for text in TEMPLATES * 2]
 
 
+@cache
+def manifest():
+    files = FILES | {f"models/{name}.sql": "select 1" for name in MODELS}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in (files | {"models/m.yml": VERSIONS}).items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_text(dedent(text))
+        places = ["--project-dir", folder, "--profiles-dir", folder]
+        quiet = ["--log-level=none", "--log-level-file=none", "--no-send-anonymous-usage-stats"]
+        outcome = dbtRunner().invoke(["parse", *places, *quiet])
+    assert outcome.success, outcome.exception
+    return outcome.result
+
+
+def selections():
+    nodes = {**manifest().nodes, **manifest().unit_tests}
+    names = {".".join(node.fqn[n:]) for node in nodes.values() for n in range(len(node.fqn))}
+    names |= {"m", "warm_up.m", "warm_up.x", "warm_up.nothing"}
+    terms = sorted({*names, *(f"{name[:-1]}[{name[-1]}]" for name in names), "*.a[b]", "x.[ab]"})
+    found = {
+        (term, len(among)): sorted(
+            QualifiedNameSelectorMethod(manifest(), None, []).search(among, term)
+        )
+        for among in (set(nodes), set(sorted(nodes)[::2]))
+        for term in terms
+    }
+    assert found["warm_up.a[b]", len(nodes)] == ["model.warm_up.ab"]
+    assert found["[m]", len(nodes)] == ["model.warm_up.m.v1", "model.warm_up.m.v2"]
+    return found
+
+
+def events():
+    node = manifest().nodes["model.warm_up.a"]
+    result = RunResult.from_node(node, RunStatus.Error, 'a "message"\né hunter2')
+    began = datetime(2025, 1, 2, 3, 4, 5, 6000, UTC).replace(tzinfo=None)
+    result.timing, result.execution_time = [TimingInfo("execute", began, began)], 1.5
+    result.adapter_response, result.failures = {"rows_affected": 3}, 2
+    told = MARK + json.dumps(["count", node.unique_id, 7])
+    fired = [
+        types.NodeStart(node_info=node.node_info),
+        types.NodeFinished(node_info=node.node_info, run_result=result.to_msg_dict()),
+        SQLQuery(conn_name="c", sql="select 'hunter2'", node_info=node.node_info),
+        types.JinjaLogDebug(msg=told, node_info=node.node_info),
+        types.GenericExceptionOnRun(unique_id=node.unique_id, exc="it failed"),
+        types.LogStartLine(description="a", index=1, total=2, node_info=node.node_info),
+        ConnectionClosed(conn_name="c"),
+    ]
+    assert {type(event).__name__ for event in fired} > READ_AT_DEBUG
+    manager, log = EventManager(), io.StringIO()
+    manager.add_logger(
+        LoggerConfig(
+            "checks",
+            scrubber=env_scrubber,
+            line_format=LineFormat.Json,
+            level=EventLevel.DEBUG,
+            output_stream=log,
+        )
+    )
+    for event in fired:
+        manager.fire_event(event)
+    assert "hunter2" not in log.getvalue()
+    heard = map(EventReader({}).read, log.getvalue().splitlines())
+    found = [what_the_engine_reads(event) for event in heard if event.name != "ConnectionClosed"]
+    assert len(found) == len(fired) - 1
+    return found
+
+
+def what_the_engine_reads(event):
+    assert abs(event.seconds - datetime.now(UTC).timestamp()) < 600
+    found = [event.name, event.level, event.node, event.thread]
+    if event.level != "debug" or event.name.startswith("weirline."):
+        return [*found, event.text, event.data]
+    place = event.data.get("node_info", {}).get("node_relation", {})
+    result = event.data.get("run_result", {})
+    of_result = ("status", "message", "execution_time", "num_failures", "adapter_response")
+    return [
+        *found,
+        *map(event.data.get, ("sql", "exc")),
+        *map(place.get, ("schema", "alias")),
+        *map(result.get, of_result),
+    ]
+
+
+def tables():
+    rows = [{"day": "2025-01-02", "time": datetime(2025, 1, 2, 3), "n": 1}]
+    made = [agate_helper.table_from_data(rows, ["day", "time", "n"]) for _ in range(2)]
+    return [
+        (table.column_names, list(map(type, table.column_types)), list(map(tuple, table.rows)))
+        for table in (*made, agate_helper.empty_table(), agate_helper.empty_table())
+    ]
+
+
+def locks():
+    context = multiprocessing.get_context("spawn")
+    return [
+        [lock.acquire(False), lock.acquire(False)] for lock in (context.Lock(), context.RLock())
+    ]
+
+
 def small_things():
-    event = LogStartLine(description="a", index=1, total=2)
+    names = ChainMap({"a": None}, ChainMap({}, {"b": 1}))
+    flags = [{"name": "on", "default": True, "description": "d"}]
+    error = str(DbtRuntimeError("the secret is hunter2"))
+    assert "hunter2" not in error
     return (
-        (event.message(), event.to_dict(), event.index),
-        (len(agate_helper.empty_table()), agate_helper.empty_table().column_names),
-        PluginManager.get_prefixed_modules(),
-        str(DbtRuntimeError("the secret is hunter2")),
+        [name in names for name in "abc"],
+        [Behavior(flags, given).on.no_warn for given in ({}, {"on": False})],
+        error,
     )
-
-
-def speedups_change_nothing():
-    set_invocation_context({})
-    vars(get_flags()).setdefault("LOG_CACHE_EVENTS", False)
-    checks = (statements, relations, templates, small_things)
-    stock = [check() for check in checks]
-    speedups.install()
-    for check, expected in zip(checks, stock, strict=True):
-        assert check() == expected, check.__name__
-    assert "hunter2" not in stock[-1][-1]
-
-
-def lock_names_are_linear():
-    """In a chain of views, each is dropped with every one before it."""
-    size, looked = 5000, []
-
-    class View(SimpleNamespace):
-        resource_type, is_relational, is_ephemeral_model = "model", True, False
-        database = schema = "d"
-        config = SimpleNamespace(materialized="view", get={}.get)
-
-    nodes = {n: View(unique_id=n, alias=f"v{n}", depends_on_nodes=[n - 1][:n]) for n in range(size)}
-
-    def look(id):
-        looked.append(id)
-        return nodes[id]
-
-    manifest = SimpleNamespace(nodes=SimpleNamespace(get=look), expect=look)
-    graph = SimpleNamespace(graph=networkx.path_graph(size, networkx.DiGraph))
-    write, read = locks.names(
-        SimpleNamespace(manifest=manifest, graph=graph), [*nodes.values()][10:]
-    )
-    assert (len(write), len(read)) == (size - 10, 10)
-    assert len(looked) < 4 * size
-
-
-def variables_win_in_order():
-    os.environ.update(AWS_REGION="us-east-1", OF_TASK="task", OF_WORKER="worker")
-    project = dict.fromkeys(("AWS_REGION", "OF_TASK", "OF_WORKER"), "eu-west-1")
-    env_vars.install(Job(Command("run"), env_names=("OF_TASK",)), Path(), project)
-    assert [requires.get_env()[name] for name in project] == ["eu-west-1", "task", "eu-west-1"]
-    assert os.environ["AWS_REGION"] == "us-east-1"  # the bucket and the warehouse are still there
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        globals()[name]()
+    speedups.hints["manifest"] = "compiled"  # With no hint, as in a preview, no event is logged.
+    checks = (selections, events, statements, relations, templates, tables, locks, small_things)
+    stock = [check() for check in checks]
+    speedups.prepare(patched=True)
+    assert speedups.installed == list(speedups.PATCHES)
+    for check, expected in zip(checks, stock, strict=True):
+        assert check() == expected, (check.__name__, check(), expected)

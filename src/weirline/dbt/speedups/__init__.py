@@ -32,7 +32,6 @@ PATCHES = (
     Patch("templates", "keep_trees", ("dbt-common", "jinja2")),
     Patch("shortcuts", "write_only_what_is_read"),
     Patch("shortcuts", "find_nodes_by_name"),
-    Patch("shortcuts", "find_plugins_once"),
     Patch("shortcuts", "lock_between_threads", ("dbt-adapters",)),
     Patch("shortcuts", "name_the_application", ("redshift-connector",)),
     Patch("shortcuts", "name_the_flag_source", ("dbt-common",)),

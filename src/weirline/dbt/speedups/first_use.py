@@ -11,6 +11,7 @@ from textwrap import dedent
 from typing import Any
 
 from dbt.adapters.contracts.connection import AdapterResponse
+from dbt.adapters.factory import reset_adapters
 from dbt.adapters.redshift.connections import RedshiftSSLConfig, UserSSLMode
 from dbt.adapters.redshift.relation import RedshiftRelation
 from dbt.artifacts.schemas.results import RunStatus, TimingInfo
@@ -53,9 +54,10 @@ def list_a_project() -> None:
         quiet = ["--log-level=none", "--log-level-file=none", "--no-send-anonymous-usage-stats"]
         # The static parser starts native threads, which a fork would wait on for ever. It also
         # reads any ref() in YAML, so the project has none there.
-        parsing = ["--no-static-parser", "--no-partial-parse", "--no-write-json"]
+        parsing = ["--no-static-parser", "--partial-parse", "--write-json"]
         manifest = _result(dbtRunner(), ["parse", *places, *quiet, *parsing])
-        _result(dbtRunner(manifest), ["ls", *places, *quiet, *parsing])
+        # As a job's later calls do, this one reads the parse back from its file.
+        _result(dbtRunner(), ["ls", *places, *quiet, *parsing])
         os.chdir("/")
     # As history writes them.
     manifest.writable_manifest().to_dict(omit_none=False)
@@ -64,6 +66,7 @@ def list_a_project() -> None:
     asked = args_to_dict(get_flags())
     RunResultsArtifact.from_execution_results([result], 0, datetime.now(UTC), asked).to_dict()
     reset_metadata_vars()
+    reset_adapters()  # The adapter would hold on to this project's macros.
     RedshiftSSLConfig.parse(UserSSLMode.verify_full).to_dict()
     RedshiftRelation.create("d", "s", "a", "table").incorporate(type="view")
     AdapterResponse("").to_dict(omit_none=True)

@@ -28,6 +28,10 @@ class Patch:
     touches: tuple[str, ...] = ()  # the packages besides dbt-core
 
     @property
+    def name(self) -> str:
+        return f"{self.module}.{self.function}"
+
+    @property
     def is_tested_here(self) -> bool:
         packages = ("dbt-core", *self.touches)
         return all(versions.minor(versions.installed(name)) == TESTED[name] for name in packages)

@@ -10,7 +10,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from multiprocessing import synchronize
-from typing import Any
+from typing import Any, cast
 
 import parsedatetime
 import redshift_connector
@@ -20,7 +20,6 @@ from dbt.adapters.cache import RelationsCache
 from dbt.compilation import Compiler
 from dbt.graph.selector_methods import QualifiedNameSelectorMethod
 from dbt.parser import manifest as parser
-from dbt.plugins.manager import PluginManager
 from dbt.task import runnable
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.clients import agate_helper
@@ -31,7 +30,8 @@ from dbt_common.exceptions import base as exceptions
 from weirline.dbt.speedups import hints
 from weirline.dbt.speedups.patching import around, swap
 
-_EXACT_NAME = re.compile(r"([\w.-]+)\[([\w-])\]")  # as `plan.selection.exactly` writes one
+# `plan.selection.exactly` writes shop.marts.orders as shop.marts.order[s].
+_EXACT_NAME = re.compile(r"(?P<start>[\w.-]*\.[\w-]*)\[(?P<end>[\w-])\]")
 
 
 def write_only_what_is_read() -> None:
@@ -71,11 +71,6 @@ def defer_catalog_helpers() -> None:
     """Each cursor builds large tables for catalog calls, which dbt does not make."""
     for helper in ("MetadataServerProxy", "MetadataAPIPostProcessor"):
         around(redshift_connector.cursor, helper, _OnFirstUse)
-
-
-def find_plugins_once() -> None:
-    """dbt lists every installed module to find them."""
-    swap(PluginManager, "get_prefixed_modules", cache(PluginManager.get_prefixed_modules))
 
 
 def share_the_empty_table() -> None:
@@ -139,25 +134,35 @@ class _OnFirstUse:
         return getattr(self._made, name)
 
 
-def _search(search: Callable[..., Any], method: Any, nodes: set[str], selector: str) -> Any:
-    if exact := _EXACT_NAME.fullmatch(selector):
-        named = vars(method.manifest).get("weirline_names")
-        if named is None:
-            named = vars(method.manifest)["weirline_names"] = defaultdict[str, set[str]](set)
-            for id, node in method.non_source_nodes(_Everything()):
-                named[".".join(node.fqn).rpartition(".")[2]].add(id)
-        nodes = {id for id in named["".join(exact.groups()).rpartition(".")[2]] if id in nodes}
-        if "." in selector:
-            found = ((id, method.manifest.expect(id)) for id in nodes)
-            return (
-                id
-                for id, node in found
-                if method.node_is_match(selector, node.fqn, node.is_versioned)
-            )
-    return search(method, nodes, selector)
+def _search(search: Callable[..., Any], method: Any, nodes: set[str], term: str) -> Any:
+    """Only a node whose name ends as an exact term does can match it, so dbt sees only those."""
+    exact = _EXACT_NAME.fullmatch(term)
+    if not exact:
+        return search(method, nodes, term)
+    alike = _nodes_by_last_word(method).get(_last_word(exact["start"] + exact["end"]), {})
+    return (
+        id
+        for id, node in alike.items()
+        if id in nodes and method.node_is_match(term, node.fqn, node.is_versioned)
+    )
 
 
-class _Everything:
+def _nodes_by_last_word(method: Any) -> dict[str, dict[str, Any]]:
+    """dbt makes a new `method` for each term, so the index is kept on the manifest."""
+    kept = vars(method.manifest)
+    if "weirline_index" not in kept:
+        index: dict[str, dict[str, Any]] = defaultdict(dict)
+        for id, node in method.non_source_nodes(_EveryId()):
+            index[_last_word(node.fqn[-1])][id] = node
+        kept["weirline_index"] = index
+    return cast(dict[str, dict[str, Any]], kept["weirline_index"])
+
+
+def _last_word(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+class _EveryId:
     def __contains__(self, _: object) -> bool:
         return True
 

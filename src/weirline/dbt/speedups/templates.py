@@ -14,6 +14,7 @@ from weirline.warm import memory
 
 _compiled: dict[tuple[type, bool, str], CodeType] = {}
 _trees: dict[str, Any] = {}
+_environments: dict[tuple[type, bool], Any] = {}
 
 
 def keep_compiled() -> None:
@@ -26,10 +27,15 @@ def keep_trees() -> None:
     around(MacroFuzzEnvironment, "parse", _parse)
 
 
+def _kind(jinja: Any) -> tuple[type, bool]:
+    """dbt's environments differ only in their class, and in what an undefined name gives."""
+    return type(jinja), jinja.undefined is jinja2.Undefined
+
+
 def _compile(compile: Callable[..., Any], jinja: Any, source: Any, *rest: Any, **named: Any) -> Any:
     if rest or named or not isinstance(source, str):
         return compile(jinja, source, *rest, **named)
-    key = (type(jinja), jinja.undefined is jinja2.Undefined, source)
+    key = (*_kind(jinja), source)
     if key not in _compiled:
         name = hashlib.sha256(repr(key).encode()).hexdigest()
         if kept := memory.recall(name):
@@ -43,5 +49,7 @@ def _compile(compile: Callable[..., Any], jinja: Any, source: Any, *rest: Any, *
 
 def _parse(parse: Callable[..., Any], jinja: Any, source: str) -> Any:
     if source not in _trees:
-        _trees[source] = parse(jinja, source)
+        # A tree holds on to its environment, and dbt makes a new one for each macro.
+        first = _environments.setdefault(_kind(jinja), jinja)
+        _trees[source] = parse(jinja, source).set_environment(first)
     return _trees[source]
