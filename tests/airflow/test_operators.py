@@ -285,11 +285,15 @@ def test_the_warm_process_has_one_thread_and_a_job_fits_a_micro_worker(project, 
     running = project.threads.submit(Task(w.DbtRunOperator, project).execute)
     until(gate.waiting)
     (job,) = project.jobs()
-    assert job.parent().num_threads() == 1
-    assert job.children() == []
-    assert job.memory_info().rss + job.parent().memory_info().rss < 450 << 20
+    threads = job.parent().num_threads()
+    # Forks share pages, and this measure counts each page once.
+    family = [job.parent(), job, *job.children(recursive=True)]
+    held = sum(process.memory_full_info().pss for process in family)
     gate.open()
     running.result()
+    assert threads == 1
+    assert len(family) == 4  # with the keeper and dbt
+    assert held < 450 << 20
 
 
 def test_any_name_gives_a_valid_asset_of_its_own():

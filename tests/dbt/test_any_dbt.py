@@ -38,9 +38,7 @@ def test_a_retry_and_only_changed_work(project, warehouse, version, env):  # noq
 
 
 def test_only_speedups_the_probe_and_the_preview_reach_into_dbt():
-    reaching = re.compile(
-        r"^\s*(from|import) dbt(_common)?\b|patching import|\.execute =", re.M
-    )
+    reaching = re.compile(r"^\s*(from|import) dbt(_common)?\b|patching import|\.execute =", re.M)
     found = {
         p.relative_to(PACKAGE) for p in PACKAGE.rglob("*.py") if reaching.search(p.read_text())
     }

@@ -27,7 +27,7 @@ def at_rest(processes):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells which pages are shared.")
-def test_the_starters_warm_processes_hold_under_270_mb_of_their_own(
+def test_the_starters_warm_processes_hold_under_260_mb_of_their_own(
     warehouse, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -51,4 +51,4 @@ def test_the_starters_warm_processes_hold_under_270_mb_of_their_own(
         held = sum(each.rss - each.shared for each in used) / MB
     finally:
         place.stop_all(tmp_path)
-    assert held < 270
+    assert held < 260

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-import awswrangler as wr
 import boto3
 import pyarrow as pa
 import pyarrow.csv
@@ -166,6 +165,8 @@ def _append(connection: Connection, rows: pa.Table, staging: Staging | None) -> 
     if staging is None or len(rows) <= COPY_ABOVE:
         inserts.insert(connection, TABLE, COLUMNS, [rows])
         return
+    import awswrangler as wr  # The warm process would hold it all day, for a rare large load.
+
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
     key = f"staging/{uuid.uuid4().hex}.csv"  # the bucket expires these
