@@ -61,7 +61,10 @@ def test_a_run_streams_its_log_and_gets_its_vars_intact_and_its_secrets_unseen(
     processes = [container.process, *container.process.children(recursive=True)]
     assert all(process.uids().effective for process in processes)
     seen = [(process.cmdline(), process.environ()) for process in processes]
-    seen += [path.read_bytes() for path in engine.folder.glob("c0/**/*") if path.is_file()]
+    (scratch,) = engine.folder.glob("c0/weirline-scratch-*")  # dbt's own working files
+    assert scratch.stat().st_mode & 0o777 == 0o700
+    files = (path for path in engine.folder.glob("c0/**/*") if scratch not in path.parents)
+    seen += [path.read_bytes() for path in files if path.is_file()]
     gate.open()
 
     summary = task.result()

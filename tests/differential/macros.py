@@ -30,6 +30,16 @@ MACROS = """
 {% endmacro %}
 """
 
+OPEN_AUDIT = "insert into raw_data.audit values ('{{ invocation_id }}')"
+CLOSE_AUDIT = "update raw_data.audit set id = 'done' where id = '{{ invocation_id }}'"
+GRANT_BY_VAR = (
+    "grant select on all tables in schema dbt to {{ 'analyst' if var('step') % 2 else 'auditor' }}"
+)
+NAMING = """
+{# {% macro generate_alias_name(custom, node) %}old{% endmacro %} #}
+{% macro generate_schema_name(custom, node) %}{{ custom or target.schema }}{% endmacro %}
+"""
+
 HOOK_MACROS = """
 {% macro let_read(relation) %}grant select on {{ relation }} to auditor{% endmacro %}
 

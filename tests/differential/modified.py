@@ -19,7 +19,9 @@ def differences(ours, stock, folder, seed, steps, tally, through=None):
     kinds = ("table", "view", "late")
     (run,) = scenarios.scenario(seed, today, runs=1, through=through, kinds=kinds)
     # Only files change here: the selection is not meant to see the clock, or hooks of the run.
-    run.project = replace(run.project, clock=None, start=None, end=None)
+    run.project = replace(
+        run.project, clock=None, start=None, end=None, grants_at_end=False, peeks=False
+    )
     run = replace(run, selector="edited", faults={})
     shutil.rmtree(folder, ignore_errors=True)
     ours.reset()

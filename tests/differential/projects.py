@@ -12,6 +12,7 @@ from tests.differential import macros
 from tests.differential.models import KINDS, SOURCE, Model, trap
 
 START, END = "start", "end"  # the names by which the run's hooks are made to fail
+PEEK = "peek"
 _DIGITS = ".strftime('%Y%m%d%H%M%S%f')"
 CLOCKS = (
     f"run_started_at{_DIGITS}",
@@ -36,29 +37,43 @@ class Project:
     end: str | None = None  # "check" or "results"
     own_table: str | None = None  # the adapter for which it has a `table` materialization
     kinds: tuple[str, ...] = tuple(KINDS)  # those that its models may be
+    audits: bool = False  # Its hooks write a row for each invocation, and then close it.
+    grants_at_end: bool = False  # to whom a var names
+    peeks: bool = False  # A model asks whether m1 is selected.
+    names_schemas: bool = False  # by a macro of its own
+    flags: dict = field(default_factory=dict)
 
     def faults(self):
         hooks = [START] * bool(self.start) + [END] * bool(self.end)
         return [name for model in self.models for name in model.faults()] + hooks
 
+    @property
+    def can_peek(self):
+        """The manual says that a retry does not show the other kinds as selected."""
+        kinds = ("table", "view", "late", "keyed", "watermark", "append")
+        return self.peeks and self.models[0].kind in kinds and not self.own_table
+
     def files(self):
         """By their paths from the project's folder."""
         events = {"name": "events", "config": {"event_time": "happened"}}
         step = f"{self.own_step} + common.step()" if self.package else self.own_step
+        own_step = f"{{% macro own_step() %}}{{{{ return({step}) }}}}{{% endmacro %}}"
         files = {
             "dbt_project.yml": json.dumps(
                 {
                     "name": "p",
                     "profile": "p",
-                    "on-run-start": self._start_hooks(),
-                    "on-run-end": self._end_hooks(),
+                    "flags": self.flags,
+                    "on-run-start": self._start_hooks() + [macros.OPEN_AUDIT] * self.audits,
+                    "on-run-end": self._end_hooks()
+                    + [macros.CLOSE_AUDIT] * self.audits
+                    + [macros.GRANT_BY_VAR] * self.grants_at_end,
                 }
             ),
             "models/sources.yml": json.dumps(
                 {"sources": [{"name": "raw_data", "tables": [events, {"name": "rates"}]}]}
             ),
-            "macros/own.sql": f"{{% macro own_step() %}}{{{{ return({step}) }}}}{{% endmacro %}}"
-            + macros.MACROS,
+            "macros/ours/own.sql": own_step + macros.MACROS,
         }
         if any(model.jinja for model in self.models):
             files["macros/hooks.sql"] = macros.HOOK_MACROS
@@ -66,6 +81,13 @@ class Project:
             files["macros/rebuilt.sql"] = macros.materialization("rebuilt")
         if self.own_table:
             files["macros/table.sql"] = macros.materialization("table", self.own_table)
+        if self.names_schemas:
+            files["macros/naming.sql"] = macros.NAMING
+        if self.can_peek:
+            files["models/peek.sql"] = (
+                f'{{{{ config(materialized="table", pre_hook="{trap(PEEK)}") }}}}\n'
+                "-- {{ ref('m1') }}\nselect {{ 'model.p.m1' in selected_resources }} as seen"
+            )
         for model in self.models:
             files.update(model.files(self.today))
         if self.seed:

@@ -8,7 +8,7 @@ from functools import partial
 
 from tests.differential.macros import GRANTEES, HOOKS
 from tests.differential.models import DAYS, KINDS, SETTINGS, SOURCE, TERMS, Model
-from tests.differential.projects import CLOCKS, END, START, Project
+from tests.differential.projects import CLOCKS, END, PEEK, START, Project
 
 ALWAYS = 99
 WAYS = OPERATOR, GROUP, PER_TASK = "operator", "group", "per-task"
@@ -51,6 +51,7 @@ def scenario(seed, today, *, runs=None, changes=None, through=None, kinds=tuple(
     draw = random.Random(seed)
     drawn = draw.choices(WAYS, [5, 3, 2])[0]  # A task for each model costs the most.
     project = _project(draw, today, kinds, most=3 if drawn == PER_TASK else 4)
+    _add_habits(project, random.Random(-seed))
     made = [Run(project, sql=sources(today), threads=draw.choice([1, 4]))]
     runs = runs or (2 if project.clock else draw.choice([1, 2]))
     while len(made) < runs:
@@ -68,6 +69,7 @@ def scenario(seed, today, *, runs=None, changes=None, through=None, kinds=tuple(
         run.faults = {
             name: draw.choice([1, 1, 1, 2, ALWAYS]) for name in draw.sample(possible, count)
         }
+        run.faults |= {PEEK: 1} if run.project.can_peek else {}
     for run in made:
         send(run, through or drawn)
     return made
@@ -81,6 +83,7 @@ def send(run, through):
     run.through = through if has_tasks else OPERATOR
     if run.through != PER_TASK:
         return
+    project.audits = project.peeks = False  # Each task has its own selection and invocation.
     # Each task runs the end hooks, so one that always fails would hold back the later tasks.
     for hook in (START, END):
         if run.faults.get(hook) == ALWAYS:
@@ -111,6 +114,14 @@ def _project(draw, today, kinds, most):
     appending = [model.name for model in project.models if model.kind == "append"]
     project.start = now_and_then(0.6, *appending) if appending else now_and_then(0.15, "check")
     return project
+
+
+def _add_habits(project, draw):
+    project.audits, project.grants_at_end, project.peeks, project.names_schemas, silences = (
+        draw.random() < 0.2 for _ in range(5)
+    )
+    project.audits &= not (project.start or project.end)  # A hook that fails may restart the run.
+    project.flags = {"warn_error_options": {"silence": ["Deprecations"]}} if silences else {}
 
 
 def _add_model(project, draw):
@@ -150,6 +161,7 @@ def sources(today):
         "create schema raw_data",
         "create table raw_data.faults (name varchar)",
         "create table raw_data.built (name varchar)",
+        "create table raw_data.audit (id varchar)",
         "create table raw_data.events (id int, happened timestamp, n int, changed timestamp)",
         f"insert into raw_data.events values {rows}",
     ]

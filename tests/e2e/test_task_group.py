@@ -199,6 +199,7 @@ def test_when_dbt_dies_finished_models_keep_their_state_and_the_rest_fail(shop):
         process
         for process in processes._members(workers)
         if any(link.raddr[1:] == (port,) for link in process.net_connections())
+        and not process.children()  # The job has a connection too.
     }
     dbt.kill()
     ended = end(run)

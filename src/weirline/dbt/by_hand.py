@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from weirline import venvs
-from weirline.dbt import flags
-from weirline.dbt.command import SELECTS, WRITES, Command
+from weirline.dbt import flags, retry_by_hand
+from weirline.dbt.command import SELECTS, Command
 from weirline.dbt.job import Job, Profile, is_own
-from weirline.dbt.results import PASSED, Result
+from weirline.dbt.results import Result
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
 from weirline.deployment import Deployment, Warehouse
@@ -40,9 +40,9 @@ def by_hand(
     warehouse = Deployment.current().warehouse
     if OFFLINE.isdisjoint([words[0], words[-1]]):
         _reach(warehouse)
-    command = _command(words, project / "target")
-    job = Job(command, str(project), writable=True)
-    job = replace(job, artifacts=str(project / "target"))
+    job = Job(_command(words), str(project), writable=True, artifacts=str(project / "target"))
+    if job.command.verb == "retry":
+        job = retry_by_hand.job_for(job, project / "target")
     # A person may override a variable. Their AWS settings are for weirline, not for the project.
     shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     env = {name: shell.get(name, value) for name, value in variables.items()}
@@ -74,7 +74,7 @@ def by_hand(
     result.check()
 
 
-def _command(words: Sequence[str], target: Path) -> Command:
+def _command(words: Sequence[str]) -> Command:
     """dbt takes its global flags before the verb too."""
     at = next((at for at, word in enumerate(words) if word in VERBS), None)
     if at is None:
@@ -83,24 +83,7 @@ def _command(words: Sequence[str], target: Path) -> Command:
     verb, rest = " ".join(words[at : at + length]), (*words[:at], *words[at + length :])
     if "--help" in rest or "-h" in rest:
         return Command("", flags=tuple(words))
-    return _retry(target, rest) if verb == "retry" else Command(verb, flags=rest)
-
-
-def _retry(target: Path, given: tuple[str, ...]) -> Command:
-    """dbt's own `retry` does not say beforehand what it will run, so nothing could be locked."""
-    try:
-        last = json.loads((target / "run_results.json").read_bytes())
-    except (OSError, ValueError):
-        raise BadInput(f"There is nothing to retry: {target} has no run_results.json.") from None
-    asked = last["args"]
-    failed = (each["unique_id"] for each in last["results"] if each["status"] not in PASSED)
-    nodes = tuple(id for id in failed if not id.startswith(("operation.", "exposure.")))
-    if asked["which"] not in WRITES or not nodes:
-        raise BadInput(f"The last command, `dbt {asked['which']}`, left no node to retry.")
-    refresh = bool(asked.get("full_refresh"))
-    return Command(
-        asked["which"], nodes=nodes, vars=asked["vars"], full_refresh=refresh, flags=given
-    )
+    return Command(verb, flags=rest)
 
 
 def _checked(schema: str) -> str:

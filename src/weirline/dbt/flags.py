@@ -1,6 +1,7 @@
 """Reading the few of dbt's flags that weirline must know of, among any others."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 SELECT = ("--select", "-s", "--models", "--model", "-m")
 RESOURCE_TYPES = (
@@ -10,6 +11,7 @@ RESOURCE_TYPES = (
 # These decide which profile dbt logs in by.
 PROFILE = ("--vars", "--target", "-t", "--profile", "--profiles-dir")
 EVENT_TIME = ("--event-time-start", "--event-time-end", "--sample")
+_FOLDERS = ("--state", "--defer-state", "--profiles-dir")
 
 _TAKE_SEVERAL = {*SELECT, "--exclude", *RESOURCE_TYPES}
 _TAKE_ONE = {
@@ -34,6 +36,14 @@ def only(words: Sequence[str], *names: str) -> tuple[str, ...]:
 
 def without(words: Sequence[str], *names: str) -> tuple[str, ...]:
     return tuple(word for name, _, whole in _flags(words) if name not in names for word in whole)
+
+
+def starting_at(folder: Path, words: Sequence[str]) -> tuple[str, ...]:
+    """The same flags, with each relative path made absolute."""
+    found: list[str] = []
+    for name, given, whole in _flags(words):
+        found += [name, str(folder / given[0])] if name in _FOLDERS and given else whole
+    return tuple(found)
 
 
 def _flags(words: Sequence[str]) -> Iterator[tuple[str, list[str], Sequence[str]]]:

@@ -103,6 +103,8 @@ class Job:
     publish_docs: bool = False
     own_schema: str | None = None  # build only there, whatever schemas the project names
     only_changed: bool = False
+    # For a retry by hand: where each microbatch model's first failed batch starts, in UTC.
+    failed_from: Mapping[str, str] = field(default_factory=dict)
     parse_only: bool = False  # so that the warm process has what the command will need
     # `run` sets the rest.
     started: int = 0  # milliseconds since 1970

@@ -41,6 +41,13 @@ class Secrets:
             text = text.replace(secret, MASK)
         return text
 
+    def scrub_any_case(self, text: str) -> str:
+        """For a message. The warehouse quotes a name in lower case."""
+        lower = text.lower()
+        for secret in (each for each in self._longest_first if each.lower() in lower):
+            text = re.sub(re.escape(secret), MASK, text, flags=re.IGNORECASE)
+        return text
+
     def scrub_all(self, value: Any) -> Any:
         """A copy of anything that JSON can hold."""
         if isinstance(value, dict):

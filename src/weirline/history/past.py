@@ -37,17 +37,19 @@ class Past:
                 return record
         raise Unknown("this task has no earlier green run")
 
-    @cached_property
-    def last_states(self) -> dict[str, str]:
-        """What became of each node in the last other run."""
+    def last_states(self, upstream: Collection[str]) -> set[tuple[str, str]]:
+        """What became of each node in the last other run, and in the `upstream` tasks since."""
         others = (record for record in self._tries() if record.of.run != self._now.run)
         last = next(others, None)
         if last is None:
             raise Unknown("this task has not run before")
         if last.state == RUNNING or last.error:
             raise Unknown(f"the run {last.of.run} did not get through its nodes")
-        return {entry.node.id: entry.node.state for entry in last_tries(self._of_run(last.of.run))}
+        theirs = (r for r in self._of_other_tasks(upstream, last.of) if r.of.run != self._now.run)
+        records = sorted([*theirs, *self._of_run(last.of.run)], key=lambda r: -r.of.started)
+        return {(entry.node.id, entry.node.state) for entry in last_tries(records)}
 
+    @cached_property
     def manifest(self) -> Any:
         with _unreadable():
             saved = self.green.manifest and self._reader.read(self.green.manifest)
@@ -61,30 +63,46 @@ class Past:
         """
         green, found = self.green, set()
         later = [*takewhile(lambda record: record is not green, self._tries())]
-        later += self._of_other_tasks(upstream, since=green.of)
+        theirs = self._of_other_tasks(upstream, green.of)
+        later += [record for record in theirs if record.of.started > green.of.started]
         known = {digest, (green.manifest or "").rpartition("/")[2]} - {None, ""}
         for record in (*later, *self._of_run(green.of.run)):
             if (record.manifest or "").rpartition("/")[2] in known:
                 continue
             if record.state == RUNNING:
                 raise Unknown(f"a try in the run {record.of.run} has not recorded its end")
-            found |= {node.id for node in record.nodes if node.state != "skipped"}
+            built = {node.id for node in record.nodes if node.state != "skipped"}
+            found |= built | self._overwritten_by(record, built)
         return found
 
-    def of_own_run(self, artifact: str) -> Any:
-        """The artifact as this run's first try stored it, if one has."""
-        found = [record.artifacts.get(artifact) for record in self._of_run(self._now.run)]
-        return next((each for each in reversed(found) if each is not None), None)
+    def of_this_run(self, artifact: str, upstream: Collection[str], own_tries: bool) -> list[Any]:
+        """The artifact of each try of the `upstream` tasks in this run, and perhaps of this one."""
+        records = self._of_other_tasks(upstream, self._now)
+        records = [r for r in records if r.of.run == self._now.run and r.command == self._command]
+        records += self._of_run(self._now.run) if own_tries else []
+        for record in records:
+            if artifact not in record.artifacts and (record.nodes or record.state == RUNNING):
+                raise Unknown("an earlier try in this run has not recorded what it saw")
+        return [record.artifacts[artifact] for record in records if artifact in record.artifacts]
+
+    def _overwritten_by(self, record: Record, built: set[str]) -> set[str]:
+        """The green run's nodes into whose tables a try has built, as after a model is renamed."""
+        before = self.manifest["nodes"]
+        with _unreadable():
+            its = self._reader.read(record.manifest)["nodes"] if record.manifest else before
+        tables = {id for id in built if id.startswith(("model.", "seed.", "snapshot."))}
+        if not tables <= its.keys():
+            raise Unknown(f"a try in the run {record.of.run} has not recorded where it built")
+        written = {its[id]["relation_name"] for id in tables}
+        return {id for id, node in before.items() if node["relation_name"] in written - {None}}
 
     def _of_other_tasks(self, tasks: Collection[str], since: Try) -> list[Record]:
-        """Their tries that began after one of this task's."""
-        now = self._now
+        """Their tries in the run of one of this task's, and in each run that has started since."""
         with _unreadable():
             runs = self._reader.runs_since(since) if tasks else ()
-            tries = (each for run in runs for each in self._reader.tries_of_run(run, now.dag))
+            tries = (each for run in runs for each in self._reader.tries_of_run(run, since.dag))
             theirs = (each for each in tries if each.task.partition("[")[0] in tasks)
-            later = (each for each in theirs if each.started > since.started)
-            return [record for record in map(self._record, later) if record]
+            return [record for record in map(self._record, theirs) if record]
 
     def _of_run(self, run: str) -> list[Record]:
         with _unreadable():

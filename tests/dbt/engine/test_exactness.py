@@ -14,8 +14,7 @@ from tests.fixtures.dbt import until
 from weirline import shipped
 from weirline.aws import s3
 from weirline.dbt.engine.only_changed import table_hashes
-from weirline.dbt.job import Attempt, InGroup, Profile
-from weirline.errors import BadInput
+from weirline.dbt.job import Attempt, Profile
 from weirline.history import keys
 from weirline.history.record import pack, unpack
 
@@ -196,23 +195,88 @@ def test_the_starters_marts_are_skipped_when_nothing_is_new(project, warehouse):
     assert {id: n.reason for id, n in result.nodes.items() if n.status != "unchanged"} == {}
 
 
-def test_a_profile_of_the_teams_own_is_asked_through_dbt(project, warehouse, run):
+@pytest.fixture
+def with_own_profile(project, warehouse, run):
     place = warehouse.deployment.warehouse
-    warehouse.instance.logins.set_password("plain", "Plain-password-1")
-    warehouse.admin(f'grant "{place.user}" to plain')
+    user = f"plain_{place.database}"
+    warehouse.instance.logins.set_password(user, "Plain-password-1")
+    warehouse.admin(f'grant "{place.user}" to {user}')
     output = {"type": "redshift", "host": place.host, "port": place.port, "dbname": place.database}
-    output |= {"user": "plain", "password": "Plain-password-1", "schema": "dbt"}
+    output |= {"user": user, "password": "Plain-password-1", "schema": "dbt"}
     project.write({"profiles.yml": json.dumps({"mine": {"target": "t", "outputs": {"t": output}}})})
-    project.models(a=f"select * from {SOURCE}", b="select count(*) as n from {{ ref('a') }}")
     numbers = itertools.count()
 
     def again():
         attempt = Attempt("shop", f"run{next(numbers)}", STARTED, "dbt")
-        return project.run(job={"attempt": attempt, "only_changed": True, "profile": Profile(".")})
+        job = {"attempt": attempt, "only_changed": True, "profile": Profile(".")}
+        return project.start(job=job).result(timeout=90)
 
-    assert [built(again()), built(again())] == [{"a", "b"}, set()]
+    return again
+
+
+def test_a_profile_of_the_teams_own_is_asked_through_dbt(project, warehouse, with_own_profile):
+    project.models(a=f"select * from {SOURCE}", b="select count(*) as n from {{ ref('a') }}")
+    assert [built(with_own_profile()), built(with_own_profile())] == [{"a", "b"}, set()]
     warehouse.query("update raw_data.sale set amount = 7")
-    assert built(again()) == {"a", "b"}
+    assert built(with_own_profile()) == {"a", "b"}
+
+
+def test_a_scan_that_fails_on_a_nodes_session_holds_up_no_other_node(project, with_own_profile):
+    table = {"name": "sale", "config": {"meta": {"change_marker": "max(nonsense)"}}}
+    sources = {"sources": [{"name": "raw_data", "tables": [table]}]}
+    project.write({"models/sources.yml": json.dumps(sources)})
+    project.models(a=f"select * from {SOURCE}", b=f"select * from {SOURCE}", c="select 1 as id")
+    statuses = [node.status for _, node in sorted(with_own_profile().nodes.items())]
+    assert statuses == ["error", "error", "success"]
+
+
+def test_a_grant_of_an_end_hook_follows_its_variable(project, warehouse, run, may_read):
+    hook = "grant select on all tables in schema dbt to {{ var('who') }}"
+    project.write({"dbt_project.yml": json.dumps({"name": "p", "on-run-end": hook})})
+    project.models(a="{{ config(materialized='table') }} select 1 as id")
+    run(vars={"who": may_read.name, "day": 1})
+    assert (built(run(vars={"who": may_read.name, "day": 2})), may_read()) == (set(), True)
+    run(vars={"who": "reader"}).check()
+    assert not may_read()
+
+
+def test_a_foreign_key_that_fell_with_its_parent_is_made_again(project, warehouse, run):
+    project.models(a="select 1 as id", b="select id from {{ ref('a') }}")
+    # The laptop's warehouse leaves a contract's keys out, so a trigger adds this one to each build.
+    warehouse.admin(
+        """create function public.link() returns event_trigger security definer language plpgsql as
+        $$ begin
+          if current_query() like '%"b__dbt_tmp" rename to%' and to_regclass('dbt.key') is null then
+            create unique index key on dbt.a (id);
+            alter table dbt.b add foreign key (id) references dbt.a (id);
+          end if;
+        end $$;
+        create event trigger link on ddl_command_end when tag in ('ALTER TABLE')
+        execute function public.link()"""
+    )
+    run().check()
+    assert built(run()) == set()
+    project.models(a="select 2 - 1 as id")
+    assert built(run()) == {"a", "b"}
+    assert warehouse.admin("select count(*) from pg_constraint where contype = 'f'") == [(1,)]
+
+
+def test_a_seed_may_have_a_hook_that_creates(project, run):
+    hook = "create or replace view {{ this.schema }}.beside as select * from {{ this }}"
+    project.write({"dbt_project.yml": json.dumps({"name": "p", "seeds": {"+post-hook": hook}})})
+    project.write({"seeds/s.csv": "id\n1\n"})
+    run().check()
+    assert "may write to other tables" in run().check().nodes["seed.p.s"].reason
+
+
+def test_a_reason_and_an_error_show_no_secret(project, run):
+    source = {"name": "s", "schema": "{{ env_var('PLACE') }}", "tables": [{"name": "gone"}]}
+    project.write({"models/more.yml": json.dumps({"sources": [source]})})
+    project.models(a="-- {{ source('s', 'gone') }}\nselect 1 as id")
+    project.models(b="select * from {{ env_var('PLACE') }}.gone")
+    nodes = run(env={"PLACE": "Hunter2", "DBT_ENV_SECRET_PLACE": "Hunter2"}).nodes
+    assert "it reads *****.gone" in nodes["model.p.a"].reason
+    assert '"*****.gone" does not exist' in nodes["model.p.b"].message
 
 
 def test_the_memos_of_the_last_release_open_and_say_why_they_do_not_serve(project, warehouse, run):
@@ -224,49 +288,3 @@ def test_the_memos_of_the_last_release_open_and_say_why_they_do_not_serve(projec
     s3.put(warehouse.bucket, key, pack({"model.p.a": {name: memo[name] for name in fields}}))
     assert "an earlier version of weirline" in run().nodes["model.p.a"].reason
     assert built(run()) == set()
-
-
-def test_white_space_in_a_string_is_a_change_and_so_is_taking_it_back(project, warehouse):
-    for number, (gap, part) in enumerate([(" ", "b"), ("  ", "c"), (" ", "b")]):
-        project.models(a=f"select split_part('a b  c', '{gap}', 2)::varchar as part")
-        attempt = Attempt("shop", f"run{number}", STARTED, "dbt")
-        project.run(select=("state:modified+",), job={"attempt": attempt}).check()
-        assert warehouse.query("select part from dbt.a") == [(part,)]
-
-
-def test_a_task_sees_the_edit_that_failed_upstream_and_was_taken_back(project, warehouse):
-    project.models(child="{{ config(materialized='view') }} select id from {{ ref('parent') }}")
-    project.write({"tests/small.sql": "select * from {{ ref('parent') }} where id > 1"})
-    tasks = {"parent": "model.p.parent", "test": "test.p.small", "child": "model.p.child"}
-
-    def passes(run_id, started):
-        for at, (task, id) in enumerate(tasks.items()):
-            others = tuple(each for each in tasks.values() if each != id)
-            group = InGroup(other_nodes=others, id="dbt", upstream_tasks=tuple(tasks)[:at])
-            job = {"attempt": Attempt("shop", run_id, started, task), "group": group}
-            if not project.run(select=("state:modified+",), nodes=(id,), job=job).ok:
-                return False
-        return True
-
-    for day, id in enumerate((1, 2, 1), start=1):
-        project.models(parent=f"select {id} as id")
-        assert passes(f"run{day}", f"2027-01-0{day}T00:00:00+00:00") == (id == 1)
-    assert warehouse.query("select id from dbt.child") == [(1,)]
-
-
-def test_a_second_project_may_not_replace_the_firsts_table(project, warehouse, tmp_path):
-    project.models(orders="select 1 as id")
-    project.run().check()
-    project.folder = tmp_path / "second"
-    project.write({"dbt_project.yml": "name: second"})
-    project.models(orders="select 2 as id", other="select 2 as id")
-
-    with pytest.raises(
-        BadInput, match=r"dbt\.orders is built by model\.p\.orders.*model\.second\.orders"
-    ):
-        project.run().check()
-
-    made = "select relname from pg_class where relnamespace = 'dbt'::regnamespace"
-    assert warehouse.admin(made) == [("orders",)]
-    warehouse.query("drop table dbt.orders")
-    project.run().check()

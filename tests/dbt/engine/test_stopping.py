@@ -53,14 +53,14 @@ def test_stopping_cancels_the_query(project, warehouse, gate, chain, warm):
     nothing_is_left(project, warehouse, gate)
 
 
-def test_stopping_cancels_a_macros_query_too(project, warehouse, gate):
-    project.write(
-        {"macros/m.sql": f"{{% macro m() %}}{{% do run_query('{GATED}') %}}{{% endmacro %}}"}
-    )
-    running = project.start("run-operation", flags=("m",))
+@pytest.mark.parametrize("words", [("run-operation", "m"), ("compile",)])
+def test_a_macros_query_ends_with_its_job_too(project, warehouse, gate, words):
+    macro = f"{{% macro m() %}}{{% do run_query('{GATED}') if execute %}}{{% endmacro %}}"
+    project.write({"macros/m.sql": macro, "models/a.sql": "{{ m() }} select 1 as id"})
+    running = project.start(words[0], flags=words[1:])
     until(gate.waiting)
 
-    project.stop.set()
+    project.jobs()[0].kill()
 
     assert not running.result().ok
     until(lambda: not gate.waiting())

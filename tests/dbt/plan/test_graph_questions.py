@@ -45,15 +45,16 @@ def test_lock_names_are_found_in_linear_time():
 
 
 def test_only_another_project_from_another_place_is_a_rival():
-    known = {"d.s.a": Owner("model.first.a", RELEASE)}
+    known = {"d.s.a": Owner("model.p.a", "first", RELEASE)}
 
-    def contested(id, origin):
-        return owners.contested(known, {"d.s.a": Owner(id, origin)})
+    def contested(name, origin):
+        return owners.contested(known, {"d.s.a": Owner("model.p.a", name, origin)})
 
-    assert contested("model.second.a", "/other") == ["d.s.a"]
-    assert contested("model.renamed.a", RELEASE) == contested("model.first.a", "/copy") == []
+    assert contested("second", "/other") == ["d.s.a"]
+    assert contested("renamed", RELEASE) == contested("first", "/copy") == []
     assert owners.updated(known, {}, project(node("b")), RELEASE) == {}
     assert owners.updated(known, {}, project(node("b")), "/other") == known
+    assert owners.updated(known, {}, project(disabled=ids("a")), RELEASE) == known
 
 
 def test_exact_terms_tell_apart_nodes_that_share_a_name():

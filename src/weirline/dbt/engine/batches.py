@@ -6,10 +6,10 @@ It is kept by DAG run, so a cleared task with a mended model builds that window 
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from weirline.dbt.engine import owners, report, saved_progress
+from weirline.dbt.engine import report, saved_progress
 from weirline.dbt.engine.folder import run_prefix
 from weirline.dbt.engine.observer import Observer
-from weirline.dbt.engine.queries import Queries
+from weirline.dbt.engine.queries import Queries, kind_of
 from weirline.dbt.job import Job
 from weirline.dbt.plan import batches
 from weirline.dbt.plan.fingerprints import digest
@@ -21,9 +21,8 @@ class Windows(Observer):
     def __init__(self, bucket: str | None, job: Job, project: Project) -> None:
         assert job.attempt
         self._bucket, self._project, self._map_index = bucket, project, job.attempt.map_index
-        self._run = run_prefix(job.attempt).rsplit("/", 2)[
-            0
-        ]  # without its start, which a clear moves
+        # This leaves out the run's start, which a clear moves.
+        self._run = run_prefix(job.attempt).rsplit("/", 2)[0]
         self._keys: dict[str, str] = {}
 
     def owed(
@@ -36,7 +35,7 @@ class Windows(Observer):
                 continue
             key = f"{self._run}/windows/{digest(node.relation.key, self._map_index)}.json"
             self._keys[node.id] = key
-            grows = not node.refreshes(full_refresh) and owners.exists(queries, node.relation)
+            grows = not node.refreshes(full_refresh) and kind_of(queries, node.relation) == "r"
             usual = batches.usual_start(node.batching, now, is_incremental=grows)
             saved = saved_progress.read(self._bucket, key)
             if saved and grows and (start := datetime.fromisoformat(saved)) < usual:

@@ -43,7 +43,10 @@ def overlay_of(space: Workspace) -> Overlay:
     job, root = space.job, ProjectFolder.read(space.source)
     # A retry could not carry over what was built on start hooks that had failed.
     builds_on_regardless = not root.flags.get(_STOPS_AFTER_START, versions.dbt() >= (1, 12))
-    must_stop = builds_on_regardless and job.attempt and job.attempt.will_retry
+    will_retry = job.attempt and job.attempt.will_retry
+    # dbt refuses `flags` beside a `config` in profiles.yml. Without them a retry only builds more.
+    may_have_flags = root.flags or job.profile.folder is None
+    must_stop = builds_on_regardless and will_retry and may_have_flags
     settings = {_STOPS_AFTER_START: True} if must_stop else {}
     return Overlay(takes_orders=True, flags=settings, names=Names(job.own_schema))
 
@@ -75,7 +78,7 @@ class Build:
         messages.send("planned", sorted(nodes | selected.left_out))
 
         held = Locks(self._lease, project, self._store_failures)
-        tests_again = self._lock(project, nodes, held)
+        tests_again = self._lock(copy, project, nodes, held)
         is_writing = nodes and self._command.verb in WRITES
         as_airflow = self._warehouse.as_airflow(copy.dbt.parse) if is_writing else None
         plan = self._plan(project, nodes, held, as_airflow)
@@ -122,7 +125,7 @@ class Build:
             self._recorder.parsed = parsed
         return copy, parsed
 
-    def _lock(self, project: Project, nodes: set[str], held: Locks) -> set[str]:
+    def _lock(self, copy: ProjectCopy, project: Project, nodes: set[str], held: Locks) -> set[str]:
         """Take the locks. Return the tests of earlier tasks whose pass no longer holds."""
         if self._command.verb not in WRITES:
             return set()
@@ -132,8 +135,8 @@ class Build:
         passed = (id for id in self._job.group.passed_tests if id in project.resources)
         tests = {id for id in passed if read.intersection(project[id].parents)} - nodes
         held.take(nodes | tests, recover=self._sessions.end_those)
-        if self._space.bucket and not self._job.own_schema:
-            owners.claim(self._space.bucket, self._job, project, nodes, self._warehouse.queries)
+        if not self._job.own_schema:
+            owners.claim(self._space, project, nodes, self._warehouse.queries, copy.dbt.parse)
         return {id for id in tests if held.rewritten(project.inputs([id]))}
 
     def _plan(
@@ -152,9 +155,8 @@ class Build:
     def _invocation(self, project: Project) -> str:
         job = self._job
         # With this flag dbt reads another run's table for each node that it is not given.
-        favors_state = flags.has(job.command.flags, "--favor-state") or self._space.is_set(
-            "DBT_FAVOR_STATE"
-        )
+        favors_state = flags.has(job.command.flags, "--favor-state")
+        favors_state |= self._space.is_set("DBT_FAVOR_STATE")
         asked = replace(job.command, nodes=()), job.profile, job.env_digest, favors_state and job.id
         return digest(asked, self._space.release or project.files)
 
@@ -173,8 +175,14 @@ class Build:
         self, project: Project, nodes: set[str], observers: list[Observer]
     ) -> dict[str, datetime]:
         is_bounded = saved_progress.period(self._job) or "DBT_EVENT_TIME_START" in self._space.env
-        if not self._job.attempt or is_bounded or self._command.verb not in ("run", "build"):
+        if is_bounded or self._command.verb not in ("run", "build"):
             return {}
+        if not self._job.attempt:
+            return {
+                id: datetime.fromisoformat(start).replace(tzinfo=None)
+                for id, start in self._job.failed_from.items()
+                if not project[id].refreshes(self._full_refresh)
+            }
         observers.append(windows := Windows(self._space.bucket, self._job, project))
         return windows.owed(nodes, self._full_refresh, self._warehouse.queries)
 

@@ -133,12 +133,12 @@ class Dbt:
         failures: list[Exception],
     ) -> None:
         for line in process.output:
-            event = self.events.read(line) or Event("Output", text=line.rstrip())
-            if event.name == "MainEncounteredError":
-                ending.error = event.data["exc"] or event.text
-            elif event.text and event.level != "debug":
-                ending.last_lines.append(event.text)
             try:
+                event = self.events.read(line) or Event("Output", text=line.rstrip())
+                if event.name == "MainEncounteredError":
+                    ending.error = event.data["exc"] or event.text
+                elif event.text and event.level != "debug":
+                    ending.last_lines.append(event.text)
                 hear(event)
             except Exception as failure:
                 failures.append(failure)
@@ -152,8 +152,11 @@ class Dbt:
         hints = {"debug": self._level == "debug", **self.parse.hints(), **hints}
         if login := space.logins and space.logins.last:
             hints["login"] = login.user, login.password, login.expires.timestamp()
-        argv = replace(command, flags=flags.without(command.flags, *_OURS)).argv()
-        return Call(argv, variables, str(self.folder), hints)
+        # dbt runs in a copy, beside which lies little of what is beside the team's folder.
+        given = flags.starting_at(space.source, flags.without(command.flags, *_OURS))
+        for name in filter(variables.get, ("DBT_STATE", "DBT_DEFER_STATE", "DBT_PROFILES_DIR")):
+            variables[name] = str(space.source / variables[name])
+        return Call(replace(command, flags=given).argv(), variables, str(self.folder), hints)
 
     def _inputs(self, overlay: str) -> ParseInputs:
         space, command = self._space, self._space.job.command

@@ -10,6 +10,7 @@ from typing import Any
 from weirline.dbt.job import SECRET
 from weirline.dbt.overlay.orders import MARK
 from weirline.dbt.results import PASSED
+from weirline.errors import WeirlineError
 
 # The events of the level "debug" that the engine reads.
 READ_AT_DEBUG = frozenset(
@@ -28,6 +29,7 @@ class Event:
     data: Any = field(default_factory=dict)
     thread: str | None = None
     time: str = ""
+    invocation: str = ""
 
     @property
     def seconds(self) -> float:
@@ -58,6 +60,9 @@ class EventReader:
         for text in self._readings(line):
             with suppress(ValueError, KeyError, TypeError):
                 return self._event(json.loads(text))
+        # A line with no end was cut off as dbt died, before it could act on it.
+        if line.endswith("\n") and any(f'"name": "{name}"' in line for name in READ_AT_DEBUG):
+            raise WeirlineError("dbt logged an event that could not be read, so it was stopped.")
         return None
 
     def _readings(self, line: str) -> Iterator[str]:
@@ -76,6 +81,5 @@ class EventReader:
             data["run_result"]["status"] = self.unmasked(data["run_result"]["status"])
         elif name == "LogHookEndLine":
             data["status"] = self.unmasked(data["status"])
-        return Event(
-            name, level, text, node and self.unmasked(node), data, info["thread"], info["ts"]
-        )
+        origin = info["thread"], info["ts"], info.get("invocation_id", "")
+        return Event(name, level, text, node and self.unmasked(node), data, *origin)

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from weirline.dbt import flags
-from weirline.dbt.engine.tracker import read_artifact
+from weirline.dbt.engine.tracker import RUN_RESULTS, read_artifact
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay.artifacts import remove_overlay
 
@@ -24,3 +26,9 @@ def artifacts(space: Workspace, target: Path) -> None:
     if manifest := read_artifact(target / "manifest.json"):
         remove_overlay(manifest)
         (wanted / "manifest.json").write_text(json.dumps(manifest))
+
+
+def run_results(space: Workspace, artifact: Mapping[str, Any]) -> None:
+    """In place of the one that the job's last call of dbt has written."""
+    if (wanted := folder(space)) and artifact:
+        (wanted / RUN_RESULTS).write_text(json.dumps(artifact))

@@ -9,7 +9,7 @@ from pathlib import Path
 from weirline import files
 from weirline.dbt.engine import report
 from weirline.dbt.job import Attempt, Job
-from weirline.dbt.overlay import copy
+from weirline.dbt.overlay import links
 from weirline.dbt.overlay.folders import FILE, ProjectFolder
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
@@ -46,7 +46,7 @@ def opened(job: Job) -> Iterator[tuple[Path, str | None, Mapping[str, str]]]:
 def writable_copy(folder: Path, home: Path) -> Path:
     """For the commands that change a project. What lies beside it is linked, and only read."""
     project = ProjectFolder.read(folder)
-    made = copy.linked(project, {}, home, above=LOCAL_PACKAGES_ABOVE)
+    made = links.tree(project, {}, home, above=LOCAL_PACKAGES_ABOVE)
     for link in made.iterdir():
         link.unlink()
 

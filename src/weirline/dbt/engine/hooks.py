@@ -62,7 +62,7 @@ class Hooks(Observer):
         return {
             **{node.id: _as_result(node) for node in earlier},
             **{hook.id: self._order(hook) for hook in start},
-            **{hook.id: self._order(hook) | self._order_of_end() for hook in end},
+            **{hook.id: self._order(hook) | self._order_of_end(hook) for hook in end},
         }
 
     def hear(self, event: Event) -> None:
@@ -76,12 +76,9 @@ class Hooks(Observer):
         elif event.name == "SQLQuery":
             self._sent(id, kind, event.data["sql"])
         elif event.name == "LogHookEndLine" and id not in self.held:
-            is_last, has_passed = (
-                event.data["index"] == event.data["total"],
-                event.data["status"] == "success",
-            )
-            if has_passed:
-                self._note(kind, self._trails[kind].passed(id, is_last))
+            is_last = event.data["index"] == event.data["total"]
+            if has_passed := event.data["status"] == "success":
+                self._note(kind, self._trails[kind].passed(id, is_last, event.invocation))
             if self._group and kind == START and is_last:
                 self._group.end(self._done, all_passed=has_passed)
 
@@ -101,10 +98,12 @@ class Hooks(Observer):
             return {"harmless": statements.HARMLESS, "code": hook.code}
         return {}
 
-    def _order_of_end(self) -> Order:
+    def _order_of_end(self, hook: Resource) -> Order:
         if not self.ending.is_due:
             return {"skip": True}
         order: Order = {"has_earlier_results": bool(self._ended)}
+        if invocation := hooks.invocation_for(hook, self._project, self._done):
+            order |= {"invocation": invocation, "code": hook.code}
         if self.ending.waits_if_a_node_fails:
             order |= {"passing": sorted(PASSED), "has_nodes": self.ending.has_nodes}
         return order

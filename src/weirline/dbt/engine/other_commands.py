@@ -23,6 +23,8 @@ from weirline.warm import messages
 
 _READS_NODES = SELECTS | {"list", "parse", "run-operation"}
 _HAS_RESULTS = {"compile", "show", "docs generate", "run-operation"}
+# `docs generate` only reads, and its site must show nothing of the overlay.
+_QUERIES = _HAS_RESULTS - {"docs generate"}
 
 
 def run(space: Workspace, sessions: Sessions, recorder: Recorder | None) -> bool:
@@ -31,8 +33,7 @@ def run(space: Workspace, sessions: Sessions, recorder: Recorder | None) -> bool
     if command.verb not in _READS_NODES:
         manage(space, command)
         return True
-    # Only the overlay can name a macro's sessions. The docs site must show nothing of it.
-    overlay = Overlay(takes_orders=command.verb == "run-operation", names=Names(job.own_schema))
+    overlay = Overlay(names_sessions=command.verb in _QUERIES, names=Names(job.own_schema))
     copy = ProjectCopy(space, overlay)
     if command.verb in SELECTS:
         command = _with_state(

@@ -16,7 +16,7 @@ from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay import artifacts, copy
 from weirline.dbt.overlay.copy import Overlay
-from weirline.dbt.overlay.folders import FILE, ProjectFolder
+from weirline.dbt.overlay.folders import FILE, PACKAGES_PATH, ProjectFolder
 from weirline.dbt.plan import fingerprints, manifest, selection
 from weirline.dbt.plan.project import Project
 from weirline.errors import BadInput
@@ -47,9 +47,9 @@ class ProjectCopy:
 
     def __init__(self, space: Workspace, overlay: Overlay, target: Path | None = None) -> None:
         root = ProjectFolder.read(space.source)
-        self.folders, self._space = [root, *root.packages()], space
+        self.folders, self._space = [root, *root.packages(space.env)], space
         home = Path(tempfile.mkdtemp(dir=space.scratch))
-        made = copy.make(self.folders, overlay, home / "project")
+        made = copy.make(self.folders, overlay, home / "project", _may_glob(space))
         self.overlay, self.wrapped = overlay, made.wrapped
         self.dbt = Dbt(space, made.path, target or home / "target", made.digest)
 
@@ -67,8 +67,9 @@ class ProjectCopy:
     def read_manifest(self) -> Parsed:
         """The one that the last call wrote."""
         found = json.loads((self.dbt.target / "manifest.json").read_bytes())
+        if self.overlay.takes_orders:
+            self._check_that_nothing_is_hidden(found)
         ours = artifacts.remove_overlay(found)
-        self._check_that_nothing_is_hidden(found, ours)
         files = self._digest_of_files(found)
         project = manifest.read(found, files, self.folders[0].overriding_packages())
         nodes = sorted(
@@ -104,7 +105,7 @@ class ProjectCopy:
                 ids.append(self.dbt.events.unmasked(json.loads(event.text)["unique_id"]))
             check_selection(event, listing)
 
-        quiet = {"DBT_WRITE_JSON": "false", "DBT_DEFER": "false", "DBT_WARN_ERROR": "false"}
+        quiet = {"DBT_WRITE_JSON": "false", "DBT_DEFER": "false", "DBT_WARN_ERROR": ""}
         ending = self.dbt.call(listing, hear, env=quiet)
         if "No nodes selected" not in (ending.error or ""):  # A project may make warnings errors.
             ending.check()
@@ -136,24 +137,24 @@ class ProjectCopy:
         )
         return fingerprints.digest([(name, content_digest(path)) for name, path in paths])
 
-    def _check_that_nothing_is_hidden(self, found: Json, ours: Json) -> None:
+    def _check_that_nothing_is_hidden(self, found: Json) -> None:
         """The copy was made from a reading of the project's folders, which must have been whole."""
-        if not self.wrapped:
-            return
-        name = found["metadata"]["project_name"]
-        own = (each["name"] for each in found["macros"].values() if each["package_name"] == name)
-        hidden = [
-            n
-            for n in own
-            if n.rpartition("_")[0].removeprefix("materialization_") in self.wrapped
-            and n.startswith("materialization_")
-        ]
-        if hidden or f"macro.{name}.weirline_order" not in ours:
+        name, ours = found["metadata"]["project_name"], artifacts.our_macros(found)
+        theirs = (id for id in found["macros"] if id not in ours)
+        shadowed = tuple(f"macro.{name}.materialization_{kind}_" for kind in self.wrapped)
+        is_whole = f"macro.{name}.weirline_order" in ours and not artifacts.bare_hooks(found)
+        if not is_whole or any(id.rpartition("_")[0] + "_" in shadowed for id in theirs):
             raise BadInput(
                 "weirline could not add its macros to the project. Give the project by `dir` and "
-                "not by a flag, write `macro-paths` as a plain list, and let .dbtignore leave "
-                f"the folder {copy.FOLDER} alone."
+                "not by a flag, write `macro-paths` as a plain list, use nothing but `env_var` in "
+                f"`{PACKAGES_PATH}`, and let .dbtignore leave the folder {copy.FOLDER} alone."
             )
+
+
+def _may_glob(space: Workspace) -> bool:
+    selectors = space.source / "selectors.yml"
+    in_file = selectors.is_file() and b"**" in selectors.read_bytes()
+    return in_file or any("**" in word for word in space.job.command.argv())
 
 
 def check_selection(event: Event, command: Command) -> None:

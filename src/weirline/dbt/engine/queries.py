@@ -19,9 +19,11 @@ from weirline.dbt.engine.logins import Logins
 from weirline.dbt.engine.workspace import Parse, Workspace
 from weirline.dbt.overlay import copy
 from weirline.dbt.overlay.folders import FILE, ProjectFolder
+from weirline.dbt.plan.project import Relation
 from weirline.deployment import VARIABLE, Deployment
 from weirline.errors import WeirlineError
 from weirline.warehouse.connect import connect, message
+from weirline.warehouse.sql import literal
 
 Rows = Sequence[Sequence[Any]]
 
@@ -36,6 +38,15 @@ class Queries(Protocol):
 
     def address(self) -> str:
         """The warehouse's host and port."""
+
+
+def kind_of(queries: Queries, relation: Relation) -> str | None:
+    """As the catalog has it: "r" for a table, "v" for a view. None if there is no such relation."""
+    found = queries.rows(
+        "select cast(relkind as text) from pg_class join pg_namespace as n on n.oid = relnamespace "
+        f"where lower(nspname || '.' || relname) = {literal(relation.table)}"
+    )
+    return str(found[0][0]) if found else None
 
 
 class Direct:

@@ -48,9 +48,8 @@ class Recorder(Observer):
 
     def results_written(self, artifact: Mapping[str, Any]) -> None:
         """Each node's SQL is in its own record."""
-        earlier = self.artifacts.get(RUN_RESULTS, {}).get("results", [])
         results = [each | {"compiled_code": None} for each in artifact["results"]]
-        self.artifacts[RUN_RESULTS] = report.scrub_all({**artifact, "results": earlier + results})
+        self.artifacts[RUN_RESULTS] = report.scrub_all({**artifact, "results": results})
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._over.set()

@@ -17,8 +17,8 @@ scrub, scrub_all, scrub_json = _secrets.scrub, _secrets.scrub_all, _secrets.scru
 
 
 def tidy(text: str) -> str:
-    """Without secrets, or paths that will not outlive the job."""
-    return scrub(_GONE.sub("", text) if PREFIX in text else text)
+    """Without paths that will not outlive the job, or secrets in any letter case."""
+    return _secrets.scrub_any_case(_GONE.sub("", text) if PREFIX in text else text)
 
 
 def say(text: str, level: str = "info", about: str | None = None) -> None:

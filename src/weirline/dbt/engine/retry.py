@@ -44,7 +44,8 @@ def earlier_tries(progress: Progress) -> EarlierTries:
             )
             passed[id] = PassedNode(entry["fingerprint"], relation)
         elif "once" in entry:
-            hooks[id] = PassedHook(entry["fingerprint"], entry["once"], bool(entry["removed"]))
+            did = entry["once"], bool(entry["removed"])
+            hooks[id] = PassedHook(entry["fingerprint"], *did, entry.get("invocation", ""))
         else:
             refused[id] = entry.get("refuse", retries.MAY_HAVE_COMMITTED)
     return EarlierTries(progress.entries.get(_INVOCATION), passed, refused, hooks, progress.lost)
@@ -68,7 +69,12 @@ def read_receipts(progress: Progress, warehouse: Direct) -> None:
 
 def hook_entries(passed: Mapping[str, PassedHook]) -> dict[str, Any]:
     return {
-        id: {"once": hook.wrote, "removed": hook.removed, "fingerprint": hook.fingerprint}
+        id: {
+            "once": hook.wrote,
+            "removed": hook.removed,
+            "fingerprint": hook.fingerprint,
+            "invocation": hook.invocation,
+        }
         for id, hook in passed.items()
     }
 

@@ -4,7 +4,10 @@ The task and the job's lease both learn of them, so that whoever outlives the jo
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.aws.lease import Lease
 from weirline.dbt.engine import report
@@ -29,7 +32,8 @@ class Sessions(Observer):
             messages.send("opened", session)
             if self._lease and session not in self._noted:
                 self._noted = self._noted & set(self._latest.values()) | set(self._busy.values())
-                self._lease.renew({"warehouse": address, "sessions": sorted(self._noted)})
+                with suppress(BotoCoreError, ClientError):  # The next renewal carries the note.
+                    self._lease.renew({"warehouse": address, "sessions": sorted(self._noted)})
         elif event.name == "NodeFinished" and event.data["run_result"]["status"] != "error":
             self._release(event.node)  # After an error, the client may have left a query behind.
         elif event.name == "LogHookEndLine":

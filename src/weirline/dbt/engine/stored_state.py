@@ -30,6 +30,7 @@ class StoredState:
         self._space, self._kept = space, kept
         given = [space.env.get("DBT_STATE"), *flags.values(space.job.command.flags, "--state")]
         self._given = space.source / given[-1] if given[-1] else None
+        self._upstream = space.job.group.upstream_tasks
         self._past = None
         if space.bucket and space.job.attempt:
             now = recording.record(space.job, ())
@@ -70,7 +71,7 @@ class StoredState:
         if has_own or not (command.defer or space.is_set("DBT_DEFER")):
             return ()
         try:
-            manifest = self._known().manifest()
+            manifest = self._known().manifest
         except Unknown as lack:
             report.say(f"There is nothing to defer to, since {lack}.")
             return ("--no-defer",)
@@ -80,12 +81,11 @@ class StoredState:
 
     def _manifest(self, parsed: Parsed) -> Any:
         try:
-            green = self._known().manifest()
+            green = self._known().manifest
             if versions.minor(green["metadata"]["dbt_version"]) != versions.dbt():
                 raise Unknown("another version of dbt made its last green run")
             # A try that failed may have left tables that other code built.
-            upstream = self._space.job.group.upstream_tasks
-            rebuilt = self._known().built_since_green(parsed.digest, upstream)
+            rebuilt = self._known().built_since_green(parsed.digest, self._upstream)
         except Unknown as lack:
             _say_unknown("state", lack)
             return state.empty_manifest(parsed.manifest())
@@ -94,16 +94,18 @@ class StoredState:
 
     def _results(self, parsed: Parsed) -> Any:
         try:
-            return state.run_results(self._known().last_states)
+            return state.run_results(self._known().last_states(self._upstream))
         except Unknown as lack:
             _say_unknown("result", lack)
             return state.nothing_passed(parsed.project)
 
     def _sources(self, copy: ProjectCopy, parsed: Parsed) -> Any:
         """dbt reads the earlier file from its state, and today's from its target folder."""
-        now = self._past.of_own_run(_LOADED) if self._past else None
-        self._kept[_LOADED] = now = self._loaded(copy, parsed) if now is None else now
+        now = self._loaded(copy, parsed)
         try:
+            is_retry = bool(self._space.job.attempt and self._space.job.attempt.is_retry)
+            looks = self._known().of_this_run(_LOADED, self._upstream, own_tries=is_retry)
+            self._kept[_LOADED] = now = state.agreed(now, looks)
             if (before := self._known().green.artifacts.get(_LOADED)) is None:
                 raise Unknown("its last green run did not look at the sources")
             fresher: Collection[str] = state.fresher(now, before)
@@ -114,17 +116,14 @@ class StoredState:
         (copy.dbt.target / "sources.json").write_text(json.dumps(state.sources(fresher)))
         return state.sources(())
 
-    def _loaded(self, copy: ProjectCopy, parsed: Parsed) -> dict[str, float | None]:
+    def _loaded(self, copy: ProjectCopy, parsed: Parsed) -> state.Loaded:
         """When each source was last loaded. None if that cannot be learned."""
         asked = self._space.job.command
         given = (*flags.only(asked.flags, *flags.PROFILE), "--select", "source:*")
         hooks = (hook.id for kind in (START, END) for hook in parsed.project.hooks(kind))
-        no_hooks = orders.as_variables({id: {"skip": True} for id in hooks}) | {
-            "DBT_DEFER": "false"
-        }
-        copy.dbt.call(
-            Command("source freshness", vars=asked.vars, flags=given), lambda _: None, env=no_hooks
-        )
+        no_hooks = orders.as_variables({id: {"skip": True} for id in hooks})
+        check = Command("source freshness", vars=asked.vars, flags=given)
+        copy.dbt.call(check, lambda _: None, env=no_hooks | {"DBT_DEFER": "false"})
         results = (read_artifact(copy.dbt.target / "sources.json") or {"results": ()})["results"]
         times = {each["unique_id"]: each.get(_LOADED) for each in results}
         sources = (each.id for each in parsed.project.resources.values() if each.has_freshness)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from weirline.dbt.engine.dbt import Dbt
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
 from weirline.dbt.job import Job
+from weirline.dbt.plan import state
 from weirline.dbt.plan.project import Project, Resource
 from weirline.dbt.results import Node
 from weirline.deployment import Deployment
@@ -34,6 +36,8 @@ class Tracker:
         self._errors: dict[str, str] = {}
         self._failed_batches: dict[str, str | None] = {}  # the SQL of each model's first
         self._table_rows: dict[str, int] = {}
+        self._results: dict[str, Json] = {}  # as dbt wrote them, in any of the job's calls
+        self._last_artifact: Json = {}
 
     @property
     def failed(self) -> set[str]:
@@ -68,10 +72,24 @@ class Tracker:
         `held` are hooks that dbt takes to have passed, and that were left for later.
         """
         for result in artifact["results"]:
-            if (id := result["unique_id"]) not in held and id not in self.ended:
+            self._results[id := result["unique_id"]] = result
+            if id not in held and id not in self.ended:
                 self._end(id, result, target)
-        for observer in self._observers if "args" in artifact else ():  # sources.json has none.
-            observer.results_written(artifact)
+        if "args" in artifact:  # sources.json has none.
+            self._last_artifact = artifact
+            for observer in self._observers:
+                observer.results_written(self.run_results)
+
+    @property
+    def run_results(self) -> Json:
+        """One run_results.json for all the job's calls. It is empty if dbt has written none."""
+        last = self._last_artifact
+        return last and {**last, "results": list(self._results.values())}
+
+    def hold_back(self, id: str) -> None:
+        """It is skipped for a failure in an earlier call, which dbt does not know of."""
+        self._results[id] = state.result(id, "skipped")
+        self.report(self.described(id, "skipped"))
 
     def described(self, id: str, status: str, message: str = "", **known: Any) -> Node:
         """A node's state, with all that the project says of it."""
@@ -92,6 +110,7 @@ class Tracker:
     def report(self, node: Node) -> None:
         for observer in self._observers:
             node = observer.amended(node)
+        node = replace(node, reason=report.tidy(node.reason)) if node.reason else node
         self.ended[node.id] = node
         report.node(node)
         for observer in self._observers:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from weirline.dbt import flags
 from weirline.dbt.command import Command
 from weirline.dbt.engine import export
 from weirline.dbt.engine.dbt import Dbt, Exit
@@ -40,8 +41,9 @@ class Waves:
             hook_failed = any(self.project[id].kind == "operation" for id in failed)
             stopped = wave.nodes if hook_failed else wave.nodes & self.project.held_back_by(failed)
             for id in sorted(stopped):
-                self.tracker.report(self.tracker.described(id, "skipped"))
+                self.tracker.hold_back(id)
             self._run(replace(wave, nodes=wave.nodes - stopped), is_last=wave is waves[-1])
+        export.run_results(self.space, self.tracker.run_results)
 
     def _run(self, wave: Wave, is_last: bool) -> None:
         job = self.space.job
@@ -51,17 +53,33 @@ class Waves:
         is_due = is_last and not (may_wait and (job.incomplete or self.tracker.failed))
         self.hooks.ending = Ending(is_due, may_wait, has_nodes=bool(wave.nodes))
         if wave.nodes or (self.selected.is_the_commands_own and not self.tracker.ended):
-            self._call(self.copy.dbt, self._command_for(wave), wave.nodes)
+            # What has passed stays in `selected_resources`, for a model that looks there.
+            asks = selection.is_read_by(self.project, self._with_ephemeral(wave.nodes))
+            idle = self._may_idle() if asks else set()
+            command = self._command_for(replace(wave, nodes=wave.nodes | idle))
+            self._call(self.copy.dbt, command, wave.nodes, idle)
         elif is_due and self.hooks.end_is_left and self.selected.nodes:
             self._run_hooks_alone()
 
     def _run_hooks_alone(self) -> None:
         """dbt runs hooks only if a node is selected."""
-        if self.command.verb in ("run", "build"):
-            copy = ProjectCopy(self.space, replace(self.copy.overlay, placeholder=True))
-            self._call(copy.dbt, self.command.selecting(PLACEHOLDER), set())
-        else:  # A seed, a snapshot or a test can run twice.
-            self._call(self.copy.dbt, self._command_for(Wave({min(self.selected.nodes)})), set())
+        idle = set(sorted(self._may_idle())[:1])
+        if idle or self.command.verb not in ("run", "build"):
+            # With a materialization of the project's own, a seed, snapshot or test runs again.
+            command = self._command_for(Wave(idle or {min(self.selected.nodes)}))
+            self._call(self.copy.dbt, command, set(), idle)
+            return
+        copy = ProjectCopy(self.space, self.copy.overlay.with_placeholder(self.project.name))
+        given = flags.without(self.command.flags, *flags.RESOURCE_TYPES)
+        self._call(copy.dbt, replace(self.command.selecting(PLACEHOLDER), flags=given), set())
+
+    def _may_idle(self) -> set[str]:
+        passed = (self.project[id] for id in self.selected.nodes & self.tracker.ended.keys())
+        able = {node.id for node in passed if selection.may_idle(node, self.copy.wrapped)}
+        return able - self.tracker.failed
+
+    def _with_ephemeral(self, nodes: set[str]) -> set[str]:
+        return nodes | {id for id in self.project.ancestors(nodes) if self.project[id].is_ephemeral}
 
     def _command_for(self, wave: Wave) -> Command:
         command, selected = self.command, self.selected
@@ -72,18 +90,21 @@ class Waves:
         ephemeral = {id for id in selected.nodes if self.project[id].is_ephemeral}
         if selected.is_the_commands_own and wave.nodes | ephemeral == selected.nodes:
             return command
-        nodes = wave.nodes | (ephemeral & self.project.ancestors(wave.nodes))
+        nodes = wave.nodes | (ephemeral & self._with_ephemeral(wave.nodes))
         terms = selection.exactly(self.project, nodes)
         return command.selecting(*terms).with_flags("--indirect-selection", "empty")
 
-    def _call(self, dbt: Dbt, command: Command, nodes: set[str]) -> None:
+    def _call(
+        self, dbt: Dbt, command: Command, nodes: set[str], idle: Collection[str] = ()
+    ) -> None:
+        """dbt runs the `nodes`. It is given the `idle` ones too, and does nothing for them."""
         results = dbt.target / (
             "sources.json" if command.verb == "source freshness" else RUN_RESULTS
         )
         results.unlink(missing_ok=True)
         ending = None
         try:
-            given: dict[str, Order] = {}
+            given: dict[str, Order] = {id: {"unchanged": True} for id in idle}
             for observer in self.observers:
                 for id, order in observer.orders(nodes).items():
                     given[id] = orders.joined(given[id], order) if id in given else order
@@ -92,6 +113,9 @@ class Waves:
             for observer in self.observers:
                 observer.call_ended(was_orderly=ending is not None and ending.is_orderly)
         if written := read_artifact(results):
+            written["results"] = [r for r in written["results"] if r["unique_id"] not in idle]
+            if not flags.has(self.command.flags, *flags.EVENT_TIME):  # A wave's window is its own.
+                written.get("args", {}).update(event_time_start=None, event_time_end=None)
             self.tracker.read_results(written, dbt.target, self.hooks.held)
         export.artifacts(self.space, dbt.target)
         ending.check(nodes_failed=bool(self.tracker.failed))

@@ -28,5 +28,15 @@ def remove_overlay(manifest: Json) -> Json:
 
 
 def with_overlay(manifest: Json, ours: Json) -> Json:
-    """dbt takes a macro that an earlier manifest lacks for a change to each node that calls it."""
-    return manifest | {"macros": manifest["macros"] | ours}
+    """dbt would take a macro that an earlier manifest lacks, or a bare hook, for a change."""
+    nodes = dict(manifest["nodes"])
+    if any(macro["name"] == "weirline_hook" for macro in ours.values()):
+        for id in bare_hooks(manifest):
+            nodes[id] = nodes[id] | {"raw_code": HOOK_BEFORE + nodes[id]["raw_code"] + HOOK_AFTER}
+    return manifest | {"macros": manifest["macros"] | ours, "nodes": nodes}
+
+
+def bare_hooks(manifest: Json) -> list[str]:
+    """The start and end hooks that take no orders."""
+    hooks = (node for node in manifest["nodes"].values() if node["resource_type"] == "operation")
+    return [hook["unique_id"] for hook in hooks if not hook["raw_code"].startswith(HOOK_BEFORE)]

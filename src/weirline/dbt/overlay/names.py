@@ -10,13 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from weirline.dbt.overlay import jinja_text
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.plan.project import Relation
 
 _MACRO = """
-{%% macro generate_%(part)s_name(custom_name=none, node=none) -%%}
+{%% macro generate_%(part)s_name(custom_%(part)s_name=none, node=none) -%%}
   {%%- set kept = %(kept)s.get(node.unique_id) -%%}
-  {%%- set name = kept or (%(own)s(custom_name, node) | string | trim) -%%}
+  {%%- set name = kept or (%(own)s(custom_%(part)s_name, node) | string | trim) -%%}
   {%%- set prefix = %(prefix)s -%%}
   {{- name if (name ~ '_').lower().startswith(prefix) else prefix ~ name -}}
 {%%- endmacro %%}
@@ -45,23 +46,24 @@ def rewritten(names: Names, folders: Sequence[ProjectFolder], ours: Path) -> dic
     """The files of the copy that differ. The first folder is the root, and `ours` a new file."""
     files = {ours: ""}
     for part in ("schema", "alias"):
-        definition = re.compile(rf"(\{{%-?\s*macro\s+)generate_{part}_name\b")
-        defined_by_root = False
+        macro, defined_by_root = f"generate_{part}_name", False
         for number, folder in enumerate(folders):
             own = f"weirline_own_{part}_name_{number}"
             for file, text in folder.files("macro"):
-                renamed, found = definition.subn(rf"\1{own}", files.get(file, text))
-                if found:
+                if macro in jinja_text.defined(text, "macro"):
+                    renamed = jinja_text.with_macro_renamed(files.get(file, text), macro, own)
                     files[file] = renamed + names.macro(part, f"{folder.settings['name']}.{own}")
                     defined_by_root |= number == 0
         if not defined_by_root:
-            files[ours] += names.macro(part, f"dbt.generate_{part}_name")
+            files[ours] += names.macro(part, f"dbt.{macro}")
     for folder in folders if names.own_schema else ():
-        for file, text in (*folder.files("snapshot"), *folder.files("snapshot", "*.y*ml")):
+        for file, text in folder.files("snapshot"):
+            files[file] = jinja_text.with_config_renamed(text, "target_schema", "schema")
+        for file, text in folder.files("snapshot", "*.y*ml"):
             files[file] = with_plain_schema(text)
     return files
 
 
-def with_plain_schema(text: str) -> str:
+def with_plain_schema(yaml: str) -> str:
     """A snapshot's `target_schema` passes no naming macro, and its `schema` does."""
-    return re.sub(r"\btarget_schema(?=['\"]?\s*[=:])", "schema", text)
+    return re.sub(r"\btarget_schema(?=['\"]?\s*:)", "schema", yaml)

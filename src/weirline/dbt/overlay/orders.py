@@ -34,7 +34,8 @@ class Order(TypedDict, total=False):
     has_nodes: bool  # With `passing`, no result at all means that a start hook failed.
     has_earlier_results: bool
     harmless: str  # Send only the statements that match this pattern.
-    code: str  # the hook as it was written, for `harmless`
+    invocation: str  # what it is to find in `invocation_id`
+    code: str  # the hook as it was written, for `harmless` and `invocation`
 
 
 def joined(first: Order, second: Order) -> Order:

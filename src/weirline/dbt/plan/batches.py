@@ -34,14 +34,18 @@ def usual_start(batching: Batching, now: datetime, is_incremental: bool) -> date
 
 
 def waves(project: Project, nodes: Collection[str], owed: Mapping[str, datetime]) -> list[Wave]:
-    """`owed` has the start of each window that is longer than the usual one."""
+    """`owed` has the start of each window that is longer than the usual one.
+
+    Each wave takes the window of a model that waits for no other with batches. It leaves for later
+    the models with another window, and all that is built on them.
+    """
     found: list[Wave] = []
     left = set(nodes)
     while batched := {id for id in left if project[id].batching}:
-        start = owed.get(min(batched - project.descendants(batched)))
-        later = {id for id in batched if owed.get(id) != start}
-        later = left & (later | project.descendants(later))
-        # A unit test goes with its model, which keeps it out of this wave by being its parent.
+        first = min(batched - project.descendants(batched))
+        start = owed.get(first)
+        others = {id for id in batched if owed.get(id) != start}
+        later = left & (others | project.descendants(others))
         found.append(Wave(left - later, start))
         left = later
     return found or [Wave(left)]

@@ -4,11 +4,12 @@ A build is a function of what the node renders to, and of the tables that it rea
 both for the last good build, with what came of them. Each reason here follows "because".
 """
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from weirline.dbt.plan import jinja_calls
-from weirline.dbt.plan.project import Project, Resource
+from weirline.dbt.plan.project import END, START, Project, Resource, reach
 
 NAMED = 3  # inputs in a reason
 _DBTS_STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
@@ -27,7 +28,9 @@ class Memo:
     inputs: dict[str, str]  # what each table held as the build read it
     own: str | None  # what its own table held afterwards
     seconds: float
-    settled: bool = True  # False if the build depends on its own table, and changed that
+    # False if the build started from its own table, as an incremental one does, and changed it.
+    # The same inputs may then change it again.
+    settled: bool = True
     announced: bool = False  # whether its asset has been emitted
     access: str | None = None  # its table's grants and comments; None in a memo of 0.2.0
     aliases: list[str] = field(default_factory=list)
@@ -62,12 +65,10 @@ def why_inputs_differ(last: Memo, inputs: Mapping[str, str]) -> str | None:
 
 
 def why_own_table_differs(last: Memo, own: OwnTable) -> str | None:
+    if last.own and not own.contents:
+        return "its table is gone"
     if own.contents != last.own:
-        return (
-            "its table has been changed since its last build"
-            if own.contents
-            else "its table is gone"
-        )
+        return "its table has been changed since its last build"
     if own.access != last.access:
         return "its grants or comments have been changed since its last build"
     return None
@@ -100,6 +101,26 @@ def foreseen_code(project: Project, node: Resource, wrapped: Collection[str]) ->
             raise Unsure(f"the strategy {node.strategy} may build other rows each time")
         code |= called
     return code
+
+
+def project_hooks(project: Project, variables: Mapping[str, object]) -> list[object]:
+    """All that decides what the start and end hooks do to a table, which a build would have undone.
+
+    That is their code and, for one that grants or comments, each of the `variables` that it names.
+    """
+
+    def named_by(word: str) -> list[str]:
+        return re.findall(
+            r"\w+", " ".join([*project.macros.get(word, ()), str(variables.get(word))])
+        )
+
+    found: list[object] = []
+    for hook in sorted((*project.hooks(START), *project.hooks(END)), key=lambda hook: hook.id):
+        words = reach(re.findall(r"\w+", hook.code), named_by)
+        found.append(hook.definition)
+        if {"grant", "comment"} & set(map(str.lower, words)):
+            found += [(name, variables[name]) for name in sorted(words & variables.keys())]
+    return found
 
 
 def grows(node: Resource) -> bool:

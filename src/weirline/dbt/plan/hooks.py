@@ -17,6 +17,7 @@ class PassedHook:
     fingerprint: str = ""
     wrote: bool = False
     removed: bool = False  # It may have deleted or dropped something.
+    invocation: str = ""  # the id of dbt's call in which it ran
 
 
 class Mode(Enum):
@@ -39,25 +40,41 @@ def resume(
 ) -> HookPlan:
     """Which of the hooks that `passed` in earlier tries still count as done."""
     start, end = ({hook.id for hook in project.hooks(kind)} for kind in (START, END))
-    same = {id: run for id, run in passed.items() if run.fingerprint == fingerprints.get(id)}
+    unedited = {id: run for id, run in passed.items() if run.fingerprint == fingerprints.get(id)}
+    afresh = HookPlan({}, starts_again=True)
+
     if not start <= passed.keys():
         # Nothing was built on the start hooks, so one that only read is still free to write.
-        return HookPlan({id: run for id, run in same.items() if run.wrote and id in start}, True)
-    if not start <= same.keys():
-        return HookPlan({}, starts_again=True)
+        wrote = {id: run for id, run in unedited.items() if run.wrote and id in start}
+        return HookPlan(wrote, starts_again=True)
+    if not start <= unedited.keys():
+        return afresh
     if not work_is_left:
-        return HookPlan(same)
+        return HookPlan(unedited)
     start_wrote = any(passed[id].wrote for id in start)
-    if start_wrote and any(passed[id].removed for id in end & passed.keys()):
-        return HookPlan({}, starts_again=True)  # The end hooks may have undone the start's work.
-    return HookPlan({id: same[id] for id in start})
+    end_may_have_undone_it = any(passed[id].removed for id in end & passed.keys())
+    if start_wrote and end_may_have_undone_it:
+        return afresh
+    return HookPlan({id: unedited[id] for id in start})  # The end hooks follow the work again.
 
 
 def mode(hook: Resource, passed: PassedHook | None) -> Mode:
+    """One that only read runs again, since it may have set up the session, or may check something.
+
+    So does one that uses `graph`: packages keep their state there, and a new process lacks it.
+    """
     if passed is None:
         return Mode.RUN
-    # Packages keep their state in `graph`, which a new process of dbt lacks.
     return Mode.SKIP if passed.wrote and "graph" not in hook.words else Mode.READ_ONLY
+
+
+def invocation_for(end: Resource, project: Project, done: Mapping[str, PassedHook]) -> str | None:
+    """The `invocation_id` that a start hook has written, so that its end hook finds that row."""
+    for start in project.hooks(START):
+        are_a_pair = start.package == end.package and "invocation_id" in start.words & end.words
+        if are_a_pair and mode(start, done.get(start.id)) is Mode.SKIP:
+            return done[start.id].invocation
+    return None
 
 
 class HookTrail:
@@ -75,12 +92,13 @@ class HookTrail:
         self._removed |= statements.may_remove(sql)
         self._has_temporary_table |= statements.makes_temporary_table(sql)
 
-    def passed(self, id: str, is_last: bool) -> dict[str, PassedHook]:
+    def passed(self, id: str, is_last: bool, invocation: str) -> dict[str, PassedHook]:
         """The hooks whose work will now last.
 
         If a later hook fails, an open transaction and temporary tables go with the session.
         """
-        self._unconfirmed[id] = PassedHook(self._fingerprints[id], self._wrote, self._removed)
+        fingerprint = self._fingerprints[id]
+        self._unconfirmed[id] = PassedHook(fingerprint, self._wrote, self._removed, invocation)
         self._wrote = self._removed = False
         if not is_last and (self._has_temporary_table or self._session.in_transaction):
             return {}

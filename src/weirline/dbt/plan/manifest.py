@@ -18,7 +18,7 @@ SECTIONS = (
     *("metrics", "semantic_models", "saved_queries"),
 )
 BUILT_IN = frozenset({"dbt", "dbt_redshift", "dbt_postgres"})
-NOTABLE = fingerprints.READS_INVOCATION | {"selected_resources"}
+NOTABLE = fingerprints.READS_INVOCATION | {"selected_resources", "invocation_id"}
 
 # What the macros in these files do shows in a node's name or in its rendered SQL.
 _SHOWS_IN_SQL = re.compile(
@@ -44,6 +44,7 @@ def read(manifest: Json, files: str = "", overriding: Collection[str] = ()) -> P
         manifest.get("selectors") or {},
         macros.code,
         _replaced_macro(manifest["macros"], {name, *overriding} - BUILT_IN),
+        frozenset(manifest.get("disabled") or ()),
     )
 
 

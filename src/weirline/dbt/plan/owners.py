@@ -11,17 +11,17 @@ RELEASE = "the release"
 @dataclass(frozen=True)
 class Owner:
     node: str
+    project: str  # the name of the one that was run; the node may be of a package in it
     origin: str  # RELEASE, or a project's folder
 
     def is_rival_of(self, other: "Owner") -> bool:
-        """A project keeps its tables if it is renamed, or if it is run from another folder."""
-        same_package = self.node.split(".")[1] == other.node.split(".")[1]
-        return not same_package and self.origin != other.origin
+        """One project may be renamed in its folder, or run from another under the same name."""
+        return self.project != other.project and self.origin != other.origin
 
 
 def claims(project: Project, ids: Collection[str], origin: str) -> dict[str, Owner]:
     built = (project[id] for id in ids if project[id].is_built)
-    return {node.relation.key: Owner(node.id, origin) for node in built if node.relation}
+    return {n.relation.key: Owner(n.id, project.name, origin) for n in built if n.relation}
 
 
 def contested(owners: Mapping[str, Owner], wanted: Mapping[str, Owner]) -> list[str]:
@@ -33,11 +33,10 @@ def contested(owners: Mapping[str, Owner], wanted: Mapping[str, Owner]) -> list[
 def updated(
     owners: Mapping[str, Owner], wanted: Mapping[str, Owner], project: Project, origin: str
 ) -> dict[str, Owner]:
-    """A project gives up the relations of the nodes that it no longer has."""
+    """A project gives up the relations of the nodes that it no longer has, even as disabled."""
+    has = {*project.resources, *project.disabled}
     kept = {
-        name: owner
-        for name, owner in owners.items()
-        if owner.origin != origin or owner.node in project.resources
+        name: owner for name, owner in owners.items() if owner.origin != origin or owner.node in has
     }
     return kept | dict(wanted)
 
@@ -45,6 +44,6 @@ def updated(
 def refusal(name: str, owner: Owner, rival: Owner) -> str:
     return (
         f"{name} is built by {owner.node}, of {owner.origin}, and {rival.node}, of {rival.origin}, "
-        "would replace it. Give one of them another schema or alias. If the first is no longer "
-        "in use, drop the table and run again."
+        "would replace it. Give the second another schema or alias. If the table is no longer "
+        "in use, drop it and run again."
     )

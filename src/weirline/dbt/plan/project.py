@@ -141,6 +141,7 @@ class Project:
     macros: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # A macro of the project's that dbt's materializations call in place of one of dbt's own.
     replaced_macro: str | None = None
+    disabled: frozenset[str] = frozenset()  # the ids of the nodes that are switched off
 
     def __getitem__(self, id: str) -> Resource:
         return self.resources[id]
@@ -173,7 +174,11 @@ class Project:
 
     def named_parents(self, id: str) -> set[str]:
         """A node's parents, with each ephemeral model replaced by its own."""
-        behind = reach(self[id].parents, lambda id: self[id].parents * self[id].is_ephemeral)
+
+        def behind_it(id: str) -> Iterable[str]:
+            return self[id].parents if self[id].is_ephemeral else ()
+
+        behind = reach(self[id].parents, behind_it)
         return {parent for parent in behind if not self[parent].is_ephemeral}
 
     def held_back_by(self, failed: Iterable[str]) -> set[str]:

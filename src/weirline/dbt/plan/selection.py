@@ -49,17 +49,16 @@ def terms(
         selector = next((n for n, each in project.selectors.items() if each.get("default")), None)
     if selector:
         included, excluded = [f"selector:{selector}"], []
-    found: tuple[list[str], list[str]] = [], []
     waiting = [*((term, False) for term in included), *((term, True) for term in excluded)]
-    opened = set()
+    included, excluded, opened = [], [], set()
     for term, excludes in waiting:  # It grows as selectors are opened.
         name = term.strip("+@").removeprefix("selector:")
         if "selector:" not in term or name not in project.selectors:
-            found[excludes].append(term)
+            (excluded if excludes else included).append(term)
         elif name not in opened:
             opened.add(name)
             waiting += _terms_of(project.selectors[name]["definition"], excludes)
-    return found
+    return included, excluded
 
 
 def _terms_of(definition: Any, excludes: bool) -> Iterator[tuple[str, bool]]:
@@ -96,6 +95,16 @@ def exactly(project: Project, ids: Iterable[str]) -> list[str]:
         shared = uses[name] > 1 or "?" in pattern
         found.append(f"{term},resource_type:{node.kind},package:{node.package}" if shared else term)
     return found
+
+
+def may_idle(node: Resource, wrapped: Collection[str]) -> bool:
+    """Whether dbt can be given a node and told to do nothing for it."""
+    return node.materialized in wrapped and not node.batching and not node.is_latest_version
+
+
+def is_read_by(project: Project, ids: Iterable[str]) -> bool:
+    """Whether the Jinja of any of these asks what is selected."""
+    return any("selected_resources" in project[id].words for id in ids)
 
 
 def unmatched(term: str) -> str:

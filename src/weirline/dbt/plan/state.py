@@ -12,6 +12,7 @@ from weirline.dbt.plan.project import Project
 from weirline.dbt.results import UNCHANGED
 
 Json = dict[str, Any]
+Loaded = Mapping[str, float | None]  # when each source was last loaded, if that is known
 
 _SCHEMAS = "https://schemas.getdbt.com/dbt"
 _NOT_DONE = ("error", "fail", "warn", "skipped", "partial success", "runtime error")
@@ -21,7 +22,8 @@ _UNTIMED = {"timing": [], "thread_id": "", "execution_time": 0, "adapter_respons
 def earlier_manifest(project: Project, green: Json, rebuilt: Collection[str]) -> Json:
     """The manifest of the last `green` run, in which dbt will find each changed node modified.
 
-    `rebuilt` are the nodes that other code has built since.
+    `rebuilt` are the nodes that other code has built since. dbt's own comparison misses white space
+    and those, so each is given code and a config that no node has.
     """
     before = manifest.read(green).resources
     nodes = dict(green["nodes"])
@@ -37,24 +39,32 @@ def empty_manifest(current: Json) -> Json:
     return current | {part: {} for part in (*manifest.SECTIONS, "macros") if part in current}
 
 
-def run_results(states: Mapping[str, str]) -> Json:
-    def status(id: str, state: str) -> str:
-        return ("pass" if id.startswith("test.") else "success") if state == UNCHANGED else state
-
-    return _run_results((id, status(id, state)) for id, state in states.items())
+def run_results(states: Iterable[tuple[str, str]]) -> Json:
+    """dbt selects a node if any of its results has the status that is asked for."""
+    return _artifact("run-results/v6", [result(id, state) for id, state in states])
 
 
 def nothing_passed(project: Project) -> Json:
-    return _run_results((id, status) for id in project.resources for status in _NOT_DONE)
+    """Each node has failed in every way, so that `result:error` and its like all select it."""
+    return run_results((id, status) for id in project.resources for status in _NOT_DONE)
 
 
-def _run_results(statuses: Iterable[tuple[str, str]]) -> Json:
+def result(id: str, state: str) -> Json:
+    passing = "pass" if id.startswith("test.") else "success"
+    status = passing if state == UNCHANGED else state
     unknown = dict.fromkeys(("message", "failures", "compiled", "compiled_code", "relation_name"))
-    results = [{"unique_id": id, "status": s, **_UNTIMED, **unknown} for id, s in statuses]
-    return _artifact("run-results/v6", results)
+    return {"unique_id": id, "status": status, **_UNTIMED, **unknown}
 
 
-def fresher(now: Mapping[str, float | None], before: Mapping[str, float | None]) -> set[str]:
+def agreed(now: Loaded, earlier: Collection[Loaded]) -> Loaded:
+    """A source that was loaded between two looks of one run has no time that all were built on."""
+    return {
+        id: loaded if all(look.get(id) == loaded for look in earlier) else None
+        for id, loaded in now.items()
+    }
+
+
+def fresher(now: Loaded, before: Loaded) -> set[str]:
     """The sources that were loaded since, or of which that is not known."""
     return {id for id, loaded in now.items() if loaded is None or loaded != before.get(id)}
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from weirline.warehouse.sql import first_word
 
-# The overlay's macros match statements against this too. Only quoted text can hide a write here.
+# A query or a setting, such as `/* note */ select 1` or `set timezone to 'UTC'`. `select 1 into t`
+# and `select 1; drop table t` do not match. The overlay's macros use this pattern too.
 HARMLESS = (
-    r"(?is)(?!.*(?:\b(?:into|insert|update|delete)\b|;\s*(?!begin|commit|set\b|select\b)\w))"
-    r"(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+"
+    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+"
+    r"(?!.*(?:\b(?:into|insert|update|delete)\b|;\s*(?!begin|commit|set\b|select\b)\w))"
     r"(?:$|(?:select|with|set|reset|show|explain|begin|start|commit|end|rollback)\b)"
 )
 _ONLY_ADDS = {"insert", "copy", "create", "grant", "comment", "analyze", "vacuum", "unload"}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from weirline.dbt.engine import receipts
 from weirline.dbt.engine.only_changed.table_hashes import Contents, Tables
 from weirline.dbt.overlay.orders import CHECK_INPUTS, INPUTS_ARE_READ, Order
 from weirline.dbt.plan import changes, reads
@@ -39,9 +40,8 @@ class Turn:
         of_hooks = self._hooks_read()
         self.writes_only_its_table = True
         if last and last.recipe == recipe:
-            read = Reads(
-                frozenset(last.tables), *map(frozenset, (last.steps, last.aliases, last.calls))
-            )
+            words = map(frozenset, (last.steps, last.aliases, last.calls))
+            read = Reads(frozenset(last.tables), *words)
         else:
             queries = [*([] if node.kind == "seed" else [rendered["sql"]]), *node.expressions]
             read = reads.together([of_hooks, *map(reads.of_query, queries)])
@@ -84,12 +84,10 @@ class Turn:
     def sent(self, sql: str) -> None:
         """A statement that a hook's or a strategy's Jinja has made. Raise unless it is confined."""
         literal = {hook.sql.strip() for hook in (*self.node.pre_hooks, *self.node.post_hooks)}
-        is_the_model = first_word(sql) == "create" and self._rendered["sql"].strip() in sql
-        if (
-            sql.strip() in literal
-            or is_the_model
-            or "weirline.receipts" in sql.partition("values")[0]
-        ):
+        own_sql = self._rendered["sql"]  # A seed has none.
+        is_the_model = own_sql and first_word(sql) == "create" and own_sql.strip() in sql
+        is_a_receipt = receipts.TABLE in sql.partition("values")[0]
+        if sql.strip() in literal or is_the_model or is_a_receipt:
             return
         read = reads.of_hook(sql, self.table or "").without(self.table or "")
         others = (name for name in read.tables if name[1] or name[2] not in read.steps)
@@ -104,11 +102,9 @@ class Turn:
 
     def memo(self) -> Memo | None:
         """Of a build that has passed, if all of it is known."""
-        if (
-            not self._memo
-            or (self._checks() and not self._has_read)
-            or (self.table and not self.own.contents)
-        ):
+        inputs_held = self._has_read or not self._checks()
+        was_measured = self.own.contents or not self.table
+        if not (self._memo and inputs_held and was_measured):
             return None
         is_same = self._before is None or self._before.contents == self.own.contents
         return replace(
@@ -126,9 +122,9 @@ class Turn:
         return [each for each in self.inputs.values() if each.check]
 
     def _look_at_own(self, tables: Tables) -> OwnTable:
-        return (
-            tables.own(self.table, self.node.materialized == "view") if self.table else OwnTable()
-        )
+        if self.table is None:
+            return OwnTable()
+        return tables.own(self.table, is_view=self.node.materialized == "view")
 
     def _hooks_read(self) -> Reads:
         """Of the hooks that have no Jinja. The others are judged as they are sent."""

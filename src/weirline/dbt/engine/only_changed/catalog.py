@@ -25,20 +25,23 @@ _TABLES = """select nspname, relname, coalesce(array_to_string(relacl, ','), '')
         coalesce(obj_description(c.oid, 'pg_class'), ''),
         coalesce(col_description(c.oid, attnum), ''),
         case when has_table_privilege(c.oid, 'select') then 'yes' else 'no' end,
-        cast(relkind as text), cast(pg_get_userbyid(relowner) as text),
+        cast(relkind as text), cast(coalesce(foreign_keys, 0) as text),
+        cast(pg_get_userbyid(relowner) as text),
         case when relkind = 'v' and coalesce(attnum, 1) = 1 then pg_get_viewdef(c.oid) else '' end,
         coalesce(cast(attname as text), ''), coalesce(format_type(atttypid, atttypmod), '')
     from pg_class as c join pg_namespace as n on n.oid = relnamespace
+    left join (select conrelid, count(*) as foreign_keys from pg_constraint
+        where contype = 'f' group by 1) as k on conrelid = c.oid
     left join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped
     where relkind in ('r', 'v', 'm') and {where} order by relname, attnum"""
 
 
 @dataclass(frozen=True)
 class Described:
-    is_view: bool
+    leans_on_others: bool  # A view or a foreign key goes when the table that it names is replaced.
     is_readable: bool
     columns: tuple[tuple[str, str], ...]  # each name and type
-    digest: str  # of those, the owner and a view's definition
+    digest: str  # of those, the owner, the number of foreign keys and a view's definition
     access: str  # a digest of its grants and comments, and of the grants that a new table gets
 
 
@@ -91,12 +94,12 @@ class Catalog:
             return self._described.get(table)
 
     def forget(self, table: str) -> set[str]:
-        """Return it and the views, since replacing a table may drop or change any of them.
+        """Return it, and all that replacing it may have dropped or changed.
 
         This never waits for a query, whose rows may have to come through the caller's thread.
         """
         self._forgotten.append(table)
-        return {table, *self._views()}
+        return {table, *self._leaning()}
 
     def forget_all(self) -> None:
         self._forgotten.append(None)
@@ -104,12 +107,13 @@ class Catalog:
     def _catch_up(self) -> None:
         while self._forgotten:
             if table := self._forgotten.pop():
-                self._stale |= {table, *self._views()}
+                self._stale |= {table, *self._leaning()}
             else:
                 self._described, self._listed, self._stale = {}, set(), set()
 
-    def _views(self) -> set[str]:
-        return {name for name, found in self._described.copy().items() if found and found.is_view}
+    def _leaning(self) -> set[str]:
+        known = self._described.copy()
+        return {name for name, found in known.items() if found and found.leans_on_others}
 
     def _read(self, where: str) -> dict[str, Described | None]:
         grouped: dict[tuple[str, str], list[Sequence[Any]]] = defaultdict(list)
@@ -117,7 +121,7 @@ class Catalog:
             grouped[schema, name].append(rest)
         found: dict[str, Described | None] = {}
         for (schema, name), rows in grouped.items():
-            grants, comment, _, readable, kind = rows[0][:5]
+            grants, comment, _, readable, kind, foreign_keys = rows[0][:6]
             columns = tuple((column, type_name) for *_, column, type_name in rows if column)
             defaults = sorted(
                 each for each in self._defaults if each[0] in ("", schema) and each[1]
@@ -125,7 +129,7 @@ class Catalog:
             access = digest(self._theirs(grants), defaults, comment, [row[2] for row in rows])
             shape = digest([list(row[4:]) for row in rows])
             found[f"{schema}.{name}"] = Described(
-                kind == "v", readable == "yes", columns, shape, access
+                kind == "v" or foreign_keys != "0", readable == "yes", columns, shape, access
             )
         # Where case counts, a name in the SQL could mean either table.
         return found | {table.lower(): None for table in found if table != table.lower()}

@@ -1,16 +1,18 @@
 """Answer each node at its turn, and keep a memo of each build that is wholly known."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline import threads
-from weirline.dbt import results, versions
+from weirline.dbt import flags, results, versions
 from weirline.dbt.engine import report
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
@@ -25,13 +27,14 @@ from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan import changes, fingerprints, statements
 from weirline.dbt.plan.changes import Memo, Unsure
-from weirline.dbt.plan.project import END, START, Project, Resource
+from weirline.dbt.plan.project import END, Project, Resource
 from weirline.dbt.results import UNCHANGED, Node
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.history import keys
 
-_DOUBTS = (Unsure, WeirlineError, OSError)
+# A number that came through dbt's log may have had a secret's digits masked.
+_DOUBTS = (Unsure, WeirlineError, OSError, ValueError)
 _SAME_TABLE = "Its SQL, all that it reads and its own table are as they were after its last build."
 _SAME_TEST = "It passed before, and its SQL and all that it reads are the same."
 
@@ -55,8 +58,7 @@ class OnlyChanged(Observer):
         self._ended: dict[str, Node] = {}
         self._tables: Tables | None = None
         self._opening = threading.Lock()
-        # The project's hooks may grant, which a build would have undone or repeated.
-        hooks = sorted(hook.definition for kind in (START, END) for hook in project.hooks(kind))
+        hooks = changes.project_hooks(project, _variables(space, copy))
         software = project.dbt_version, versions.installed("dbt-redshift"), copy.folders[0].flags
         self._surroundings = fingerprints.digest(hooks, software, space.job.profile)
 
@@ -83,6 +85,7 @@ class OnlyChanged(Observer):
             case "SQLQuery":
                 self._sent(id, turn, event.data["sql"])
             case "NodeFinished" | "LogHookEndLine":
+                self._questions.close([id])
                 self._forget_after(id)
             case "LogStartLine" if id in self._reasons:
                 self._say_why(id)
@@ -102,12 +105,13 @@ class OnlyChanged(Observer):
                 self._forget_after(id)
                 self._questions.answer(id, partial(self._measure, turn))
 
+    def call_ended(self, was_orderly: bool) -> None:
+        self._questions.close(self._code)
+
     def amended(self, node: Node) -> Node:
         if node.id not in self._unchanged or not node.passed:
             why = self._reasons.get(node.id) if node.status != "skipped" else None
-            return replace(
-                node, reason=f"It was {_done(node.id)} because {why}." if why else node.reason
-            )
+            return replace(node, reason=f"It was {_done(node.id)} because {why}.") if why else node
         last = self._memos[node.id]
         return replace(
             node,
@@ -153,11 +157,8 @@ class OnlyChanged(Observer):
             why = turn.why_built(tables, self._recipe(turn.node, rendered, tables), last)
         except _DOUBTS as doubt:
             turn.doubt()
-            why = (
-                str(doubt)
-                if isinstance(doubt, Unsure)
-                else f"a table could not be looked at: {doubt}"
-            )
+            is_a_reason = isinstance(doubt, Unsure)
+            why = str(doubt) if is_a_reason else f"a table could not be looked at: {doubt}"
             order: Order = {}
         else:
             order = turn.order() if why else {"unchanged": True}
@@ -173,10 +174,8 @@ class OnlyChanged(Observer):
     def _recipe(self, node: Resource, rendered: Mapping[str, Any], tables: Tables) -> str:
         sql = rendered["digest"]
         if node.kind == "seed":
-            roots = self._copy.roots
-            if not (
-                sql := node.package in roots and content_digest(roots[node.package] / node.file)
-            ):
+            root = self._copy.roots.get(node.package)
+            if not (sql := root and content_digest(root / node.file)):
                 raise Unsure("its file could not be found")
         setting = self._surroundings, tables.catalog.session, rendered["empty"], rendered["target"]
         return fingerprints.rendering(node, sql, self._code[node.id], fingerprints.digest(setting))
@@ -233,13 +232,11 @@ class OnlyChanged(Observer):
             turn, memo = self._turns[id], self._fresh[id]
             with suppress(*_DOUBTS):
                 large = (name for name, each in turn.inputs.items() if not each.is_checked_whole)
-                if all(tables.contents(name) == turn.inputs[name] for name in large):
-                    own = (
-                        turn.table
-                        and self._project.hooks(END)
-                        and tables.catalog.describe(turn.table)
-                    )
-                    return replace(memo, access=own.access) if own else memo
+                if any(tables.contents(name) != turn.inputs[name] for name in large):
+                    return None
+                has_end_hooks = self._project.hooks(END)
+                own = tables.catalog.describe(turn.table) if turn.table and has_end_hooks else None
+                return replace(memo, access=own.access) if own else memo
             return None
 
         found = threads.each(confirmed, self._fresh, 4 if self._warehouse.direct else 1)
@@ -250,17 +247,10 @@ class OnlyChanged(Observer):
         with self._opening:
             if self._tables is None:
                 stack = Deployment.current().warehouse
-                ours = (
-                    str(stack.sql_user),
-                    f"{stack.role_prefix}_reader",
-                    f"{stack.role_prefix}_airflow",
-                )
-                sources = (each for each in self._project.resources.values() if each.change_marker)
-                markers = {
-                    each.relation.table: str(each.change_marker)
-                    for each in sources
-                    if each.relation
-                }
+                roles = (f"{stack.role_prefix}_{kind}" for kind in ("reader", "airflow"))
+                ours = str(stack.sql_user), *roles
+                marked = (each for each in self._project.resources.values() if each.change_marker)
+                markers = {s.relation.table: str(s.change_marker) for s in marked if s.relation}
                 self._tables = Tables(Catalog(self._query, ours), markers)
             return self._tables
 
@@ -268,14 +258,25 @@ class OnlyChanged(Observer):
         """A query that fails on a node's session fails the node, so that is the second choice."""
         if self._warehouse.direct:
             return self._warehouse.direct.rows(sql)
-        return (
-            self._questions.query if self._questions.is_answering else self._warehouse.queries.rows
-        )(sql)
+        if self._questions.is_answering:
+            return self._questions.query(sql)
+        return self._warehouse.queries.rows(sql)
 
     def _say_why(self, id: str) -> None:
         report.say(
             f"{self._project[id].name} is {_done(id)} because {self._reasons[id]}.", about=id
         )
+
+
+def _variables(space: Workspace, copy: ProjectCopy) -> dict[str, list[Any]]:
+    """Every value that `var` or `env_var` may find under each name."""
+    given = flags.values(space.job.command.flags, "--vars")
+    layers = [space.env, space.job.command.vars, *map(yaml.safe_load, given)]
+    found = defaultdict(list)
+    for layer in filter(None, (*layers, *(folder.vars for folder in copy.folders))):
+        for name, value in layer.items():
+            found[name].append(value)
+    return dict(found)
 
 
 def _done(id: str) -> str:

@@ -45,10 +45,8 @@ class Tables:
         while waiting:
             if (table := waiting.pop()) in found:
                 continue
-            described, (known, behind) = (
-                self.catalog.describe(table),
-                self._views.get(table, ("", [])),
-            )
+            described = self.catalog.describe(table)
+            known, behind = self._views.get(table, ("", []))
             if described and described.digest == known:
                 found[table] = Contents(known)
                 waiting += behind

@@ -88,7 +88,7 @@
 {% endmacro %}
 
 
-{# Count a table's rows while its session is open. A hook may have changed or dropped it. #}
+{# Count a table's rows while its session is open. A hook may have dropped it, or given it away. #}
 {% macro weirline_count(kind) %}
   {% set has_hooks = model.config['post-hook'] %}
   {% set written = load_result('main').response.rows_affected %}
@@ -96,8 +96,11 @@
     {{ return(weirline_tell('count', written)) }}
   {% endif %}
   {% set name = dbt.escape_single_quotes(this.schema ~ '.' ~ this.identifier) | lower %}
-  {% set listed = "select 1 from pg_tables where schemaname || '.' || tablename = '" ~ name ~ "'" %}
-  {% if not has_hooks or weirline_rows(listed) %}
+  {% set readable %}
+    select 1 from pg_class as c join pg_namespace as n on n.oid = relnamespace
+    where nspname || '.' || relname = '{{ name }}' and has_table_privilege(c.oid, 'select')
+  {% endset %}
+  {% if not has_hooks or weirline_rows(readable) %}
     {% do weirline_tell('count', weirline_rows('select count(*) from ' ~ this)[0][0] | int) %}
   {% endif %}
 {% endmacro %}

@@ -16,19 +16,24 @@
 
   {% do weirline_session() %}
   {% do weirline_add_earlier_results() if order.has_earlier_results %}
-  {{ return(weirline_harmless(render(order.code), order) if order.harmless else none) }}
+  {% do context.update(invocation_id=order.invocation) if order.invocation %}
+  {{ return(weirline_harmless(render(order.code), order) if order.code else none) }}
 {% endmacro %}
 
 
 {# So that the end hooks see the whole run, also the nodes that ended before this call of dbt. #}
 {% macro weirline_add_earlier_results() %}
-  {% set listed = {}.fromkeys(results | map(attribute='node') | map(attribute='unique_id')) %}
-  {% for id, node in graph.nodes.items() if id not in listed %}
+  {% set own = [] %}
+  {% for result in results if not weirline_order(result.node.unique_id).result %}
+    {% do own.append(result) %}
+  {% endfor %}
+  {% do results.clear() or results.extend(own) %}
+  {% for id, node in graph.nodes.items() %}
     {% set order = weirline_order(id) %}
     {% if order.result %}
       {% set result = dict(order.result, node=node, timing=[]) %}
       {% do results.append(dict(result, node=dict(node, to_dict=node.copy), to_dict=result.copy)) %}
-      {% do selected_resources.append(id) %}
+      {% do selected_resources.append(id) if id not in selected_resources %}
       {% if order.has_relation and (node.database, node.schema) not in database_schemas %}
         {% do database_schemas.append((node.database, node.schema)) %}
         {% do schemas.append(node.schema) if node.schema not in schemas %}

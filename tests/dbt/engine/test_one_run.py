@@ -1,0 +1,102 @@
+"""What a project's Jinja sees when a run takes several tries."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.dbt.engine.test_retry import FIRST, SECOND, count
+from tests.dbt.overlay.test_project_shapes import settings
+from weirline.dbt.by_hand import by_hand
+from weirline.errors import WeirlineError
+
+pytestmark = pytest.mark.slow
+
+
+def in_two_tries(project, warehouse, verb="build", **command):
+    assert not project.run(verb, job={"attempt": FIRST}, **command).ok
+    warehouse.query("create table dbt.later (n int)")
+    project.run(verb, job={"attempt": SECOND}, **command).check()
+
+
+def test_an_end_hook_finds_the_row_that_its_start_hook_wrote(project, warehouse):
+    warehouse.query("create table dbt.audit (id varchar(50), state varchar(9))")
+    hooks = {
+        "on-run-start": "insert into dbt.audit values ('{{ invocation_id }}', 'running')",
+        "on-run-end": "{{ done() }} and id = '{{ invocation_id }}'",
+    }
+    done = "update dbt.audit set state = 'done' where id = '{{ invocation_id }}'"
+    project.write(
+        settings(**hooks) | {"macros/m.sql": f"{{% macro done() %}}{done}{{% endmacro %}}"}
+    )
+    project.models(a="select * from dbt.later")
+    in_two_tries(project, warehouse)
+    assert warehouse.query("select state from dbt.audit") == [("done",)]
+
+
+def test_a_model_finds_what_was_carried_over_among_the_selected(project, warehouse):
+    warehouse.query("create table dbt.a (id int)")
+    project.models(
+        a="{{ config(materialized='incremental') }} select 1 as id",
+        b="""select {{ 'model.p.a' in selected_resources }} as is_selected
+            from {{ ref('a') }} left join dbt.later on true""",
+    )
+    in_two_tries(project, warehouse)
+    assert warehouse.query("select is_selected from dbt.b") == [(True,)]
+
+
+@pytest.mark.parametrize("verb", ["seed", "build"])
+def test_an_end_hook_that_is_left_runs_no_node_again(project, warehouse, verb):
+    warehouse.query("create table dbt.log (n int)")
+    end = "insert into dbt.later values ({{ results[0].adapter_response.rows_affected }})"
+    seeds = {"+post-hook": "insert into dbt.log values (1)"}
+    project.write(settings(seeds=seeds, **{"on-run-end": end}) | {"seeds/s.csv": "id\n1\n2\n"})
+    in_two_tries(project, warehouse, verb, flags=("--resource-type", "seed") * (verb == "build"))
+    assert (count(warehouse, "dbt.log"), warehouse.query("select n from dbt.later")) == (1, [(2,)])
+
+
+def test_an_end_hook_that_is_left_runs_though_no_node_can_idle(project, warehouse):
+    strict = """{% macro generate_schema_name(custom, node) %}
+        {% if node.resource_type == 'model' %}
+            {{ custom or exceptions.raise_compiler_error('no schema') }}
+        {% endif %}
+    {% endmacro %}"""
+    project.write(settings(**{"on-run-end": "insert into dbt.later values (1)"}))
+    project.write({"macros/m.sql": strict})
+    warehouse.query("create table dbt.raw (n int)")
+    view = "{{ config(materialized='materialized_view', schema='dbt') }} select n from dbt.raw"
+    project.models(a=view)
+    in_two_tries(project, warehouse, flags=("--exclude-resource-type", "seed"))
+    assert count(warehouse, "dbt.later") == 1
+
+
+@pytest.fixture
+def five_days(project, warehouse):
+    """A microbatch model whose second batch fails, and another that is built on it."""
+    days = [datetime.now(UTC).date() - timedelta(ago) for ago in range(5)]
+    rows = ", ".join(f"('{day}', {int(ago != 3)})" for ago, day in enumerate(days))
+    warehouse.query("create table dbt.raw (day timestamp, n int)")
+    warehouse.query(f"insert into dbt.raw values {rows}")
+    daily = f"""{{{{ config(materialized='incremental', incremental_strategy='microbatch',
+        event_time='day', batch_size='day', begin='{days[-1]}') }}}}"""
+    project.models(
+        staged="{{ config(materialized='view', event_time='day') }} select * from dbt.raw",
+        first=daily + "select day, 1 / n as n from {{ ref('staged') }}",
+        second=daily + "select * from {{ ref('first') }}",
+    )
+
+
+def test_a_view_that_becomes_a_microbatch_model_owes_every_batch(project, warehouse, five_days):
+    warehouse.query("create view dbt.first as select * from dbt.raw")
+    assert not project.run(job={"attempt": FIRST}).ok
+    warehouse.query("update dbt.raw set n = 1")
+    project.run(job={"attempt": SECOND}).check()
+    assert (count(warehouse, "dbt.first"), count(warehouse, "dbt.second")) == (5, 5)
+
+
+def test_a_retry_by_hand_builds_the_batches_that_failed(project, warehouse, five_days):
+    for verb in ("run", "retry"):
+        with pytest.raises(WeirlineError, match="division by zero"):
+            by_hand([verb], project.folder, {}, print)
+    warehouse.query("update dbt.raw set n = 1")
+    by_hand(["retry"], project.folder, {}, print)
+    assert (count(warehouse, "dbt.first"), count(warehouse, "dbt.second")) == (5, 5)
