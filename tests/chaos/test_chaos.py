@@ -63,11 +63,13 @@ def test_a_cut_after_a_commit_that_appends_ends_green_with_the_row_once(arena):
         assert happened.wait(120)
     assert arenas.wait_for(traffic.collect, 300)
 
-    assert (traffic.ends, traffic.false_green) == ({"success": 1}, [])
+    logs = (arena.folder / "airflow/logs").glob(f"*/run_id={run_id}/task_id=dbt.*/*.log")
+    said = {f"{log.parent.name}/{log.name}": log.read_text() for log in logs}
+    assert (traffic.ends, traffic.false_green) == ({"success": 1}, []), said
     count = "select count(*) from dbt.{} where run_id = %s"
     assert [arena.rows(count.format(name), run_id) for name in "bd"] == [[(1,)], [(1,)]]
-    logs = (arena.folder / "airflow/logs").glob(f"*/run_id={run_id}/task_id=dbt.b/*.log")
-    assert "An earlier try committed its rows" in "".join(log.read_text() for log in logs)
+    of_b = "".join(text for name, text in said.items() if name.startswith("task_id=dbt.b/"))
+    assert "An earlier try committed its rows" in of_b
 
 
 def test_a_doubled_or_missing_row_of_a_model_or_a_load_is_seen(arena):

@@ -8,7 +8,7 @@ from weirline.warehouse.sql import first_word
 # A query or a setting, such as `/* note */ select 1` or `set timezone to 'UTC'`. `select 1 into t`
 # and `select 1; drop table t` do not match. The overlay's macros use this pattern too.
 HARMLESS = (
-    r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/|\()*+"
+    r"(?is)(?>(?:\s|--[^\n]*\n|/\*.*?\*/|\()*)"
     r"(?!.*(?:\b(?:into|insert|update|delete)\b|;\s*(?!begin|commit|set\b|select\b)\w))"
     r"(?:$|(?:select|with|set|reset|show|explain|begin|start|commit|end|rollback)\b)"
 )
