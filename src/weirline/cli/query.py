@@ -14,7 +14,7 @@ from weirline.cli.common import emit, env_option, json_option, table_lines
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
-_READS = re.compile(r"(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*+(select|with|explain|show)\b", re.IGNORECASE)
+_READS = re.compile(r"(?i)(?>(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*)(select|with|explain|show)\b")
 
 
 @click.command()

@@ -10,6 +10,7 @@ from tests.fixtures.dbt import until
 from weirline import venvs
 from weirline.dbt.job import Profile
 from weirline.dbt.runner import Local
+from weirline.deployment import VARIABLE
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +28,8 @@ def alias(project, settings=None, target=None, flags=(), **named):
     return json.loads(result.output[0])["alias"]
 
 
-def test_a_project_is_parsed_again_exactly_when_something_it_read_has_changed(project):
+def test_a_project_is_parsed_again_exactly_when_something_it_read_has_changed(project, monkeypatch):
+    monkeypatch.delenv(VARIABLE, raising=False)  # A deployment would name the target.
     made_of = "var('v', 'v') ~ env_var('E', 'e') ~ target.name ~ target.schema ~ suffix()"
     project.models(a=f"{{{{ config(alias={made_of}) }}}} {PARSED}")
     project.write({"macros/m.sql": "{% macro suffix() %}1{% endmacro %}"})

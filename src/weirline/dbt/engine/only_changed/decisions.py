@@ -247,7 +247,7 @@ class OnlyChanged(Observer):
         with self._opening:
             if self._tables is None:
                 stack = Deployment.current().warehouse
-                roles = (f"{stack.role_prefix}_{kind}" for kind in ("reader", "airflow"))
+                roles = (f"role:{stack.role_prefix}_{kind}" for kind in ("reader", "airflow"))
                 ours = str(stack.sql_user), *roles
                 marked = (each for each in self._project.resources.values() if each.change_marker)
                 markers = {s.relation.table: str(s.change_marker) for s in marked if s.relation}

@@ -56,7 +56,7 @@ _READS = re.compile(r"\b(select|update|delete|merge)\b|'[\[{]", re.IGNORECASE)
 _WORDS = branches.WORDS | {"/", "[", "exclude", "pivot", "unpivot", "all", OUTER}
 _VERBS = ("select", "with", "(", "insert", "update", "delete", "merge")
 _TARGET = re.compile(
-    r'(?:\s|/\*.*?\*/|--[^\n]*)*+(?:insert\s+into|update)\s+((?:"[^"]*"|[\w$.])+)',
+    r'(?>(?:\s|/\*.*?\*/|--[^\n]*)*)(?:insert\s+into|update)\s+((?:"[^"]*"|[\w$.])+)',
     re.IGNORECASE | re.DOTALL,
 )
 _LIKE_JSON = re.compile(r"""'\s*(?:[-\d\[{"]|true|false|null)""")
