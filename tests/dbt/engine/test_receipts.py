@@ -40,6 +40,21 @@ def test_a_cut_commit_needs_no_person(project, warehouse, cut_try, when, again, 
     assert (count(warehouse, "dbt.log"), count(warehouse, "dbt.after")) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("when", "ending"), [("before", ""), ("after", ""), ("after", "; commit; begin")]
+)
+def test_a_strategy_of_the_teams_own_is_in_doubt_only_if_it_commits(
+    project, warehouse, cut_try, when, ending
+):
+    adds = "{{ get_incremental_append_sql(given) }}" + ending
+    strategy = f"{{% macro get_incremental_adds_sql(given) %}}{adds}{{% endmacro %}}"
+    project.write({"macros/adds.sql": strategy})
+    project.models(log="{{ config(incremental_strategy='adds') }}" + APPENDS)
+    cut_try(when)
+    assert project.run(job={"attempt": SECOND}).ok == (not ending)
+    assert count(warehouse, "dbt.log") == 1
+
+
 def test_a_materialization_of_the_teams_own_stays_red_in_doubt(project, warehouse, cut_try):
     project.write({"macros/adds.sql": OWN})
     project.models(log="{{ config(materialized='adds') }} select 1 as id")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from weirline.dbt.engine.queries import Direct, QueryFailed
 from weirline.dbt.overlay.orders import UNLESS_IN_TRANSACTION, Order
-from weirline.dbt.plan.appends import Stage
+from weirline.dbt.plan.appends import Stage, may_commit_early
 from weirline.dbt.plan.project import Resource
 from weirline.warehouse.sharing import despite_conflicts
 from weirline.warehouse.sql import literal
@@ -34,7 +34,8 @@ def order(receipt: str, node: Resource, ends_with_its_commit: bool) -> Order:
     # A post-hook may commit, so the rows have a receipt of their own before any runs.
     is_unfinished = node.post_hooks or not ends_with_its_commit
     return {
-        "before": [UNLESS_IN_TRANSACTION],
+        # Any commit that takes the rows in then takes this receipt in too.
+        "before": [insert(Stage.UNGUARDED) if may_commit_early(node) else UNLESS_IN_TRANSACTION],
         "unguarded": insert(Stage.UNGUARDED),
         "after": [insert(Stage.APPENDED)] if is_unfinished else [],
         "last": [insert(Stage.FINISHED)] if ends_with_its_commit else [],

@@ -17,7 +17,7 @@ _DBTS_STRATEGIES = {None, "default", "append", "delete+insert", "merge"}
 class Stage(StrEnum):
     """How far a model had come when it wrote a receipt."""
 
-    UNGUARDED = "unguarded"  # It is about to append, and no transaction is open.
+    UNGUARDED = "unguarded"  # It is about to append, perhaps outside its transaction.
     APPENDED = "appended"  # Its rows are written, and its post-hooks are still to run.
     FINISHED = "finished"
 
@@ -40,9 +40,13 @@ def appends(node: Resource, full_refresh: bool) -> bool:
 
 
 def can_write_receipts(project: Project, node: Resource, wrapped: Collection[str]) -> bool:
-    """Only dbt's own code is known to commit the rows and the post-hooks together."""
-    is_dbts = node.materialized in wrapped and node.strategy in _DBTS_STRATEGIES
-    return is_dbts and not node.has_sql_header and not project.replaced_macro
+    """Receipts are written by hooks, and only dbt's own code is known to run those."""
+    return node.materialized in wrapped and not project.replaced_macro
+
+
+def may_commit_early(node: Resource) -> bool:
+    """Whether SQL of the project's own runs between its pre-hooks and its post-hooks."""
+    return node.strategy not in _DBTS_STRATEGIES or node.has_sql_header
 
 
 def ends_with_its_commit(project: Project, node: Resource) -> bool:
