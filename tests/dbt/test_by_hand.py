@@ -74,7 +74,11 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
     write(project, {"models/b.sql": edit, "packages.yml": "packages: [{local: ../lib}]"})
     macro = "{% macro ten() %}10{% endmacro %}"
     write(tmp_path / "lib", {"dbt_project.yml": "name: lib", "macros/ten.sql": macro})
-    by_hand(["build", "-s", "b+", "--vars={id: 2}"], project, {}, print, "Ann")
+    write(project, {"models/c.sql": "select id / 0 as id from {{ ref('b') }}"})
+    with pytest.raises(WeirlineError, match="division by zero"):
+        by_hand(["build", "-s", "b+", "--vars={id: 2}"], project, {}, print, "Ann")
+    write(project, {"models/c.sql": LIVE["models/c.sql"]})
+    by_hand(["retry"], project, {}, print)  # It stays in that schema.
 
     ids = {
         "dbt.a": 1,

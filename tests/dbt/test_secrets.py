@@ -64,3 +64,9 @@ def test_json_stays_valid_when_a_secret_is_a_number_or_one_of_its_words():
 def test_all_beneath_a_sensitive_name_is_secret_and_nothing_else(value, hidden):
     found = {text for text, secret in texts(value, lambda name: "password" in name) if secret}
     assert {text for text in found if "shown" not in text} == hidden
+
+
+def test_a_secret_in_json_within_sql_is_found_in_a_json_file():
+    secret = "Zq7\"Kd'9-tail"
+    sql = json.dumps({"password": secret}).replace("'", "''")
+    assert "tail" not in Secrets([secret]).scrub_json(json.dumps({"compiled_code": sql}))

@@ -63,6 +63,7 @@ class Model:
     schema: str | None = None
     jinja: str | None = None  # which of macros.HOOKS it has
     spaces: int = 1  # how many there are within a string in its SQL
+    clears: bool = False  # If it appends, rendering it deletes a row that it will add again.
     # The rest is in its YAML.
     bonus: int = 0  # a value in its `meta`, which its SQL reads
     contract: str | None = None  # the type that it promises for n, which is a bigint
@@ -101,6 +102,8 @@ class Model:
             f"{{{{ config({', '.join(f'{name}={value}' for name, value in config.items())}) }}}}\n"
             f"select id, happened, ({total})::bigint as n from ({rows}) as given\n"
         )
+        if self.kind == "append" and self.clears:
+            sql += "{% do run_query('delete from ' ~ this ~ ' where id = 0') if is_incremental() %}"
         if self.kind == "watermark":
             sql += (
                 "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"

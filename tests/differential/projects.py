@@ -51,7 +51,9 @@ class Project:
     def can_peek(self):
         """The manual says that a retry does not show the other kinds as selected."""
         kinds = ("table", "view", "late", "keyed", "watermark", "append")
-        return self.peeks and self.models[0].kind in kinds and not self.own_table
+        first = self.models[0]
+        sends_queries = first.clears or first.jinja
+        return self.peeks and first.kind in kinds and not (self.own_table or sends_queries)
 
     def files(self):
         """By their paths from the project's folder."""

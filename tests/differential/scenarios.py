@@ -88,9 +88,6 @@ def send(run, through):
     for hook in (START, END):
         if run.faults.get(hook) == ALWAYS:
             run.faults[hook] = 1
-    # An end hook that deletes makes the start hooks write in each task too.
-    if project.end == "results" and project.start not in (None, "check"):
-        project.end = "check"
 
 
 def _now_and_then(draw, chance, *values):
@@ -121,6 +118,8 @@ def _add_habits(project, draw):
         draw.random() < 0.2 for _ in range(5)
     )
     project.audits &= not (project.start or project.end)  # A hook that fails may restart the run.
+    for model in project.models:
+        model.clears = not model.unit_test and draw.random() < 0.4
     project.flags = {"warn_error_options": {"silence": ["Deprecations"]}} if silences else {}
 
 

@@ -43,6 +43,7 @@ def by_hand(
     job = Job(_command(words), str(project), writable=True, artifacts=str(project / "target"))
     if job.command.verb == "retry":
         job = retry_by_hand.job_for(job, project / "target")
+        schema = job.own_schema if schema is None else schema
     # A person may override a variable. Their AWS settings are for weirline, not for the project.
     shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     env = {name: shell.get(name, value) for name, value in variables.items()}
@@ -56,8 +57,8 @@ def by_hand(
     with tempfile.TemporaryDirectory() as state:
         if schema is not None and NO_PROJECT.isdisjoint([words[0], words[-1]]):
             schema = _checked(schema)
-            parse = Job(Command("parse", flags=flags.only(words, "--vars")), artifacts=state)
-            run(parse, runner, env=env).check()
+            parse = Command("parse", vars=job.command.vars, flags=flags.only(words, "--vars"))
+            run(Job(parse, artifacts=state), runner, env=env).check()
             _refuse_live(schema, Path(state, "manifest.json"))
             env |= {"DBT_DEFER": "true", "DBT_STATE": state}
             job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)

@@ -10,6 +10,8 @@ RESOURCE_TYPES = (
 )
 # These decide which profile dbt logs in by.
 PROFILE = ("--vars", "--target", "-t", "--profile", "--profiles-dir")
+# A call of the engine's own takes these over from the job's command.
+SHARED = (*PROFILE, "--no-version-check")
 EVENT_TIME = ("--event-time-start", "--event-time-end", "--sample")
 _FOLDERS = ("--state", "--defer-state", "--profiles-dir")
 

@@ -33,7 +33,7 @@ def job_for(retry: Job, target: Path) -> Job:
     )
     batches = {id: (each.get("batch_results") or {}).get("failed") for id, each in failed.items()}
     starts = {id: min(start for start, _ in each) for id, each in batches.items() if each}
-    return replace(retry, command=command, failed_from=starts)
+    return replace(retry, command=command, failed_from=starts, own_schema=asked.get("own_schema"))
 
 
 def _flags(asked: Mapping[str, Any]) -> Iterator[str]:

@@ -62,11 +62,10 @@ class Secrets:
 
     def scrub_json(self, text: str) -> str:
         """Like `scrub`, but JSON stays valid where a secret is a number or a word of its own."""
-        if not any(secret in text for secret in self._longest_first):
-            return text
         with suppress(ValueError):
-            if isinstance(parsed := json.loads(text), dict | list):
-                return json.dumps(self.scrub_all(parsed))
+            if self._longest_first and isinstance(parsed := json.loads(text), dict | list):
+                scrubbed = self.scrub_all(parsed)
+                return text if scrubbed == parsed else json.dumps(scrubbed)
         return self.scrub(text)
 
 

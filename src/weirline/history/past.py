@@ -18,22 +18,28 @@ from weirline.history.keys import END_OF_TIME, Try
 from weirline.history.reader import Reader, last_tries
 from weirline.history.record import RUNNING, Record
 
+SELECTION = "selection"  # among a record's artifacts: a digest of it, if the command had one
+
 
 class Unknown(Exception):
     """The message says what is missing, to follow "since"."""
 
 
 class Past:
-    def __init__(self, bucket: str, now: Try, command: str) -> None:
+    def __init__(self, bucket: str, now: Try, command: str, selection: str | None) -> None:
+        self._selection = selection
         self._bucket, self._now, self._reader = bucket, now, Reader(bucket)
         self._command = command  # a task may check its sources first, with a record for that
         self._read: dict[Try, Record | None] = {}
 
     @cached_property
     def green(self) -> Record:
-        """The last try of another run that passed. Clearing a run thus repeats its work."""
-        for record in self._tries():
-            if record.state == "success" and record.of.run != self._now.run:
+        """The last try of another run that passed. Clearing a run thus repeats its work.
+
+        One with another selection may have left out a node that had changed, so it does not count.
+        """
+        for record in self._passed():
+            if record.artifacts.get(SELECTION) in (None, self._selection):
                 return record
         raise Unknown("this task has no earlier green run")
 
@@ -51,11 +57,13 @@ class Past:
 
     @cached_property
     def manifest(self) -> Any:
-        with _unreadable():
-            saved = self.green.manifest and self._reader.read(self.green.manifest)
-        if not saved:
-            raise Unknown(f"the manifest of the run {self.green.of.run} is not stored")
-        return saved
+        return self._manifest_of(self.green)
+
+    def newest_manifest(self) -> Any:
+        """Of the last green run, whatever it selected."""
+        for record in self._passed():
+            return self._manifest_of(record)
+        raise Unknown("this task has no earlier green run")
 
     def built_since_green(self, digest: str | None, upstream: Collection[str] = ()) -> set[str]:
         """What was built with some third manifest: by later tries, by that run's other tries, or
@@ -84,6 +92,16 @@ class Past:
             if artifact not in record.artifacts and (record.nodes or record.state == RUNNING):
                 raise Unknown("an earlier try in this run has not recorded what it saw")
         return [record.artifacts[artifact] for record in records if artifact in record.artifacts]
+
+    def _passed(self) -> Iterator[Record]:
+        return (r for r in self._tries() if r.state == "success" and r.of.run != self._now.run)
+
+    def _manifest_of(self, record: Record) -> Any:
+        with _unreadable():
+            saved = record.manifest and self._reader.read(record.manifest)
+        if not saved:
+            raise Unknown(f"the manifest of the run {record.of.run} is not stored")
+        return saved
 
     def _overwritten_by(self, record: Record, built: set[str]) -> set[str]:
         """The green run's nodes into whose tables a try has built, as after a model is renamed."""

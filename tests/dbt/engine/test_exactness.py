@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from tests.dbt.engine.test_only_changed import SOURCE, built, run  # noqa: F401
+from tests.dbt.overlay.test_project_shapes import settings
 from tests.dbt_project.project import Project as Starter
 from tests.dbt_project.project import quote
 from tests.fixtures.dbt import until
@@ -231,13 +232,37 @@ def test_a_scan_that_fails_on_a_nodes_session_holds_up_no_other_node(project, wi
 
 
 def test_a_grant_of_an_end_hook_follows_its_variable(project, warehouse, run, may_read):
-    hook = "grant select on all tables in schema dbt to {{ var('who') }}"
+    hook = "grant select on all tables in schema dbt to {{ var('bi-user') }}"
     project.write({"dbt_project.yml": json.dumps({"name": "p", "on-run-end": hook})})
     project.models(a="{{ config(materialized='table') }} select 1 as id")
-    run(vars={"who": may_read.name, "day": 1})
-    assert (built(run(vars={"who": may_read.name, "day": 2})), may_read()) == (set(), True)
-    run(vars={"who": "reader"}).check()
+    run(vars={"bi-user": may_read.name, "day": 1})
+    assert (built(run(vars={"bi-user": may_read.name, "day": 2})), may_read()) == (set(), True)
+    run(vars={"bi-user": "reader"}).check()
     assert not may_read()
+
+
+def test_a_grant_that_another_models_hook_no_longer_makes_goes(project, run, may_read):
+    project.write(settings(**{"on-run-end": "select 1"}))
+    hook = f"grant select on all tables in schema dbt to {may_read.name}"
+    for start in (f"{{{{ config(post_hook='{hook}') }}}}", ""):
+        project.models(a="select 1 as id", b=start + "select * from {{ ref('a') }}")
+        run().check()
+        assert may_read() == bool(start)
+
+
+def test_a_function_of_the_teams_in_a_hook_is_never_trusted(project, warehouse, run):
+    warehouse.admin("create function public.is_blocked(int) returns boolean return false")
+    hook = "delete from {{ this }} where public.is_blocked(id)"
+    project.models(a=f"{{{{ config(post_hook='{hook}') }}}} select 1 as id")
+    run()
+    assert "a function of yours" in run().check().nodes["model.p.a"].reason
+
+
+def test_a_secret_that_masks_the_overlays_words_holds_up_nothing(project, run):
+    project.models(a="select 1 as id")
+    env = {"DBT_ENV_SECRET_A": "weirline", "DBT_ENV_SECRET_B": "built"}
+    run(start=True, env=env).result(timeout=90).check()
+    assert built(run(env=env)) == set()
 
 
 def test_a_foreign_key_that_fell_with_its_parent_is_made_again(project, warehouse, run):
@@ -269,7 +294,7 @@ def test_a_seed_may_have_a_hook_that_creates(project, run):
     assert "may write to other tables" in run().check().nodes["seed.p.s"].reason
 
 
-def test_a_reason_and_an_error_show_no_secret(project, run):
+def test_a_reason_and_an_error_show_no_secret(project, warehouse, run):
     source = {"name": "s", "schema": "{{ env_var('PLACE') }}", "tables": [{"name": "gone"}]}
     project.write({"models/more.yml": json.dumps({"sources": [source]})})
     project.models(a="-- {{ source('s', 'gone') }}\nselect 1 as id")
@@ -277,6 +302,8 @@ def test_a_reason_and_an_error_show_no_secret(project, run):
     nodes = run(env={"PLACE": "Hunter2", "DBT_ENV_SECRET_PLACE": "Hunter2"}).nodes
     assert "it reads *****.gone" in nodes["model.p.a"].reason
     assert '"*****.gone" does not exist' in nodes["model.p.b"].message
+    for key in s3.keys(warehouse.bucket, "history/runs/"):
+        assert "hunter2" not in str(unpack(s3.get(warehouse.bucket, key)[0])).lower()
 
 
 def test_the_memos_of_the_last_release_open_and_say_why_they_do_not_serve(project, warehouse, run):

@@ -1,12 +1,14 @@
 """What a project's Jinja sees when a run takes several tries."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.dbt.engine.test_retry import FIRST, SECOND, count
+from tests.dbt.engine.test_retry import APPENDS, FIRST, SECOND, count
 from tests.dbt.overlay.test_project_shapes import settings
 from weirline.dbt.by_hand import by_hand
+from weirline.dbt.job import InGroup
 from weirline.errors import WeirlineError
 
 pytestmark = pytest.mark.slow
@@ -69,6 +71,45 @@ def test_an_end_hook_that_is_left_runs_though_no_node_can_idle(project, warehous
     assert count(warehouse, "dbt.later") == 1
 
 
+def test_a_model_that_deletes_as_it_is_rendered_is_not_rendered_again(project, warehouse):
+    warehouse.query("create table dbt.a (id int)")
+    project.write(settings(**{"on-run-end": "select * from dbt.later"}))
+    deletes = "{% do run_query('delete from ' ~ this) if execute %}"
+    project.models(a="{{ config(materialized='incremental') }}" + deletes + "select 1 as id")
+    in_two_tries(project, warehouse)
+    assert count(warehouse, "dbt.a") == 1
+
+
+def test_of_the_start_hooks_only_a_temporary_table_is_made_again(project, warehouse):
+    warehouse.query("create table dbt.log (n int)")
+    made, kept = "create temp table t as select 1 as n", "insert into dbt.log select n from t"
+    project.write(settings(**{"on-run-start": [made, kept, "select * from t, dbt.later"]}))
+    project.models(a="select 1 as id")
+    in_two_tries(project, warehouse)
+    assert count(warehouse, "dbt.log") == 1
+
+
+def test_an_end_hook_finds_where_an_earlier_try_stored_failures(project, warehouse):
+    built = "results | map(attribute='node') | selectattr('is_relational') | list | length"
+    project.write(settings(**{"on-run-end": f"{{{{ log([schemas | sort, {built}], true) }}}}"}))
+    stored = "{{ config(store_failures=true) }} select * from {{ ref('a') }} where false"
+    project.write({"tests/stored.sql": stored, "tests/plain.sql": "select 1 where false"})
+    project.models(a="select 1 as id", b="select * from dbt.later")
+    in_two_tries(project, warehouse)
+    assert "[['dbt', 'dbt_dbt_test__audit'], 3]" in project.log
+
+
+def test_a_groups_task_runs_again_only_the_start_hooks_that_were_undone(project, warehouse):
+    warehouse.query("create table dbt.a (id int)")
+    start = ["delete from dbt.a", "create table dbt.scratch (n int)"]
+    project.write(settings(**{"on-run-start": start, "on-run-end": "drop table dbt.scratch"}))
+    project.models(a=APPENDS, b="select id from {{ ref('a') }} left join dbt.scratch on true")
+    for name in "ab":
+        job = {"attempt": replace(FIRST, task_id=name), "group": InGroup(id="dbt")}
+        project.run(nodes=(f"model.p.{name}",), job=job).check()
+    assert count(warehouse, "dbt.b") == 1
+
+
 @pytest.fixture
 def five_days(project, warehouse):
     """A microbatch model whose second batch fails, and another that is built on it."""
@@ -91,6 +132,17 @@ def test_a_view_that_becomes_a_microbatch_model_owes_every_batch(project, wareho
     warehouse.query("update dbt.raw set n = 1")
     project.run(job={"attempt": SECOND}).check()
     assert (count(warehouse, "dbt.first"), count(warehouse, "dbt.second")) == (5, 5)
+
+
+def test_a_first_builds_retry_looks_back_no_further_than_begin(project, warehouse, five_days):
+    begin = datetime.now(UTC).date() - timedelta(1)
+    warehouse.query(f"update dbt.raw set n = case when day > '{begin}' then 0 else 1 end")
+    late = f"{{{{ config(begin='{begin}', lookback=3) }}}}"
+    project.models(first=(project.folder / "models/first.sql").read_text() + late)
+    assert not project.run(select=("+first",), job={"attempt": FIRST}).ok
+    warehouse.query("update dbt.raw set n = 1")
+    project.run(select=("+first",), job={"attempt": SECOND}).check()
+    assert count(warehouse, "dbt.first") == 2
 
 
 def test_a_retry_by_hand_builds_the_batches_that_failed(project, warehouse, five_days):

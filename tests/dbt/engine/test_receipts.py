@@ -55,6 +55,18 @@ def test_a_strategy_of_the_teams_own_is_in_doubt_only_if_it_commits(
     assert count(warehouse, "dbt.log") == 1
 
 
+@pytest.mark.parametrize("hook", ["after_commit(HOOK)", "['commit', HOOK]"])
+def test_receipts_are_written_beside_the_checks_of_only_changed(project, warehouse, hook):
+    warehouse.query("create table dbt.log (id int)")
+    warehouse.query("create table dbt.raw as select 1 as id")
+    hook = hook.replace("HOOK", "'grant select on {{ this }} to nobody_yet'")
+    settings = f"materialized='incremental', post_hook={hook}"
+    project.models(log=f"{{{{ config({settings}) }}}} select id from dbt.raw")
+    assert not project.run(job={"attempt": FIRST, "only_changed": True}).ok
+    assert "twice" in project.run(job={"attempt": SECOND, "only_changed": True}).explain()
+    assert count(warehouse, "dbt.log") == 1
+
+
 def test_a_materialization_of_the_teams_own_stays_red_in_doubt(project, warehouse, cut_try):
     project.write({"macros/adds.sql": OWN})
     project.models(log="{{ config(materialized='adds') }} select 1 as id")

@@ -50,6 +50,26 @@ def test_white_space_in_a_string_is_a_change_and_so_is_taking_it_back(project, w
         assert warehouse.query("select part from dbt.a") == [(part,)]
 
 
+def test_a_large_seed_and_a_materialization_are_compared_too(project, warehouse):
+    for day in (1, 2):
+        own = f"""{{% materialization own, default %}}{{% call statement('main') %}}
+            create table dbt.made{day} (n int) {{% endcall %}}{{% do adapter.commit() %}}
+            {{{{ return({{'relations': []}}) }}}}{{% endmaterialization %}}"""
+        seed = "n,text\n" + f"{day},{'x' * 50_000}\n" * 22
+        project.write({"macros/own.sql": own, "seeds/large.csv": seed})
+        project.models(a="{{ config(materialized='own') }} select 1", same="select 1 as n")
+        result = project.run(select=MODIFIED, job={"attempt": attempt(day)}).check()
+    assert set(result.nodes) == {"model.p.a", "seed.p.large"}
+    assert project.run(select=MODIFIED, job={"attempt": attempt(3)}).check().nodes == {}
+
+
+def test_a_green_run_of_another_selection_hides_no_edit(project, warehouse):
+    for day, select in enumerate((MODIFIED, ("a",), MODIFIED), start=1):
+        project.models(a="select 1 as id", b=f"select {min(day, 2)} as id")
+        project.run(select=select, job={"attempt": attempt(day)}).check()
+    assert warehouse.query("select id from dbt.b") == [(2,)]
+
+
 def test_a_hook_that_is_the_same_is_not_modified(project, warehouse):
     project.write(settings(**{"on-run-end": "select count(*) from {{ ref('a') }}"}))
     project.models(a="select 1 as id")

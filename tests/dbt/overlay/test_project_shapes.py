@@ -67,9 +67,10 @@ def test_a_path_in_a_flag_starts_at_the_teams_folder(project, tmp_path):
 
 
 def test_a_project_may_choose_its_warnings(project):
-    project.write(settings(flags={"warn_error_options": {"silence": ["Deprecations"]}}))
+    flags = {"warn_error_options": {"silence": ["Deprecations"]}}
+    project.write(settings(flags=flags, **{"require-dbt-version": "<1.10.0"}))
     project.models(a="select 1 as id")
-    assert set(project.run().check().nodes) == {"model.p.a"}
+    assert set(project.run(flags=("--no-version-check",)).check().nodes) == {"model.p.a"}
 
 
 @pytest.mark.parametrize("place", ["{{ env_var('PLACE') }}", None, "{{ var('place') }}"])

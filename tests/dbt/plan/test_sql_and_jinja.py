@@ -105,3 +105,19 @@ def test_a_write_is_seen_behind_comments_and_other_statements():
         assert statements.writes(sql)
     for sql in ("", "-- drop\n(select 1);", "set x to 1; select 2", "/* a */ " * 40 + "show all"):
         assert not statements.writes(sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "targets"),
+    [
+        ("/* update x */ select 'drop table y'", set()),
+        ('delete from "Dbt".a where id in (select id from b)', {"dbt.a"}),
+        ("drop table if exists a; create temp table b as select 1 from c", {"a", "b"}),
+        ("update a set said = '; drop table b'", {"a"}),
+        ("grant select, update on table s.a to b", {"s.a"}),
+        ("comment on column s.a.b is 'c'", {"s.a.b"}),
+        ("call clear('a')", {statements.ANYTHING}),
+    ],
+)
+def test_each_writing_statement_has_one_target(sql, targets):
+    assert statements.targets(sql) == targets

@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -62,3 +63,18 @@ def test_a_long_build_outlives_its_credentials(project, warehouse, gate, monkeyp
 
     running.result().check()
     assert len(issued) > before
+
+
+def test_no_session_is_reused_once_a_hook_has_changed_what_a_new_one_gets(project, warehouse):
+    user = warehouse.deployment.warehouse.user
+    hook = f"""alter user "{user}" set timezone to 'Asia/Tokyo'"""
+    project.write({"dbt_project.yml": json.dumps({"name": "p", "on-run-start": hook})})
+    day = "select cast(cast('2026-01-01 20:00:00+00' as timestamptz) as date) as day"
+    table = "{{{{ config(materialized='table', schema='{}') }}}} {}"
+    project.models(**{name: table.format(name, day) for name in "abcd"})
+    try:
+        project.run().check()
+    finally:
+        warehouse.admin(f'alter role "{user}" reset timezone')
+    days = {warehouse.query(f"select day from dbt_{name}.{name}")[0][0].day for name in "abcd"}
+    assert days == {2}

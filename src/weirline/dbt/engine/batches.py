@@ -28,7 +28,7 @@ class Windows(Observer):
     def owed(
         self, nodes: Collection[str], full_refresh: bool, queries: Queries
     ) -> dict[str, datetime]:
-        """Save where each window starts, and return those that start earlier than dbt's would."""
+        """Save where each window starts, and return those that differ from dbt's own."""
         now, owed = datetime.now(UTC).replace(tzinfo=None), {}
         for node in (self._project[id] for id in nodes):
             if not node.batching or not node.relation:
@@ -38,7 +38,9 @@ class Windows(Observer):
             grows = not node.refreshes(full_refresh) and kind_of(queries, node.relation) == "r"
             usual = batches.usual_start(node.batching, now, is_incremental=grows)
             saved = saved_progress.read(self._bucket, key)
-            if saved and grows and (start := datetime.fromisoformat(saved)) < usual:
+            start = datetime.fromisoformat(saved) if saved and grows else usual
+            # A first build begins at `begin`, even where dbt would now look further back.
+            if start < usual or (start > usual and start == node.batching.begin):
                 owed[node.id] = start
                 report.say(
                     f"{node.name} did not finish in this DAG run, and starts at {start} again."

@@ -18,7 +18,10 @@ _SETTINGS = re.compile(
     r"|FAIL_FAST|EMPTY|SAMPLE)"
 )
 # A project can read any of the worker's variables, and write it into SQL that history keeps.
-_SECRET_NAME = re.compile(r"(?i)(PASSWORD|SECRET|TOKEN|_KEY)$|^AIRFLOW_CONN_")
+_SECRET_NAME = re.compile(
+    r"(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(API|ACCESS|PRIVATE)_?KEY)(?![A-Z])"
+    r"|_(KEY|PASS)$|^AIRFLOW_CONN_"
+)
 
 
 def of_job(job: Job, folder: Path, project: Mapping[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from weirline.dbt.job import SECRET
-from weirline.dbt.overlay.orders import MARK
+from weirline.dbt.overlay.orders import MARK, SUBJECTS
 from weirline.dbt.results import PASSED
 from weirline.errors import WeirlineError
 
@@ -43,8 +43,9 @@ class EventReader:
     def __init__(self, env: Mapping[str, str], ids: Iterable[str] = ()) -> None:
         secrets = (value for name, value in env.items() if name.startswith(SECRET))
         self._secrets = [value for value in secrets if value.strip()]
-        known = (*ids, *_STATUSES) if self._secrets else ()
+        known = (*ids, *_STATUSES, *SUBJECTS) if self._secrets else ()
         self._unmasked = {self.masked(text): text for text in known}
+        self._mark = self.masked(MARK)
 
     def masked(self, text: str) -> str:
         for secret in self._secrets:
@@ -52,7 +53,7 @@ class EventReader:
         return text
 
     def unmasked(self, text: str) -> str:
-        """For an id or a status."""
+        """For an id, a status or a subject."""
         return self._unmasked.get(text, text)
 
     def read(self, line: str) -> Event | None:
@@ -74,9 +75,9 @@ class EventReader:
         info, data = logged["info"], logged["data"]
         name, level, text = info["name"], info["level"], info["msg"]
         node = (data.get("node_info") or {}).get("unique_id") or data.get("unique_id")
-        if name == "JinjaLogDebug" and data["msg"].startswith(MARK):
-            subject, node, data = json.loads(data["msg"].removeprefix(MARK))
-            name, text = f"weirline.{subject}", ""
+        if name == "JinjaLogDebug" and data["msg"].startswith(self._mark):
+            subject, node, data = json.loads(data["msg"].removeprefix(self._mark))
+            name, text = f"weirline.{self.unmasked(subject)}", ""
         elif "run_result" in data:
             data["run_result"]["status"] = self.unmasked(data["run_result"]["status"])
         elif name == "LogHookEndLine":

@@ -31,4 +31,5 @@ def artifacts(space: Workspace, target: Path) -> None:
 def run_results(space: Workspace, artifact: Mapping[str, Any]) -> None:
     """In place of the one that the job's last call of dbt has written."""
     if (wanted := folder(space)) and artifact:
-        (wanted / RUN_RESULTS).write_text(json.dumps(artifact))
+        asked = {**artifact["args"], "own_schema": space.job.own_schema}  # for a retry by hand
+        (wanted / RUN_RESULTS).write_text(json.dumps({**artifact, "args": asked}))

@@ -6,14 +6,14 @@ So one that changes the warehouse runs in the DAG run's first task, while the ot
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from weirline.dbt.engine import locks, report, saved_progress
 from weirline.dbt.engine.folder import run_prefix
 from weirline.dbt.job import Job
 from weirline.dbt.plan.fingerprints import digest
-from weirline.dbt.plan.hooks import PassedHook
+from weirline.dbt.plan.hooks import PassedHook, is_undone
 from weirline.dbt.plan.project import Resource
 
 
@@ -22,10 +22,10 @@ class GroupHooks:
         assert job.attempt
         self._bucket, self._job, self._attempt = bucket, job, job.attempt
         name = digest(job.group.id, job.attempt.map_index)
-        self._key = f"{run_prefix(job.attempt)}hooks/{name}.json"
+        self._key = f"{run_prefix(job.attempt)}start-hooks/{name}.json"
         self._turn = ExitStack()
         self._shared: set[str] = set()  # the hooks that the other tasks wait to hear of
-        self._passed: dict[str, bool] = {}  # in the record: whether each hook wrote
+        self._passed: dict[str, Any] = {}  # in the record: each hook as a dictionary
 
     def begin(
         self, hooks: Collection[Resource], prints: Mapping[str, str]
@@ -35,35 +35,40 @@ class GroupHooks:
         tasks, attempt = record["tasks"], self._attempt
         cleared = tasks.setdefault(attempt.task_id, attempt.max_tries) != attempt.max_tries
         tasks[attempt.task_id] = attempt.max_tries
-        if record["undone"] and any(record["build"].values()):
+        # A hook that does nothing in a check of freshness may yet have work to do in a build.
+        is_a_check = self._job.command.verb == "source freshness"
+        self._passed = record["freshness" if is_a_check else "build"]
+        wrote = {id: hook for id, hook in record["freshness"].items() if hook["wrote"]}
+        saved = {} if cleared else self._passed | record["build"] | wrote
+        passed = {
+            id: replace(PassedHook(**hook), fingerprint=prints[id])
+            for id, hook in saved.items()
+            if id in prints
+        }
+        for id in [id for id, hook in passed.items() if is_undone(hook, record["removed"])]:
+            del passed[id]
             report.say(
-                "on-run-end may undo on-run-start, so both run in each task. "
+                f"on-run-end may undo {id.rpartition('.')[2]}, so both run in each task. "
                 "Leave out per_task to run them once.",
                 "warn",
             )
-        # A hook that does nothing in a check of freshness may yet have work to do in a build.
-        self._passed = record[
-            "freshness" if self._job.command.verb == "source freshness" else "build"
-        ]
-        wrote = {id: True for id, once in record["freshness"].items() if once}
-        passed = {} if cleared or record["undone"] else self._passed | record["build"] | wrote
         # One that reads the selection may do something else in each task.
         self._shared = {hook.id for hook in hooks if "selected_resources" not in hook.words}
         if self._shared <= passed.keys():
             self._turn.close()
-        return {id: PassedHook(prints[id], once) for id, once in passed.items() if id in prints}
+        return passed
 
     def end(self, done: Mapping[str, PassedHook], all_passed: bool) -> None:
         """Until all have passed nothing is built, so one that only read is still free to write."""
         for id in self._shared & done.keys():
             if done[id].wrote or all_passed:
-                self._passed[id] = done[id].wrote
+                self._passed[id] = asdict(done[id])
         self._turn.close()
 
-    def undone(self) -> None:
-        """An end hook has removed something, which a start hook may have made."""
+    def removed(self, targets: Collection[str]) -> None:
+        """An end hook has changed or dropped these, which a start hook may have made."""
         with self._record() as record:
-            record["undone"] = True
+            record["removed"] = sorted({*record["removed"], *targets})
 
     @contextmanager
     def _record(self) -> Iterator[dict[str, Any]]:
@@ -71,7 +76,7 @@ class GroupHooks:
         with locks.lease(self._bucket, own) if self._bucket else nullcontext() as lease:
             if lease:
                 lease.take([self._key])
-            new = {"build": {}, "freshness": {}, "tasks": {}, "undone": False}
+            new: dict[str, Any] = {"build": {}, "freshness": {}, "tasks": {}, "removed": []}
             record = saved_progress.read(self._bucket, self._key) or new
             yield record
             saved_progress.write(self._bucket, self._key, record)

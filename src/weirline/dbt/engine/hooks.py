@@ -121,8 +121,9 @@ class Hooks(Observer):
         self._done |= new
         if self._progress:
             self._progress.note(retry.hook_entries(new), now=any(h.wrote for h in new.values()))
-        if self._group and kind == END and any(hook.removed for hook in new.values()):
-            self._group.undone()
+        removed = {target for hook in new.values() if hook.removed for target in hook.targets}
+        if self._group and kind == END and removed:
+            self._group.removed(removed)
 
 
 def _as_result(node: Node) -> Order:
@@ -135,4 +136,4 @@ def _as_result(node: Node) -> Order:
         "failures": node.failures,
         "adapter_response": {} if node.rows is None else {"rows_affected": node.rows},
     }
-    return {"result": result, "has_relation": bool(node.relation and node.passed)}
+    return {"result": result, "has_passed": node.passed}

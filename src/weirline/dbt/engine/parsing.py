@@ -90,7 +90,7 @@ class ProjectCopy:
         return self._listed(command, state)
 
     def _listed(self, command: Command, state: Sequence[str]) -> list[str]:
-        given = (*flags.only(command.flags, *flags.PROFILE), *selecting(command.flags), *state)
+        given = (*flags.only(command.flags, *flags.SHARED), *selecting(command.flags), *state)
         chosen = command.select, command.exclude, command.selector
         listing = Command("ls", *chosen, vars=command.vars, flags=(*given, *_LISTING))
         if state:

@@ -49,6 +49,8 @@ class Recorder(Observer):
     def results_written(self, artifact: Mapping[str, Any]) -> None:
         """Each node's SQL is in its own record."""
         results = [each | {"compiled_code": None} for each in artifact["results"]]
+        for each in results:
+            each["message"] = each["message"] and report.tidy(each["message"])
         self.artifacts[RUN_RESULTS] = report.scrub_all({**artifact, "results": results})
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -58,7 +60,7 @@ class Recorder(Observer):
             nodes = [node if node.done else node.stopped() for node in self._nodes.copy().values()]
             passed = not (error or self._job.incomplete) and all(node.passed for node in nodes)
             stopped = isinstance(error, KeyboardInterrupt)
-            said = "It was stopped." if stopped else report.scrub(str(error)) if error else None
+            said = "It was stopped." if stopped else report.tidy(str(error)) if error else None
             self._writer.save(
                 replace(
                     self._record(nodes),

@@ -31,4 +31,4 @@ def node(state: Node) -> None:
 
 
 def end(error: str | None, permanent: bool = False) -> None:
-    send("end", {"error": error and scrub(error)[:LONGEST], "permanent": permanent})
+    send("end", {"error": error and tidy(error)[:LONGEST], "permanent": permanent})

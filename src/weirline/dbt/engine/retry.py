@@ -116,7 +116,7 @@ class Retry(Observer):
         if not self._job.attempt.will_retry:
             return {}
         project = self._project
-        self._appending = set(nodes) & self._plan.fingerprints.keys()
+        self._appending = self._plan.appending.intersection(nodes)
         self._trails.clear()
         able = {
             id

@@ -18,8 +18,9 @@ from weirline.dbt.engine.tracker import read_artifact
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay import artifacts, orders
 from weirline.dbt.plan import state
+from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.project import END, START
-from weirline.history.past import Past, Unknown
+from weirline.history.past import SELECTION, Past, Unknown
 
 _LOADED = "max_loaded_at"
 
@@ -31,10 +32,14 @@ class StoredState:
         given = [space.env.get("DBT_STATE"), *flags.values(space.job.command.flags, "--state")]
         self._given = space.source / given[-1] if given[-1] else None
         self._upstream = space.job.group.upstream_tasks
+        command = space.job.command
+        chosen = command.select, command.exclude, command.selector
+        if any(chosen):
+            kept[SELECTION] = digest(chosen)
         self._past = None
         if space.bucket and space.job.attempt:
             now = recording.record(space.job, ())
-            self._past = Past(space.bucket, now.of, now.command)
+            self._past = Past(space.bucket, now.of, now.command, kept.get(SELECTION))
 
     def to_compare(
         self, methods: Collection[str], copy: ProjectCopy, parsed: Parsed
@@ -71,7 +76,7 @@ class StoredState:
         if has_own or not (command.defer or space.is_set("DBT_DEFER")):
             return ()
         try:
-            manifest = self._known().manifest
+            manifest = self._known().newest_manifest()
         except Unknown as lack:
             report.say(f"There is nothing to defer to, since {lack}.")
             return ("--no-defer",)
@@ -90,7 +95,8 @@ class StoredState:
             _say_unknown("state", lack)
             return state.empty_manifest(parsed.manifest())
         report.say(f"Comparing with the run {self._known().green.of.run}.")
-        return state.earlier_manifest(parsed.project, green, rebuilt)
+        has_same_files = str(self._known().green.manifest).endswith(parsed.digest)
+        return state.earlier_manifest(parsed.project, green, rebuilt, has_same_files)
 
     def _results(self, parsed: Parsed) -> Any:
         try:
@@ -119,7 +125,7 @@ class StoredState:
     def _loaded(self, copy: ProjectCopy, parsed: Parsed) -> state.Loaded:
         """When each source was last loaded. None if that cannot be learned."""
         asked = self._space.job.command
-        given = (*flags.only(asked.flags, *flags.PROFILE), "--select", "source:*")
+        given = (*flags.only(asked.flags, *flags.SHARED), "--select", "source:*")
         hooks = (hook.id for kind in (START, END) for hook in parsed.project.hooks(kind))
         no_hooks = orders.as_variables({id: {"skip": True} for id in hooks})
         check = Command("source freshness", vars=asked.vars, flags=given)

@@ -21,6 +21,7 @@ from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan import batches, selection
 from weirline.dbt.plan.batches import Wave
 from weirline.dbt.plan.project import Project
+from weirline.dbt.plan.statements import HARMLESS
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,19 @@ class Waves:
 
     def run(self, nodes: Collection[str], owed: Mapping[str, datetime]) -> None:
         waves = batches.waves(self.project, nodes, owed)
-        for wave in waves:
-            failed = self.tracker.failed & self.project.resources.keys()
-            hook_failed = any(self.project[id].kind == "operation" for id in failed)
-            stopped = wave.nodes if hook_failed else wave.nodes & self.project.held_back_by(failed)
-            for id in sorted(stopped):
-                self.tracker.hold_back(id)
-            self._run(replace(wave, nodes=wave.nodes - stopped), is_last=wave is waves[-1])
-        export.run_results(self.space, self.tracker.run_results)
+        try:
+            for wave in waves:
+                self._run(self._not_held_back(wave), is_last=wave is waves[-1])
+        finally:
+            export.run_results(self.space, self.tracker.run_results)
+
+    def _not_held_back(self, wave: Wave) -> Wave:
+        failed = self.tracker.failed & self.project.resources.keys()
+        hook_failed = any(self.project[id].kind == "operation" for id in failed)
+        stopped = wave.nodes if hook_failed else wave.nodes & self.project.held_back_by(failed)
+        for id in sorted(stopped):
+            self.tracker.hold_back(id)
+        return replace(wave, nodes=wave.nodes - stopped)
 
     def _run(self, wave: Wave, is_last: bool) -> None:
         job = self.space.job
@@ -54,7 +60,9 @@ class Waves:
         self.hooks.ending = Ending(is_due, may_wait, has_nodes=bool(wave.nodes))
         if wave.nodes or (self.selected.is_the_commands_own and not self.tracker.ended):
             # What has passed stays in `selected_resources`, for a model that looks there.
-            asks = selection.is_read_by(self.project, self._with_ephemeral(wave.nodes))
+            asks = selection.reads_selected_resources(
+                self.project, self._with_ephemeral(wave.nodes)
+            )
             idle = self._may_idle() if asks else set()
             command = self._command_for(replace(wave, nodes=wave.nodes | idle))
             self._call(self.copy.dbt, command, wave.nodes, idle)
@@ -65,7 +73,7 @@ class Waves:
         """dbt runs hooks only if a node is selected."""
         idle = set(sorted(self._may_idle())[:1])
         if idle or self.command.verb not in ("run", "build"):
-            # With a materialization of the project's own, a seed, snapshot or test runs again.
+            # If none can idle, a seed, a snapshot or a test runs again.
             command = self._command_for(Wave(idle or {min(self.selected.nodes)}))
             self._call(self.copy.dbt, command, set(), idle)
             return
@@ -104,10 +112,10 @@ class Waves:
         results.unlink(missing_ok=True)
         ending = None
         try:
-            given: dict[str, Order] = {id: {"unchanged": True} for id in idle}
+            given: dict[str, Order] = {id: {"unchanged": True, "harmless": HARMLESS} for id in idle}
             for observer in self.observers:
                 for id, order in observer.orders(nodes).items():
-                    given[id] = orders.joined(given[id], order) if id in given else order
+                    given.setdefault(id, {}).update(order)
             ending = self._follow(dbt, command, orders.as_variables(given))
         finally:
             for observer in self.observers:

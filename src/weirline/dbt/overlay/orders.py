@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 MARK = "@weirline "  # starts each line that the macros log for the engine
+SUBJECTS = (  # of those lines
+    *("session", "count", "pointer", "waits", "rows"),
+    *("turn", "inputs", "read", "statement", "built"),
+)
 CHECK_INPUTS = "{{ weirline_check_inputs() }}"
 INPUTS_ARE_READ = "{{ weirline_tell('read') }}"
 UNLESS_IN_TRANSACTION = "{{ weirline_unless_in_transaction() }}"
@@ -19,14 +23,14 @@ class Order(TypedDict, total=False):
     after: list[str]  # hooks to run before its own post-hooks
     last: list[str]  # hooks to run after its own post-hooks, and before its commit
     unguarded: str  # the statement of UNLESS_IN_TRANSACTION
-    pipes: str  # Ask at its turn, and read the answer here. The answer adds to this order.
+    pipes: str  # Ask at its turn, and read the answer here. It is a second order.
     checks: list[str]  # the queries of CHECK_INPUTS
     measure: bool  # Once it is built, wait until the engine has looked at its table.
     watch: list[str | None]  # Tell of each statement that has one of these names.
 
     # For a node that has ended before this call:
     result: dict[str, Any]  # as the end hooks are to find it in `results`
-    has_relation: bool
+    has_passed: bool
 
     # For a start or end hook:
     skip: bool
@@ -36,13 +40,6 @@ class Order(TypedDict, total=False):
     harmless: str  # Send only the statements that match this pattern.
     invocation: str  # what it is to find in `invocation_id`
     code: str  # the hook as it was written, for `harmless` and `invocation`
-
-
-def joined(first: Order, second: Order) -> Order:
-    both = first | second
-    both["before"] = [*first.get("before", ()), *second.get("before", ())]
-    both["after"] = [*first.get("after", ()), *second.get("after", ())]
-    return both
 
 
 def name_of(id: str) -> str:

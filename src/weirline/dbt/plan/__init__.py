@@ -11,4 +11,11 @@
     batches       Which window does a microbatch model owe?
     state         What has changed, for `state:modified` and its like?
     changes       May `only_changed` leave a node as it is?
+
+Those rest on `fingerprints` of nodes, and on three readers of text: `statements` for what has been
+sent, `reads` for a query's inputs, and `jinja_calls` for a hook's Jinja. `built_relations` is for
+the readers' grants.
+
+An argument `wrapped` lists the materializations that are dbt's own in this project. The overlay
+stands around those, so only their nodes can be given orders.
 """

@@ -10,8 +10,6 @@ from enum import Enum, StrEnum
 from weirline.dbt.plan.project import Project, Resource
 
 _REPLACES = {"table", "view", "materialized_view", "ephemeral"}
-# These send no commit of their own.
-_DBTS_STRATEGIES = {None, "default", "append", "delete+insert", "merge"}
 
 
 class Stage(StrEnum):
@@ -46,7 +44,7 @@ def can_write_receipts(project: Project, node: Resource, wrapped: Collection[str
 
 def may_commit_early(node: Resource) -> bool:
     """Whether SQL of the project's own runs between its pre-hooks and its post-hooks."""
-    return node.strategy not in _DBTS_STRATEGIES or node.has_sql_header
+    return node.has_own_strategy or node.has_sql_header
 
 
 def ends_with_its_commit(project: Project, node: Resource) -> bool:

@@ -34,7 +34,7 @@ def usual_start(batching: Batching, now: datetime, is_incremental: bool) -> date
 
 
 def waves(project: Project, nodes: Collection[str], owed: Mapping[str, datetime]) -> list[Wave]:
-    """`owed` has the start of each window that is longer than the usual one.
+    """`owed` has the start of each window that is not the usual one.
 
     Each wave takes the window of a model that waits for no other with batches. It leaves for later
     the models with another window, and all that is built on them.

@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from weirline.dbt.plan import jinja_calls
-from weirline.dbt.plan.project import END, START, Project, Resource, reach
+from weirline.dbt.plan.fingerprints import digest
+from weirline.dbt.plan.project import END, START, Project, Resource
 
 NAMED = 3  # inputs in a reason
-_DBTS_STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
 
 
 class Unsure(Exception):
@@ -94,7 +94,7 @@ def foreseen_code(project: Project, node: Resource, wrapped: Collection[str]) ->
         if (called := jinja_calls.steady_code(hook.sql, project.macros)) is None:
             raise Unsure("the Jinja of a hook of its may do something else each time")
         code |= called
-    if has_own_strategy(node):
+    if node.has_own_strategy:
         call = f"{{{{ get_incremental_{node.strategy}_sql() }}}}"
         called = jinja_calls.steady_code(call, project.macros, jinja_calls.STEADY_IN_STRATEGY)
         if called is None or node.kind == "snapshot" or node.batching:
@@ -103,36 +103,31 @@ def foreseen_code(project: Project, node: Resource, wrapped: Collection[str]) ->
     return code
 
 
-def project_hooks(project: Project, variables: Mapping[str, object]) -> list[object]:
-    """All that decides what the start and end hooks do to a table, which a build would have undone.
+def of_project_hooks(project: Project, values: Mapping[str, Mapping[str, object]]) -> str:
+    """A digest of what decides the grants and comments that start and end hooks leave on a table.
 
-    That is their code and, for one that grants or comments, each of the `variables` that it names.
+    That is their code, and what one that grants or comments gets from `var` and `env_var`. `values`
+    has what each of those two functions gives.
     """
-
-    def named_by(word: str) -> list[str]:
-        return re.findall(
-            r"\w+", " ".join([*project.macros.get(word, ()), str(variables.get(word))])
-        )
-
     found: list[object] = []
     for hook in sorted((*project.hooks(START), *project.hooks(END)), key=lambda hook: hook.id):
-        words = reach(re.findall(r"\w+", hook.code), named_by)
         found.append(hook.definition)
-        if {"grant", "comment"} & set(map(str.lower, words)):
-            found += [(name, variables[name]) for name in sorted(words & variables.keys())]
-    return found
+        if not re.search(r"(?i)\b(grant|comment)\s", code := project.with_macros(hook.code)):
+            continue
+        for function in ("var", "env_var"):
+            got = {name: values[function].get(name) for name in _asked(function, code, values)}
+            found.append(sorted(got.items()))
+            code += " ".join(map(str, got.values()))  # A var may call `env_var`.
+    return digest(found)
 
 
-def grows(node: Resource) -> bool:
-    """Whether its build starts from what the last has left."""
-    return node.materialized in ("incremental", "snapshot")
-
-
-def has_own_strategy(node: Resource) -> bool:
-    return grows(node) and node.strategy not in _DBTS_STRATEGIES
+def _asked(function: str, code: str, values: Mapping[str, Mapping[str, object]]) -> set[str]:
+    """The names that code gives to a function. One that it computes could be any."""
+    names = re.findall(rf"""\b{function}\(\s*(?:['"]([^'"]+)['"]\s*[,)])?""", code)
+    return set(names if all(names) else values[function])
 
 
 def is_watched(node: Resource) -> bool:
     """Whether some of its statements are known, and can be judged, only as they are sent."""
     hooks = (*node.pre_hooks, *node.post_hooks)
-    return has_own_strategy(node) or any(hook.has_jinja for hook in hooks)
+    return node.has_own_strategy or any(hook.has_jinja for hook in hooks)

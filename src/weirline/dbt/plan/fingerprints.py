@@ -1,4 +1,7 @@
-"""The two fingerprints of a node: of its definition, and of what it renders to."""
+"""The two fingerprints of a node: of its definition, and of what it renders to.
+
+`settings` is one part of the second, and `with_ancestors` joins several of the first.
+"""
 
 import hashlib
 import json
@@ -21,8 +24,9 @@ def digest(*values: object) -> str:
 def definition(node: Mapping[str, Any], macros: Iterable[str]) -> str:
     """Of a node as it was written, with the code of the project's `macros` that it may call.
 
-    Retries and `state:modified` compare this. dbt's own checksum ignores white space, even within
-    a string, so it stands only for a seed, which has no code.
+    Retries and `state:modified` compare this. As in dbt, a value that comes from a variable is no
+    part of it. dbt's own checksum ignores white space, even within a string, so it stands only for
+    a seed, which has no code.
     """
     code = node["checksum"] if node["resource_type"] == "seed" else node.get("raw_code")
     parts = ("relation_name", "unrendered_config", "test_metadata", "given", "expect", "overrides")

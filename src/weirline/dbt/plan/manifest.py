@@ -9,7 +9,17 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from weirline.dbt.plan import fingerprints
-from weirline.dbt.plan.project import Batching, NodeHook, Project, Relation, Resource, reach
+from weirline.dbt.plan.project import (
+    SENDS_QUERIES,
+    Batching,
+    NodeHook,
+    Project,
+    Relation,
+    Resource,
+    called_as,
+    reach,
+    words,
+)
 
 Json = Mapping[str, Any]
 
@@ -18,7 +28,7 @@ SECTIONS = (
     *("metrics", "semantic_models", "saved_queries"),
 )
 BUILT_IN = frozenset({"dbt", "dbt_redshift", "dbt_postgres"})
-NOTABLE = fingerprints.READS_INVOCATION | {"selected_resources", "invocation_id"}
+NOTABLE = fingerprints.READS_INVOCATION | SENDS_QUERIES | {"selected_resources", "invocation_id"}
 
 # What the macros in these files do shows in a node's name or in its rendered SQL.
 _SHOWS_IN_SQL = re.compile(
@@ -67,30 +77,22 @@ class _Macros:
         code = defaultdict(list)
         for macro in macros.values():
             if macro["package_name"] not in BUILT_IN:
-                code[_called_by(macro["name"])].append(macro["macro_sql"])
+                code[called_as(macro["name"])].append(macro["macro_sql"])
         self.code = {name: tuple(sorted(texts)) for name, texts in code.items()}
-        self.words = cache(lambda name: _words(" ".join(self.code[name])))
+        self.words = cache(lambda name: words(" ".join(self.code[name])))
         self.digest = cache(lambda name: fingerprints.digest(self.code[name]))
 
-    def used_by(self, words: set[str]) -> set[str]:
+    def used_by(self, names: set[str]) -> set[str]:
         known = self.code.keys()
-        return reach(known & words, lambda name: known & self.words(name))
-
-
-def _called_by(macro: str) -> str:
-    """`redshift__x` and `default__x` are both called as `x`."""
-    return macro.split("__")[-1]
-
-
-def _words(code: str) -> set[str]:
-    return set(map(_called_by, re.findall(r"\w+", code)))
+        return reach(known & names, lambda name: known & self.words(name))
 
 
 def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
     kind, config = node["resource_type"], node.get("config") or {}
     code = node.get("raw_code") or ""
-    words = _words(f"{code} {node.get('unrendered_config')} {node.get('test_metadata')}")
-    used = macros.used_by(words)
+    own = words(f"{code} {node.get('unrendered_config')} {node.get('test_metadata')}")
+    called = macros.used_by(own)
+    used = called | macros.used_by(_building_macros(config))
     parents = (node.get("depends_on") or {}).get("nodes") or ()
     meta = config.get("meta") or node.get("meta") or {}
     return Resource(
@@ -103,7 +105,7 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
         definition=fingerprints.definition(node, map(macros.digest, used)),
         settings=fingerprints.settings(node),
         code=code if kind == "operation" else "",
-        words=NOTABLE & words.union(*map(macros.words, used)),
+        words=NOTABLE & own.union(*map(macros.words, called)),
         is_empty=kind in ("model", "snapshot", "test") and not code.strip(),
         materialized=config.get("materialized") or "",
         strategy=config.get("strategy" if kind == "snapshot" else "incremental_strategy"),
@@ -123,6 +125,13 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
         has_freshness=kind == "source" and _has_freshness(node.get("freshness") or {}),
         change_marker=meta.get("change_marker") if kind == "source" else None,
     )
+
+
+def _building_macros(config: Json) -> set[str]:
+    """The names that a materialization or a strategy of the project's own would have."""
+    kind, strategy = config.get("materialized"), config.get("incremental_strategy")
+    own = {f"materialization_{kind}_{adapter}" for adapter in ("default", "redshift", "postgres")}
+    return own | {f"get_incremental_{strategy}_sql"}
 
 
 def _relation(node: Json) -> Relation | None:
@@ -172,11 +181,11 @@ def _has_freshness(freshness: Json) -> bool:
 
 def _replaced_macro(macros: Json, overriding: Collection[str]) -> str | None:
     building = {
-        _called_by(macro["name"])
+        called_as(macro["name"])
         for macro in macros.values()
         if macro["package_name"] in BUILT_IN
         and not _SHOWS_IN_SQL.match(macro["original_file_path"])
         and not macro["name"].startswith("materialization_")
     }
     own = (macro["name"] for macro in macros.values() if macro["package_name"] in overriding)
-    return next((name for name in own if _called_by(name) in building), None)
+    return next((name for name in own if called_as(name) in building), None)

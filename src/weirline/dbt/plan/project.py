@@ -1,5 +1,6 @@
 """A parsed dbt project: its resources, and the graph that they form."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,9 @@ from functools import cached_property
 from typing import Any
 
 BUILT_KINDS = ("model", "seed", "snapshot")
+# Jinja with one of these words may change the warehouse as it is rendered.
+SENDS_QUERIES = frozenset({"run_query", "statement", "adapter"})
+_PLAIN_STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
 START, END = "on-run-start", "on-run-end"
 
 
@@ -121,6 +125,16 @@ class Resource:
         return self.kind == "model" and (self.is_ephemeral or "view" in self.materialized)
 
     @property
+    def grows(self) -> bool:
+        """Whether its build starts from what the last has left."""
+        return self.materialized in ("incremental", "snapshot")
+
+    @property
+    def has_own_strategy(self) -> bool:
+        """Microbatches count too, since they depend on the clock."""
+        return self.grows and self.strategy not in _PLAIN_STRATEGIES
+
+    @property
     def has_result(self) -> bool:
         """dbt walks through the others, and does nothing for them."""
         return not self.is_ephemeral and self.kind != "exposure"
@@ -159,6 +173,14 @@ class Project:
         operations = (each for each in self.resources.values() if each.kind == "operation")
         return [hook for hook in operations if f"-{kind}-" in hook.id]
 
+    def with_macros(self, code: str) -> str:
+        """Some Jinja, followed by each of the project's macros that it may call."""
+
+        def called_by(text: str) -> Iterable[str]:
+            return (macro for word in words(text) for macro in self.macros.get(word, ()))
+
+        return " ".join(sorted(reach([code], called_by)))
+
     def descendants(self, ids: Iterable[str]) -> set[str]:
         children = {child for id in ids for child in self.children[id]}
         return reach(children, self.children.__getitem__)
@@ -189,6 +211,15 @@ class Project:
             stopped.update(id for id in readers if self[id].kind != "test")
         stopped.update(self[id].parents[0] for id in list(stopped) if self[id].kind == "unit_test")
         return stopped | self.descendants(stopped)
+
+
+def words(code: str) -> set[str]:
+    return set(map(called_as, re.findall(r"\w+", code)))
+
+
+def called_as(macro: str) -> str:
+    """`redshift__x` and `default__x` are both called as `x`."""
+    return macro.split("__")[-1]
 
 
 def reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

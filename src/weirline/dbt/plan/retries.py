@@ -68,7 +68,8 @@ class ThisTry:
 class RetryPlan:
     steps: Mapping[str, Step]
     hooks: HookPlan
-    fingerprints: Mapping[str, str]  # of the hooks, and of the models that append
+    appending: set[str]  # the models that append
+    fingerprints: Mapping[str, str]  # of those, and of the hooks
 
     def those_to(self, action: Action) -> set[str]:
         return {id for id, step in self.steps.items() if step.action is action}
@@ -97,7 +98,7 @@ def plan(project: Project, now: ThisTry, earlier: EarlierTries) -> RetryPlan:
         id: _step(project[id], id in appending, earlier, outdated.get(id), rows_still_hold(id))
         for id in now.nodes
     }
-    return RetryPlan(steps, hook_plan, prints)
+    return RetryPlan(steps, hook_plan, appending, prints)
 
 
 def _step(

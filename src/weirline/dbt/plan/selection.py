@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from weirline.dbt.plan.project import Project, Resource
+from weirline.dbt.plan.project import SENDS_QUERIES, Project, Resource
 from weirline.dbt.results import NAMED
 
 # These select by what has changed, so nothing is a right answer.
@@ -98,12 +98,12 @@ def exactly(project: Project, ids: Iterable[str]) -> list[str]:
 
 
 def may_idle(node: Resource, wrapped: Collection[str]) -> bool:
-    """Whether dbt can be given a node and told to do nothing for it."""
-    return node.materialized in wrapped and not node.batching and not node.is_latest_version
+    """Whether dbt can be given a node that has passed, and only render it, to no effect."""
+    takes_orders = node.materialized in wrapped and not node.batching
+    return takes_orders and not node.is_latest_version and SENDS_QUERIES.isdisjoint(node.words)
 
 
-def is_read_by(project: Project, ids: Iterable[str]) -> bool:
-    """Whether the Jinja of any of these asks what is selected."""
+def reads_selected_resources(project: Project, ids: Iterable[str]) -> bool:
     return any("selected_resources" in project[id].words for id in ids)
 
 

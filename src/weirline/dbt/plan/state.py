@@ -19,7 +19,9 @@ _NOT_DONE = ("error", "fail", "warn", "skipped", "partial success", "runtime err
 _UNTIMED = {"timing": [], "thread_id": "", "execution_time": 0, "adapter_response": {}}
 
 
-def earlier_manifest(project: Project, green: Json, rebuilt: Collection[str]) -> Json:
+def earlier_manifest(
+    project: Project, green: Json, rebuilt: Collection[str], has_same_files: bool
+) -> Json:
     """The manifest of the last `green` run, in which dbt will find each changed node modified.
 
     `rebuilt` are the nodes that other code has built since. dbt's own comparison misses white space
@@ -28,7 +30,9 @@ def earlier_manifest(project: Project, green: Json, rebuilt: Collection[str]) ->
     before = manifest.read(green).resources
     nodes = dict(green["nodes"])
     for id in nodes.keys() & project.resources.keys():
-        if id in rebuilt or before[id].definition != project[id].definition:
+        is_large_seed = nodes[id]["checksum"]["name"] == "path"  # dbt does not read it.
+        is_edited = before[id].definition != project[id].definition
+        if id in rebuilt or is_edited or (is_large_seed and not has_same_files):
             marked = nodes[id]["unrendered_config"] | {"weirline_modified": True}
             nodes[id] = nodes[id] | {"raw_code": "", "unrendered_config": marked}
     return green | {"nodes": nodes}

@@ -15,6 +15,12 @@ HARMLESS = (
 _ONLY_ADDS = {"insert", "copy", "create", "grant", "comment", "analyze", "vacuum", "unload"}
 _ADDS_NO_ROWS = {"drop", "delete", "truncate", "lock", "grant", "revoke", "comment", "analyze"}
 _TEMPORARY = re.compile(r"\btemp(?:orary)?\s+table\b|\b(?:table|into)\s+#", re.IGNORECASE)
+_TEXT = re.compile(r"(?s)'[^']*'|--[^\n]*|/\*.*?\*/")
+_TARGET = re.compile(
+    r"\b(?:into|update|delete|truncate|copy|table|view|schema|function|procedure|user|group|on)\s+"
+    r"(?:(?:from|table|view|column|schema|if|not|exists|only|on)\s+)*([\w.#$]+)"
+)
+ANYTHING = "*"
 _HARMLESS = re.compile(HARMLESS)
 
 
@@ -23,7 +29,25 @@ def writes(sql: str) -> bool:
 
 
 def may_remove(sql: str) -> bool:
+    """Whether it may change or take away what is there, and not only add to it."""
     return writes(sql) and first_word(sql) not in _ONLY_ADDS
+
+
+def targets(sql: str) -> set[str]:
+    """The table or other object that each writing statement names first, as it is written.
+
+    ANYTHING stands for what a procedure does, and for a statement that names nothing.
+    """
+    statements = filter(writes, _TEXT.sub(" ", sql).lower().replace('"', "").split(";"))
+    found = (first_word(each) != "call" and _TARGET.search(each) for each in statements)
+    return {named[1] if named else ANYTHING for named in found}
+
+
+def grants_on_others(sql: str, table: str) -> bool:
+    """Whether it may change the grants or comments of more than the table of this bare name."""
+    if not re.search(r"(?i)(^|;)\s*(grant|revoke|comment|call)\s", _TEXT.sub(" ", sql)):
+        return False
+    return any(table.lower() not in target.split(".") for target in targets(sql))
 
 
 def makes_temporary_table(sql: str) -> bool:

@@ -1,10 +1,12 @@
 """dbt opens a connection for each node. Here, one that has kept no state serves the next."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import redshift_connector
@@ -19,9 +21,11 @@ from weirline.warm import aws
 RESTING = 5  # seconds for which an unused connection is trusted to be still open
 
 _OWN_ID = "select pg_backend_pid()"
+_SETS_DEFAULTS = re.compile(r"(?i)\balter\s+(user|role|database|system)\b")
 
 _resting: list[tuple[float, Any]] = []
 _lock = threading.Lock()
+_defaults = SimpleNamespace(changed=0.0)  # when a statement last changed what a new session gets
 
 
 def install() -> None:
@@ -46,13 +50,15 @@ def _take(method: Callable[[Any], Callable[[], Any]], credentials: Any) -> Any:
     with _lock:
         while _resting:
             since, handle = _resting.pop()
-            if time.monotonic() - since < RESTING:
+            if time.monotonic() - since < RESTING and handle.opened > _defaults.changed:
                 return handle
             _close(handle)
+    opened = time.monotonic()
     handle = method(_with_the_jobs_login(credentials))()
     with handle.cursor() as cursor:
         (session,) = cursor.execute(_OWN_ID).fetchone()
-    handle.session, handle.reusable = session, True
+    handle.session, handle.opened = session, opened
+    handle.reusable, handle.sets_defaults = True, False
     return handle
 
 
@@ -87,6 +93,9 @@ def _execute(send: Callable[..., Any], cursor: Any, sql: str, *rest: Any, **name
         return sent
     finally:
         handle.reusable &= is_plain
+        handle.sets_defaults |= bool(_SETS_DEFAULTS.search(sql))
+        if handle.sets_defaults:  # They apply from its commit, which may come later.
+            _defaults.changed = time.monotonic()
 
 
 def _give_back(handle: Any) -> None:

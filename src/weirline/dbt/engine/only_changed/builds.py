@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from weirline.dbt.engine import receipts
+from weirline.dbt.engine.only_changed.catalog import Catalog
 from weirline.dbt.engine.only_changed.table_hashes import Contents, Tables
 from weirline.dbt.overlay.orders import CHECK_INPUTS, INPUTS_ARE_READ, Order
 from weirline.dbt.plan import changes, reads
@@ -56,7 +57,7 @@ class Turn:
         why = changes.why_rendering_differs(last, recipe, rendered["full_refresh"])
         if last and not why:
             why = changes.why_inputs_differ(last, digests)
-        depends_on_itself = self.table in named or changes.grows(node)
+        depends_on_itself = self.table in named or node.grows
         if not why or depends_on_itself or changes.is_watched(node):
             self.own = self._look_at_own(tables)
         # A hook may ask whether the table exists, so a build that made it proves nothing.
@@ -81,7 +82,7 @@ class Turn:
     def inputs_read(self) -> None:
         self._has_read = self._transaction == self.trail.transactions_ended
 
-    def sent(self, sql: str) -> None:
+    def sent(self, sql: str, catalog: Catalog) -> None:
         """A statement that a hook's or a strategy's Jinja has made. Raise unless it is confined."""
         literal = {hook.sql.strip() for hook in (*self.node.pre_hooks, *self.node.post_hooks)}
         own_sql = self._rendered["sql"]  # A seed has none.
@@ -90,6 +91,7 @@ class Turn:
         if sql.strip() in literal or is_the_model or is_a_receipt:
             return
         read = reads.of_hook(sql, self.table or "").without(self.table or "")
+        catalog.check_calls(read)
         others = (name for name in read.tables if name[1] or name[2] not in read.steps)
         if not all(re.search(r"__dbt_tmp\d*$", name[2]) for name in others):
             raise Unsure("the Jinja of a hook of its reads other tables")

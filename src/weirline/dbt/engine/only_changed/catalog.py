@@ -64,10 +64,13 @@ class Catalog:
         self._lock = threading.Lock()
         self._forgotten: list[str | None] = []  # None stands for everything
 
-    def resolve(self, reads: Reads) -> set[str]:
-        """The tables that these names mean."""
+    def check_calls(self, reads: Reads) -> None:
         for name in sorted(reads.calls & self._functions):
             raise Unsure(f"it uses {name}(), a function of yours, which may give another value")
+
+    def resolve(self, reads: Reads) -> set[str]:
+        """The tables that these names mean."""
+        self.check_calls(reads)
         found = set()
         for database, schema, name in reads.tables:
             if database not in ("", self.database):

@@ -54,11 +54,12 @@ class OnlyChanged(Observer):
         self._reasons: dict[str, str] = {}
         self._unchanged: set[str] = set()
         self._writers: set[str] = set()  # the nodes and hooks that may have written anywhere
+        self._nodes_granted_on_others = False
         self._fresh: dict[str, Memo] = {}
         self._ended: dict[str, Node] = {}
         self._tables: Tables | None = None
         self._opening = threading.Lock()
-        hooks = changes.project_hooks(project, _variables(space, copy))
+        hooks = changes.of_project_hooks(project, {"var": _vars(space, copy), "env_var": space.env})
         software = project.dbt_version, versions.installed("dbt-redshift"), copy.folders[0].flags
         self._surroundings = fingerprints.digest(hooks, software, space.job.profile)
 
@@ -72,7 +73,7 @@ class OnlyChanged(Observer):
                 continue
             found[node.id] = {"pipes": self._questions.pipes}
             if changes.is_watched(node):
-                names = ["run_query_statement", "main"] if changes.has_own_strategy(node) else []
+                names = ["run_query_statement", "main"] if node.has_own_strategy else []
                 found[node.id]["watch"] = [None, *names]
         self._questions.expect(found)
         return found
@@ -189,8 +190,10 @@ class OnlyChanged(Observer):
         return {}
 
     def _judge(self, turn: Turn, sql: str) -> None:
+        if self._tables is None:  # The node has been doubted for that.
+            return
         try:
-            turn.sent(sql)
+            turn.sent(sql, self._tables.catalog)
         except Unsure as doubt:
             turn.doubt()
             turn.writes_only_its_table = False
@@ -199,6 +202,9 @@ class OnlyChanged(Observer):
     def _sent(self, id: str, turn: Turn | None, sql: str) -> None:
         if turn:
             turn.trail.follow(sql)
+        node = self._project.resources.get(id)
+        if node and node.relation and statements.grants_on_others(sql, node.relation.name):
+            self._nodes_granted_on_others = True
         # A unit test writes only temporary tables.
         if not id.startswith("unit_test.") and id not in self._writers and statements.writes(sql):
             self._writers.add(id)
@@ -221,7 +227,8 @@ class OnlyChanged(Observer):
     def _confirmed(self) -> dict[str, Memo]:
         """The new memos whose large inputs were not written to during the run.
 
-        Each takes its table's grants as the end hooks have left them.
+        Each takes its table's grants as the end hooks have left them, if no node can have had a
+        hand in that.
         """
         if not self._fresh:
             return {}
@@ -234,8 +241,8 @@ class OnlyChanged(Observer):
                 large = (name for name, each in turn.inputs.items() if not each.is_checked_whole)
                 if any(tables.contents(name) != turn.inputs[name] for name in large):
                     return None
-                has_end_hooks = self._project.hooks(END)
-                own = tables.catalog.describe(turn.table) if turn.table and has_end_hooks else None
+                by_hooks = self._project.hooks(END) and not self._nodes_granted_on_others
+                own = tables.catalog.describe(turn.table) if turn.table and by_hooks else None
                 return replace(memo, access=own.access) if own else memo
             return None
 
@@ -268,10 +275,10 @@ class OnlyChanged(Observer):
         )
 
 
-def _variables(space: Workspace, copy: ProjectCopy) -> dict[str, list[Any]]:
-    """Every value that `var` or `env_var` may find under each name."""
+def _vars(space: Workspace, copy: ProjectCopy) -> dict[str, list[Any]]:
+    """Every value that `var` may find under each name."""
     given = flags.values(space.job.command.flags, "--vars")
-    layers = [space.env, space.job.command.vars, *map(yaml.safe_load, given)]
+    layers = [space.job.command.vars, *map(yaml.safe_load, given)]
     found = defaultdict(list)
     for layer in filter(None, (*layers, *(folder.vars for folder in copy.folders))):
         for name, value in layer.items():

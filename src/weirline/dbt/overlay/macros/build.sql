@@ -15,23 +15,22 @@
 
 
 {% macro weirline_build_by_order(kind, build, order) %}
-  {% if order.pipes %}
-    {% do order.update(weirline_ask(order.pipes, 'turn', {
-      'sql': sql, 'digest': local_md5(sql or ''), 'empty': flags.EMPTY, 'target': target.name,
-      'full_refresh': kind not in ('test', 'snapshot') and should_full_refresh(),
-      'stores_failures': kind == 'test' and should_store_failures(),
-    })) %}
-  {% endif %}
-  {% if order.unchanged %}
+  {% set answer = weirline_ask(order.pipes, 'turn', {
+    'sql': sql, 'digest': local_md5(sql or ''), 'empty': flags.EMPTY, 'target': target.name,
+    'full_refresh': kind not in ('test', 'snapshot') and should_full_refresh(),
+    'stores_failures': kind == 'test' and should_store_failures(),
+  }) if order.pipes else {} %}
+  {% if order.unchanged or answer.unchanged %}
     {{ return(weirline_unchanged(kind)) }}
   {% endif %}
 
   {% do weirline_prepare(order) %}
+  {% do weirline_prepare(answer) %}
   {# A test runs no hooks by itself. #}
   {% do run_hooks(pre_hooks) if kind == 'test' %}
   {% set built = build() %}
   {% do run_hooks(post_hooks) if kind == 'test' %}
-  {% do weirline_ask(order.pipes, 'built') if order.measure %}
+  {% do weirline_ask(order.pipes, 'built') if answer.measure %}
   {{ return(built) }}
 {% endmacro %}
 

@@ -31,10 +31,15 @@
   {% for id, node in graph.nodes.items() %}
     {% set order = weirline_order(id) %}
     {% if order.result %}
+      {% set is_refable = node.resource_type in ('model', 'seed', 'snapshot') %}
+      {% set is_relational = is_refable or node.config.store_failures or flags.STORE_FAILURES %}
+      {% set kinds = {'is_refable': is_refable, 'is_relational': is_relational} %}
       {% set result = dict(order.result, node=node, timing=[]) %}
-      {% do results.append(dict(result, node=dict(node, to_dict=node.copy), to_dict=result.copy)) %}
+      {% set whole = dict(node, identifier=node.alias, to_dict=node.copy, **kinds) %}
+      {% do results.append(dict(result, node=whole, to_dict=result.copy)) %}
       {% do selected_resources.append(id) if id not in selected_resources %}
-      {% if order.has_relation and (node.database, node.schema) not in database_schemas %}
+      {% set is_new = (node.database, node.schema) not in database_schemas %}
+      {% if order.has_passed and is_relational and is_new %}
         {% do database_schemas.append((node.database, node.schema)) %}
         {% do schemas.append(node.schema) if node.schema not in schemas %}
       {% endif %}
