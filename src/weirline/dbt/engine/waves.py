@@ -60,9 +60,8 @@ class Waves:
         self.hooks.ending = Ending(is_due, may_wait, has_nodes=bool(wave.nodes))
         if wave.nodes or (self.selected.is_the_commands_own and not self.tracker.ended):
             # What has passed stays in `selected_resources`, for a model that looks there.
-            asks = selection.reads_selected_resources(
-                self.project, self._with_ephemeral(wave.nodes)
-            )
+            rendered = self._with_ephemeral(wave.nodes)
+            asks = selection.reads_selected_resources(self.project, rendered)
             idle = self._may_idle() if asks else set()
             command = self._command_for(replace(wave, nodes=wave.nodes | idle))
             self._call(self.copy.dbt, command, wave.nodes, idle)
