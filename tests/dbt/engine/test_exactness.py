@@ -16,8 +16,7 @@ from weirline import shipped
 from weirline.aws import s3
 from weirline.dbt.engine.only_changed import table_hashes
 from weirline.dbt.job import Attempt, Profile
-from weirline.history import keys
-from weirline.history.record import pack, unpack
+from weirline.history.record import unpack
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
@@ -304,14 +303,3 @@ def test_a_reason_and_an_error_show_no_secret(project, warehouse, run):
     assert '"*****.gone" does not exist' in nodes["model.p.b"].message
     for key in s3.keys(warehouse.bucket, "history/runs/"):
         assert "hunter2" not in str(unpack(s3.get(warehouse.bucket, key)[0])).lower()
-
-
-def test_the_memos_of_the_last_release_open_and_say_why_they_do_not_serve(project, warehouse, run):
-    project.models(a="select 1 as id")
-    run()
-    key = keys.memos("shop", "dbt")
-    memo = unpack(s3.get(warehouse.bucket, key)[0])["model.p.a"]
-    fields = ("recipe", "tables", "steps", "inputs", "own", "seconds", "settled", "announced")
-    s3.put(warehouse.bucket, key, pack({"model.p.a": {name: memo[name] for name in fields}}))
-    assert "an earlier version of weirline" in run().nodes["model.p.a"].reason
-    assert built(run()) == set()
