@@ -51,6 +51,8 @@ def outcomes(got, right):
     for name in sorted(got.nodes.keys() | right.nodes.keys()):
         pair = got.nodes.get(name), right.nodes.get(name)
         allowed = [HELD_BACK] * got.held_back
+        # After a start hook has failed, dbt lists no unit test among the nodes that it skipped.
+        allowed += [("skipped", None)] * (name.startswith("unit_test.") and not right.ok)
         if pair[0] != pair[1] and pair not in allowed:
             yield f"{name}: {pair[0]} in weirline, {pair[1]} in dbt"
 
