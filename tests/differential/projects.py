@@ -85,6 +85,11 @@ class Project:
             files["macros/table.sql"] = macros.materialization("table", self.own_table)
         if self.names_schemas:
             files["macros/naming.sql"] = macros.NAMING
+        if self.audits:
+            files["models/signed.sql"] = (
+                "{{ config(materialized='table', meta={'by': invocation_id}) }}\n"
+                "select {{ config.get('meta', {}).get('by') == invocation_id }} as is_one_call"
+            )
         if self.can_peek:
             files["models/peek.sql"] = (
                 f'{{{{ config(materialized="table", pre_hook="{trap(PEEK)}") }}}}\n'

@@ -5,7 +5,7 @@ Whatever is not surely known raises `Unknown`, so that a gap is never taken for 
 
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -70,7 +70,10 @@ class Past:
         by the `upstream` tasks, whose failure may have kept this one from running at all.
         """
         green, found = self.green, set()
-        later = [*takewhile(lambda record: record is not green, self._tries())]
+        tries = self._tries()
+        later = [*takewhile(lambda record: record is not green, tries)]
+        with suppress(Unknown):  # One that began before it may have waited, and built after it.
+            later += takewhile(lambda r: r.of.started + r.seconds * 1000 > green.of.started, tries)
         theirs = self._of_other_tasks(upstream, green.of)
         later += [record for record in theirs if record.of.started > green.of.started]
         known = {digest, (green.manifest or "").rpartition("/")[2]} - {None, ""}

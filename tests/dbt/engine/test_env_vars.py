@@ -23,10 +23,10 @@ def test_variables_win_in_order(tmp_path, monkeypatch):
 
 def test_a_workers_variable_is_hidden_wherever_its_name_says_so(tmp_path, monkeypatch):
     names = ("CRM_PASSWORD_PROD", "CRM_APIKEY", "PGPASSWORD", "TOKENIZER", "SORT_KEY_COLUMN")
-    monkeypatch.setattr(os, "environ", {name: f"value of {name}" for name in names})
+    monkeypatch.setattr(os, "environ", {name: name[:6] for name in names})
     monkeypatch.setattr(env_vars.report, "hide", (hidden := []).append)
     env_vars.of_job(Job(Command("run")), tmp_path, {})
-    assert hidden == [f"value of {name}" for name in names[:3]]
+    assert hidden == [name[:6] for name in names[:3]]
 
 
 def test_only_the_projects_own_dotenv_is_read(project, monkeypatch):

@@ -264,6 +264,28 @@ def test_a_secret_that_masks_the_overlays_words_holds_up_nothing(project, run):
     assert built(run(env=env)) == set()
 
 
+def test_a_model_whose_jinja_writes_in_a_transaction_is_built(project, warehouse, run):
+    helper = "drop table if exists dbt.aid; create table dbt.aid as select {{ var('n') }} as n"
+    project.models(a=f"{{% call statement() %}}{helper}{{% endcall %}} select * from dbt.aid")
+    for n in (1, 2):
+        run(start=True, vars={"n": n}).result(timeout=90).check()
+    assert warehouse.query("select n from dbt.a") == [(2,)]
+
+
+def test_a_hook_that_grants_by_yaml_follows_an_edit_to_it(project, run, may_read):
+    hook = f"""{{% if execute and not graph.nodes['model.p.a'].description %}}
+        grant select on dbt.a to {may_read.name}; {{% endif %}}
+        select {{{{ results[0].adapter_response.rows_affected if results else 0 }}}}"""
+    project.write(settings(**{"on-run-end": hook}))
+    project.write({"macros/log.sql": "{% macro log(text, info=false) %}{% endmacro %}"})
+    project.models(a="select 1 as id")
+    run(start=True).result(timeout=90).check()
+    assert (built(run()), may_read()) == (set(), True)
+    project.write({"models/a.yml": "models: [{name: a, description: Private}]"})
+    run().check()
+    assert not may_read()
+
+
 def test_a_foreign_key_that_fell_with_its_parent_is_made_again(project, warehouse, run):
     project.models(a="select 1 as id", b="select id from {{ ref('a') }}")
     # The laptop's warehouse leaves a contract's keys out, so a trigger adds this one to each build.

@@ -110,6 +110,60 @@ def test_a_groups_task_runs_again_only_the_start_hooks_that_were_undone(project,
     assert count(warehouse, "dbt.b") == 1
 
 
+@pytest.mark.parametrize("between", ["a sibling", "another run, and a try with no login"])
+def test_a_retry_builds_again_what_another_has_built_with_other_vars(project, warehouse, between):
+    project.models(
+        staged="select {{ var('day') }} as day",
+        days=APPENDS.replace("1 as id", "day from {{ ref('staged') }} left join dbt.later on true"),
+    )
+    assert not project.run(vars={"day": 1}, job={"attempt": FIRST}).ok
+    warehouse.query("create table dbt.later (n int)")
+    other = replace(FIRST, map_index=1) if between == "a sibling" else replace(FIRST, run_id="next")
+    project.run(vars={"day": 2}, job={"attempt": other}).check()
+    if between != "a sibling":
+        limit = f"alter database {warehouse.deployment.warehouse.database} connection limit"
+        warehouse.admin(f"{limit} 0")
+        assert not project.run(vars={"day": 1}, job={"attempt": SECOND}).ok
+        warehouse.admin(f"{limit} -1")
+    project.run(vars={"day": 1}, job={"attempt": replace(FIRST, try_number=3)}).check()
+    assert warehouse.query("select day from dbt.days order by 1") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("patches", ["1", "0"])
+def test_a_config_and_its_sql_see_one_invocation(project, warehouse, patches):
+    hook = """'delete from {{ this }} where made_by <> \\'' ~ invocation_id ~ '\\''"""
+    made_by = "select '{{ invocation_id }}'::varchar(40) as made_by"
+    project.models(a=f"{{{{ config(post_hook={hook}) }}}} {made_by}")
+    project.run(env={"WEIRLINE_PATCHES": patches}).check()
+    assert count(warehouse, "dbt.a") == 1
+
+
+def test_a_schema_that_is_named_by_the_clock_gets_every_model(project, warehouse):
+    named = "{% macro generate_schema_name(_, node) %}at_{{ run_started_at.microsecond }}"
+    project.write({"macros/m.sql": named + "{% endmacro %}"})
+    project.models(a="select 1 as id", b="select * from dbt.later")
+    in_two_tries(project, warehouse)
+    made = "select count(*) from pg_tables where schemaname ~ '^at_' group by schemaname"
+    assert warehouse.admin(made) == [(2,)]
+
+
+def test_a_groups_task_retries_only_its_end_hook_that_failed(project, warehouse):
+    warehouse.query("create table dbt.log (n int)")
+    counts = "insert into dbt.log values (1)"
+    fails = "{% if 'model.p.b' in selected_resources %}select * from dbt.later{% endif %}"
+    project.write(settings(**{"on-run-start": "select 1", "on-run-end": [counts, fails]}))
+    project.models(a="select 1 as id", b=APPENDS)
+
+    def task(name, attempt):
+        job = {"attempt": replace(attempt, task_id=name), "group": InGroup(id="dbt")}
+        return project.run(nodes=(f"model.p.{name}",), job=job)
+
+    assert [task("a", FIRST).ok, task("b", FIRST).ok] == [True, False]
+    warehouse.query("create table dbt.later (n int)")
+    task("b", SECOND).check()
+    assert (count(warehouse, "dbt.b"), count(warehouse, "dbt.log")) == (1, 2)
+
+
 @pytest.fixture
 def five_days(project, warehouse):
     """A microbatch model whose second batch fails, and another that is built on it."""

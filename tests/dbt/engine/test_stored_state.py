@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.dbt.overlay.test_project_shapes import settings
+from tests.fixtures.dbt import GATED, Project, until
 from weirline.dbt.job import Attempt, InGroup
 
 pytestmark = pytest.mark.slow
@@ -68,6 +69,36 @@ def test_a_green_run_of_another_selection_hides_no_edit(project, warehouse):
         project.models(a="select 1 as id", b=f"select {min(day, 2)} as id")
         project.run(select=select, job={"attempt": attempt(day)}).check()
     assert warehouse.query("select id from dbt.b") == [(2,)]
+
+
+def test_a_selector_that_is_widened_is_another_selection(project, warehouse):
+    for day, (names, id) in enumerate([("ab", 1), ("a", 2), ("ab", 2)], start=1):
+        definition = {"intersection": ["state:modified", {"union": list(names)}]}
+        selectors = {"selectors": [{"name": "ci", "definition": definition}]}
+        project.write({"selectors.yml": json.dumps(selectors)})
+        project.models(a="select 1 as id", b=f"select {id} as id")
+        project.run(selector="ci", job={"attempt": attempt(day)}).check()
+    assert warehouse.query("select id from dbt.b") == [(2,)]
+
+
+def test_with_no_history_an_exclusion_by_result_excludes_nothing(project, warehouse):
+    project.models(a="select 1 as id")
+    result = project.run(exclude=("result:error",), job={"attempt": attempt(1)})
+    assert set(result.check().nodes) == {"model.p.a"}
+
+
+def test_a_run_that_was_overtaken_has_left_other_code(project, warehouse, gate, tmp_path):
+    slow = Project(tmp_path / "older", project.worker)
+    slow.models(first=GATED, a="select 1 as id from {{ ref('first') }}")
+    running = slow.start(job={"attempt": attempt(1)})
+    until(gate.waiting)
+    # This run writes another table, so it need not wait.
+    project.models(a="{{ config(alias='b') }} select 2 as id")
+    project.run(select=MODIFIED, job={"attempt": attempt(2)}).check()
+    gate.open()
+    running.result().check()
+    result = project.run(select=MODIFIED, job={"attempt": attempt(3)})
+    assert set(result.check().nodes) == {"model.p.a"}
 
 
 def test_a_hook_that_is_the_same_is_not_modified(project, warehouse):

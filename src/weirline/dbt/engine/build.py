@@ -100,6 +100,7 @@ class Build:
             tracker.report(replace(tracker.described(id, UNCHANGED, reason=why), relation=None))
         _report_what_will_not_run(tracker, plan, tries)
         command = self._command.with_flags(*state.to_defer())
+        copy = copy.to_build(project, to_run)
         waves = Waves(self._space, copy, project, selected, command, hooks, observers, tracker)
         try:
             waves.run(to_run, owed)
@@ -135,6 +136,10 @@ class Build:
         passed = (id for id in self._job.group.passed_tests if id in project.resources)
         tests = {id for id in passed if read.intersection(project[id].parents)} - nodes
         held.take(nodes | tests, recover=self._sessions.end_those)
+        if self._progress:
+            self._progress.load()  # An earlier try's process may have held the locks until now.
+            noted = nodes & self._progress.entries.keys()
+            retry.note_rewritten(self._progress, held.rewritten(noted))
         if not self._job.own_schema:
             owners.claim(self._space, project, nodes, self._warehouse.queries, copy.dbt.parse)
         return {id for id in tests if held.rewritten(project.inputs([id]))}
@@ -144,7 +149,6 @@ class Build:
     ) -> RetryPlan:
         earlier = EarlierTries()
         if self._progress:
-            self._progress.load()
             if as_airflow:
                 retry.read_receipts(self._progress, as_airflow)
             earlier = retry.earlier_tries(self._progress)

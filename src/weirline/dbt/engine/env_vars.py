@@ -22,6 +22,7 @@ _SECRET_NAME = re.compile(
     r"(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(API|ACCESS|PRIVATE)_?KEY)(?![A-Z])"
     r"|_(KEY|PASS)$|^AIRFLOW_CONN_"
 )
+_SHORTEST = 5  # as in Airflow; a shorter text would be found everywhere
 
 
 def of_job(job: Job, folder: Path, project: Mapping[str, str]) -> dict[str, str]:
@@ -36,7 +37,8 @@ def of_job(job: Job, folder: Path, project: Mapping[str, str]) -> dict[str, str]
         for name in sorted(layer, key=lambda name: name.startswith("DBT_ENGINE_")):
             env[_SETTINGS.sub(r"DBT_\1", name) if _SETTINGS.fullmatch(name) else name] = layer[name]
     for name, value in env.items():
-        if name.startswith(SECRET) or (_SECRET_NAME.search(name) and len(value) >= 8):
+        may_be_secret = len(value) >= _SHORTEST and value.lower() != "false"
+        if name.startswith(SECRET) or (_SECRET_NAME.search(name) and may_be_secret):
             report.hide(value)
     # dbt would look for a .env in every folder above the project.
     env["PYTHON_DOTENV_DISABLED"] = "1"

@@ -53,6 +53,8 @@ class Hooks(Observer):
         start, end = self._project.hooks(START), self._project.hooks(END)
         if self._group and start:
             self._done = self._group.begin(start, self._fingerprints) | self._done
+            if self._progress:  # This task's retry must know of those that another task ran.
+                self._progress.note(retry.hook_entries(self._done))
         self._modes = {
             hook.id: hooks.mode(hook, self._done.get(hook.id)) for hook in (*start, *end)
         }
@@ -134,6 +136,6 @@ def _as_result(node: Node) -> Order:
         "execution_time": node.seconds,
         "thread_id": node.thread,
         "failures": node.failures,
-        "adapter_response": {} if node.rows is None else {"rows_affected": node.rows},
+        "adapter_response": {"rows_affected": -1 if node.rows is None else node.rows},
     }
     return {"result": result, "has_passed": node.passed}

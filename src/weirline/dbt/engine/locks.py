@@ -25,8 +25,10 @@ def lease(bucket: str, job: Job) -> Lease:
     if not (attempt := job.attempt):
         return Lease(bucket, KEY, "dbt", id=job.id)
     who = f"{attempt.dag_id}.{attempt.task_id} ({attempt.run_id})"
-    run = digest(attempt.dag_id, attempt.run_id)[:16]
-    return Lease(bucket, KEY, who, id=job.id, group=run)
+    # Another task of the same DAG run may build the same tables with other vars.
+    task = job.group.id or attempt.task_id
+    work = digest(attempt.dag_id, attempt.run_id, task, attempt.map_index)[:16]
+    return Lease(bucket, KEY, who, id=job.id, group=work)
 
 
 class Locks(Observer):
@@ -51,7 +53,7 @@ class Locks(Observer):
             self._left, self._kept = set(nodes), len(nodes)
 
     def rewritten(self, nodes: Iterable[str]) -> set[str]:
-        """Those whose relations another run may have written since this DAG run did."""
+        """Those whose relations another may have written since this task, or its group, did."""
         if not self._lease:
             return set()
         names = {id: locks.written_by(self._project[id], self._store_failures) for id in nodes}

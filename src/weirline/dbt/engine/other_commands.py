@@ -84,7 +84,7 @@ def _with_state(space: Workspace, copy: ProjectCopy, state: StoredState) -> Comm
         reading = flags.only(command.flags, *flags.SHARED)
         parsed = copy.parse(Command("compile", vars=command.vars, flags=reading))
         terms = selection.terms(parsed.project, command.select, command.exclude, command.selector)
-        given += state.to_compare(selection.comparisons([*terms[0], *terms[1]]), copy, parsed)
+        given += state.to_compare(*terms, copy, parsed)
     return replace(command, flags=given)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import tempfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from weirline.dbt.overlay import artifacts, copy
 from weirline.dbt.overlay.copy import Overlay
 from weirline.dbt.overlay.folders import FILE, PACKAGES_PATH, ProjectFolder
 from weirline.dbt.plan import fingerprints, manifest, selection
-from weirline.dbt.plan.project import Project
+from weirline.dbt.plan.project import OF_ONE_CALL, Project
 from weirline.errors import BadInput
 
 Json = dict[str, Any]
@@ -63,6 +63,21 @@ class ProjectCopy:
         parsed = self.dbt.parse.remembered("project", lambda: self._parse(command, hints or {}))
         self.dbt.learn_ids(parsed.project.resources)
         return parsed
+
+    def to_build(self, project: Project, nodes: Collection[str]) -> "ProjectCopy":
+        """A config that has `invocation_id` or its like must come from the call that runs the SQL.
+
+        So that call parses again, in a copy where every node keeps the name that is locked.
+        """
+        rendered = {*nodes, *project.ancestors(nodes)}
+        if self.dbt.parse.is_steady or not any(OF_ONE_CALL & project[id].words for id in rendered):
+            return self
+        named = (each for each in project.resources.values() if each.kind != "source")
+        kept = {each.id: each.relation for each in named if each.relation}
+        names = replace(self.overlay.names, kept=kept)
+        again = ProjectCopy(self._space, replace(self.overlay, names=names))
+        again.dbt.learn_ids(project.resources)
+        return again
 
     def read_manifest(self) -> Parsed:
         """The one that the last call wrote."""

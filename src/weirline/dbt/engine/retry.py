@@ -27,6 +27,7 @@ from weirline.dbt.plan.project import Project, Relation
 from weirline.dbt.plan.retries import Action, EarlierTries, PassedNode, RetryPlan
 from weirline.dbt.plan.statements import Trail
 from weirline.dbt.results import Node
+from weirline.deployment import Deployment
 
 _INVOCATION = "asked"  # the entry that is no node's
 _KEPT = ("status", "message", "seconds", "rows", "table_rows", "started", "thread", "failures")
@@ -42,13 +43,19 @@ def earlier_tries(progress: Progress) -> EarlierTries:
             relation = (
                 Relation(place["database"], place["schema"], place["alias"]) if place else None
             )
-            passed[id] = PassedNode(entry["fingerprint"], relation)
+            passed[id] = PassedNode(entry["fingerprint"], relation, "rewritten" in entry)
         elif "once" in entry:
             did = entry["once"], bool(entry["removed"])
             hooks[id] = PassedHook(entry["fingerprint"], *did, entry.get("invocation", ""))
         else:
             refused[id] = entry.get("refuse", retries.MAY_HAVE_COMMITTED)
     return EarlierTries(progress.entries.get(_INVOCATION), passed, refused, hooks, progress.lost)
+
+
+def note_rewritten(progress: Progress, ids: Collection[str]) -> None:
+    """The lease tells of another's write once, and this try may fail before it acts on that."""
+    marked = {id: progress.entries[id] | {"rewritten": True} for id in ids}
+    progress.note(marked, now=bool(marked))
 
 
 def read_receipts(progress: Progress, warehouse: Direct) -> None:
@@ -118,11 +125,7 @@ class Retry(Observer):
         project = self._project
         self._appending = self._plan.appending.intersection(nodes)
         self._trails.clear()
-        able = {
-            id
-            for id in self._appending
-            if appends.can_write_receipts(project, project[id], self._wrapped)
-        }
+        able = set(filter(self._can_write_receipts, self._appending))
         has_table = able and self._as_airflow and receipts.prepare(self._as_airflow)
         given = {id: digest(self._job.id, id) for id in able if has_table}
         doubts = {
@@ -157,6 +160,14 @@ class Retry(Observer):
         """dbt's log shows which of the other models cannot have appended anything."""
         clean = (id for id in self._appending if not self._trails[id].may_have_committed_rows)
         self._progress.note(dict.fromkeys(clean))
+
+    def _can_write_receipts(self, id: str) -> bool:
+        """One transaction can write to only one of Redshift's databases."""
+        node = self._project[id]
+        if not (self._as_airflow and node.relation):
+            return False
+        is_here = node.relation.database.lower() == Deployment.current().warehouse.database.lower()
+        return is_here and appends.can_write_receipts(self._project, node, self._wrapped)
 
     def _facts(self, id: str) -> dict[str, Any]:
         node, place = self._project[id], {}

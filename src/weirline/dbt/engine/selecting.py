@@ -31,7 +31,7 @@ def select(space: Workspace, copy: ProjectCopy, parsed: Parsed, state: StoredSta
 
     included, excluded = selection.terms(project, command.select, command.exclude, command.selector)
     methods = selection.comparisons([*included, *excluded])
-    listed = copy.selected(command, included, state.to_compare(methods, copy, parsed))
+    listed = copy.selected(command, included, state.to_compare(included, excluded, copy, parsed))
     nodes = selection.run_by(command.verb, project, listed)
     with_results = {id for id in nodes if project[id].has_result}
     if exact:

@@ -5,7 +5,7 @@ It is read only when one of them is used, and only if the command has no `--stat
 
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from weirline.dbt.engine.parsing import Parsed, ProjectCopy
 from weirline.dbt.engine.tracker import read_artifact
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay import artifacts, orders
-from weirline.dbt.plan import state
+from weirline.dbt.plan import selection, state
 from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.project import END, START
 from weirline.history.past import SELECTION, Past, Unknown
@@ -32,19 +32,21 @@ class StoredState:
         given = [space.env.get("DBT_STATE"), *flags.values(space.job.command.flags, "--state")]
         self._given = space.source / given[-1] if given[-1] else None
         self._upstream = space.job.group.upstream_tasks
-        command = space.job.command
+        command, file = space.job.command, space.source / "selectors.yml"
         chosen = command.select, command.exclude, command.selector
-        if any(chosen):
-            kept[SELECTION] = digest(chosen)
+        selectors = file.read_bytes() if file.is_file() else b""
+        if any(chosen) or b"default" in selectors:
+            kept[SELECTION] = digest(chosen, selectors)
         self._past = None
         if space.bucket and space.job.attempt:
             now = recording.record(space.job, ())
             self._past = Past(space.bucket, now.of, now.command, kept.get(SELECTION))
 
     def to_compare(
-        self, methods: Collection[str], copy: ProjectCopy, parsed: Parsed
+        self, included: Sequence[str], excluded: Sequence[str], copy: ProjectCopy, parsed: Parsed
     ) -> tuple[str, ...]:
-        """The flags for a selection that uses these methods."""
+        """The flags for a selection that has these terms."""
+        methods = selection.comparisons([*included, *excluded])
         if not methods:
             return ()
         folder = self._space.scratch / "state"
@@ -55,7 +57,7 @@ class StoredState:
         else:
             files = {
                 "manifest.json": "state" in methods and self._manifest(parsed),
-                "run_results.json": "result" in methods and self._results(parsed),
+                "run_results.json": "result" in methods and self._results(parsed, included),
                 "sources.json": "source_status" in methods and self._sources(copy, parsed),
             }
         if manifest := files.get("manifest.json"):
@@ -98,12 +100,13 @@ class StoredState:
         has_same_files = str(self._known().green.manifest).endswith(parsed.digest)
         return state.earlier_manifest(parsed.project, green, rebuilt, has_same_files)
 
-    def _results(self, parsed: Parsed) -> Any:
+    def _results(self, parsed: Parsed, included: Sequence[str]) -> Any:
         try:
             return state.run_results(self._known().last_states(self._upstream))
         except Unknown as lack:
             _say_unknown("result", lack)
-            return state.nothing_passed(parsed.project)
+            only_excludes = "result" not in selection.comparisons(included)
+            return state.run_results(()) if only_excludes else state.nothing_passed(parsed.project)
 
     def _sources(self, copy: ProjectCopy, parsed: Parsed) -> Any:
         """dbt reads the earlier file from its state, and today's from its target folder."""

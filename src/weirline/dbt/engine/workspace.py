@@ -15,6 +15,8 @@ T = TypeVar("T")
 class Parse:
     """One parse of a project, which the job's calls share. A speed-up may keep it longer."""
 
+    is_steady = False  # whether it is known to have read nothing that is new in each call
+
     def hints(self) -> dict[str, Any]:
         return {}
 

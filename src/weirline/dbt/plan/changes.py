@@ -114,6 +114,8 @@ def of_project_hooks(project: Project, values: Mapping[str, Mapping[str, object]
         found.append(hook.definition)
         if not re.search(r"(?i)\b(grant|comment)\s", code := project.with_macros(hook.code)):
             continue
+        if re.search(r"\b(graph|results)\b", code):  # It may go by any node's YAML.
+            found.append(project.files)
         for function in ("var", "env_var"):
             got = {name: values[function].get(name) for name in _asked(function, code, values)}
             found.append(sorted(got.items()))

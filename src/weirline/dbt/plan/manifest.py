@@ -10,6 +10,7 @@ from typing import Any
 
 from weirline.dbt.plan import fingerprints
 from weirline.dbt.plan.project import (
+    OF_ONE_CALL,
     SENDS_QUERIES,
     Batching,
     NodeHook,
@@ -28,7 +29,7 @@ SECTIONS = (
     *("metrics", "semantic_models", "saved_queries"),
 )
 BUILT_IN = frozenset({"dbt", "dbt_redshift", "dbt_postgres"})
-NOTABLE = fingerprints.READS_INVOCATION | SENDS_QUERIES | {"selected_resources", "invocation_id"}
+NOTABLE = fingerprints.READS_INVOCATION | SENDS_QUERIES | OF_ONE_CALL | {"selected_resources"}
 
 # What the macros in these files do shows in a node's name or in its rendered SQL.
 _SHOWS_IN_SQL = re.compile(

@@ -11,6 +11,8 @@ from typing import Any
 BUILT_KINDS = ("model", "seed", "snapshot")
 # Jinja with one of these words may change the warehouse as it is rendered.
 SENDS_QUERIES = frozenset({"run_query", "statement", "adapter"})
+# Each call of dbt has its own, which stay the same throughout it.
+OF_ONE_CALL = frozenset({"invocation_id", "run_started_at"})
 _PLAIN_STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
 START, END = "on-run-start", "on-run-end"
 

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from weirline.dbt.plan import fingerprints, hooks
@@ -43,6 +43,7 @@ class Step:
 class PassedNode:
     fingerprint: str | None = None  # kept for a model that appends
     relation: Relation | None = None
+    was_rewritten: bool = False  # as an earlier try has found
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ def _outdated(project: Project, now: ThisTry, earlier: EarlierTries) -> dict[str
         return dict.fromkeys(passed, "The project, the arguments or the variables have changed.")
     unfinished = set(now.nodes) - passed
     # Another run's write matters only if this try has something left to build on it.
-    rewritten = passed.intersection(now.rewritten) if unfinished else set()
+    rewritten = {id for id in passed if id in now.rewritten or earlier.passed[id].was_rewritten}
+    rewritten = rewritten if unfinished else set()
     behind = passed & project.descendants(unfinished | rewritten)
     return {
         **dict.fromkeys(behind, "A node that it is built from runs again."),
@@ -142,8 +144,18 @@ def renamed(project: Project, invocation: str, earlier: EarlierTries) -> dict[st
     """A name that is made from the clock must stay what it was when its table was built."""
     if earlier.invocation != invocation:
         return {}
-    return {
+    kept = {
         id: passed.relation
         for id, passed in earlier.passed.items()
         if passed.relation and id in project.resources and project[id].relation != passed.relation
     }
+    # What is still to be built goes into the same schemas.
+    schemas = {now.schema: old.schema for id, old in kept.items() if (now := project[id].relation)}
+    rest = (each for each in project.resources.values() if each.kind != "source")
+    places = {each.id: each.relation for each in rest if each.relation}
+    moved = {
+        id: replace(now, schema=schemas[now.schema])
+        for id, now in places.items()
+        if schemas.get(now.schema, now.schema) != now.schema
+    }
+    return moved | kept

@@ -43,7 +43,7 @@ class KeptParse(Parse):
         if inputs.may_be_kept and (kept := memory.recall(inputs.key)):
             facts, identity = pickle.loads(kept)
             if identity == self._identify(facts)[0] and memory.recall(self._key(MANIFEST)):
-                self._identity, self._is_new = identity, False
+                self._identity, self._is_new, self.is_steady = identity, False, True
                 for warning in facts.warnings:
                     report.say(warning, "warn")
 
@@ -71,6 +71,7 @@ class KeptParse(Parse):
         if facts.unsteady:
             report.say(f"Parsing read {', '.join(facts.unsteady)}, so each task parses afresh.")
             return
+        self.is_steady = True
         identity, newest = self._identify(facts)
         # A file that has changed since the job began may have been read before or after.
         if self._inputs.may_be_kept and newest < self._inputs.began:

@@ -24,6 +24,7 @@ class Turn:
         self._project, self.node, self._rendered = project, node, rendered
         self.table = node.relation.table if node.is_built and node.relation else None
         self.trail = Trail()
+        self.wrote_as_rendered = False
         self.writes_only_its_table = False
         self.inputs: dict[str, Contents] = {}
         self.own = OwnTable()
@@ -36,6 +37,8 @@ class Turn:
     def why_built(self, tables: Tables, recipe: str, last: Memo | None) -> str | None:
         """None if the node can be left as it is."""
         node, rendered = self.node, self._rendered
+        if self.wrote_as_rendered:  # perhaps in a transaction, which no other session can see into
+            raise Unsure("its Jinja has changed the warehouse")
         if rendered["stores_failures"]:
             raise Unsure("it stores its failures")
         of_hooks = self._hooks_read()

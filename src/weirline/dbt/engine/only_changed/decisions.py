@@ -91,8 +91,9 @@ class OnlyChanged(Observer):
             case "LogStartLine" if id in self._reasons:
                 self._say_why(id)
             case "weirline.turn":
-                self._forget_after(id)  # Its SQL may have written as it was rendered.
                 turn = self._turns[id] = Turn(self._project, self._project[id], event.data)
+                turn.wrote_as_rendered = id in self._writers
+                self._forget_after(id)
                 self._questions.answer(id, partial(self._decide, turn, event.data))
             case "weirline.rows":
                 self._questions.rows_came(id, event.data)

@@ -44,7 +44,7 @@
     {% set passed = {'failures': '0.0', 'should_warn': false, 'should_error': false} %}
     {% set row = load_result('agate_table').table.from_object([passed]) %}
   {% endif %}
-  {% do store_raw_result('main', 'unchanged', none, none, row) %}
+  {% do store_raw_result('main', 'unchanged', none, -1, row) %}
   {{ return({'relations': []}) }}
 {% endmacro %}
 

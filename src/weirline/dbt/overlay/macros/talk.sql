@@ -5,7 +5,7 @@
 
 
 {% macro weirline_tell(subject, facts=none) %}
-  {% do log('@weirline ' ~ tojson([subject, model.unique_id, facts])) %}
+  {% do builtins.log('@weirline ' ~ tojson([subject, model.unique_id, facts])) %}
   {{ return('') }}
 {% endmacro %}
 
