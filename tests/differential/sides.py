@@ -80,7 +80,7 @@ class Stock(Side):
         self.set_faults(run.faults_in(ALWAYS))
         # dbt's partial parse misses the clock and some edits, so any difference discards it.
         given = (run.project.files(), run.vars, dict(run.env))
-        if given != self.parsed or run.project.clock:
+        if given != self.parsed or run.project.clock or run.project.audits:
             (self.scratch / "partial_parse.msgpack").unlink(missing_ok=True)
         self.parsed = given
         argv = ["build", "--vars", run.vars, "--threads", str(run.threads)]
