@@ -51,6 +51,14 @@ def test_white_space_in_a_string_is_a_change_and_so_is_taking_it_back(project, w
         assert warehouse.query("select part from dbt.a") == [(part,)]
 
 
+def test_yaml_counts_where_a_config_in_the_sql_has_the_same_setting(project, warehouse):
+    project.models(a="{{ config(meta={'x': 0}) }} select {{ config.get('meta', {}).get('n') }} n")
+    for day in (1, 2):
+        project.write({"models/a.yml": f"models: [{{name: a, config: {{meta: {{n: {day}}}}}}}]"})
+        project.run(select=MODIFIED, job={"attempt": attempt(day)}).check()
+    assert warehouse.query("select n from dbt.a") == [(2,)]
+
+
 def test_a_large_seed_and_a_materialization_are_compared_too(project, warehouse):
     for day in (1, 2):
         own = f"""{{% materialization own, default %}}{{% call statement('main') %}}

@@ -1,6 +1,7 @@
 """The two fingerprints of a node: of its definition, and of what it renders to.
 
-`settings` is one part of the second, and `with_ancestors` joins several of the first.
+`settings` is the part of the second that is known without running anything, so `state:modified`
+can use it too. `with_ancestors` joins several of the first.
 """
 
 import hashlib

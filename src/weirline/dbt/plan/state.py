@@ -31,7 +31,9 @@ def earlier_manifest(
     nodes = dict(green["nodes"])
     for id in nodes.keys() & project.resources.keys():
         is_large_seed = nodes[id]["checksum"]["name"] == "path"  # dbt does not read it.
-        is_edited = before[id].definition != project[id].definition
+        # A `config()` in the SQL hides what YAML wrote for the same setting, so the result counts.
+        old, new = before[id], project[id]
+        is_edited = (old.definition, old.settings) != (new.definition, new.settings)
         if id in rebuilt or is_edited or (is_large_seed and not has_same_files):
             marked = nodes[id]["unrendered_config"] | {"weirline_modified": True}
             nodes[id] = nodes[id] | {"raw_code": "", "unrendered_config": marked}
