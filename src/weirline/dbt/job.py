@@ -86,6 +86,7 @@ class InGroup:
     # For a task that runs dbt by itself: its group's id, and the group's tasks before it.
     id: str = ""
     upstream_tasks: tuple[str, ...] = ()
+    drives: str = ""  # For the task that runs a whole group: that group's id.
 
 
 @dataclass(frozen=True)

@@ -114,11 +114,12 @@ def test_a_retry_does_not_trust_a_table_that_another_run_has_replaced(project, w
 def test_a_models_own_task_tests_again_what_another_run_has_replaced(project, warehouse):
     project.models(orders=ORDERS, mart="select id from {{ ref('orders') }}")
     project.write({"models/a.yml": UNIQUE})
-    upstream = project.run(select=("orders",), job={"attempt": FIRST}).check()
+    driver = {"attempt": FIRST, "group": InGroup(drives="dbt")}
+    upstream = project.run(select=("orders",), job=driver).check()
     (test,) = upstream.nodes["model.p.orders"].tests
     job = {
         "attempt": replace(FIRST, task_id="mart", max_tries=0),
-        "group": InGroup(passed_tests=(test,)),
+        "group": InGroup(passed_tests=(test,), id="dbt"),
     }
     assert list(project.run(nodes=("model.p.mart",), job=job).check().nodes) == ["model.p.mart"]
     assert not project.run(select=("orders",), vars={"twice": True}, job=OTHER_RUN).ok

@@ -61,10 +61,11 @@ class DbtNodesOperator(DbtBuildOperator):
     def _place_in_group(self, job: Job) -> InGroup:
         shape = None if job.project else self.plan.shape
         place = InGroup(shape, checks_freshness=self.source_freshness)
-        if not (self.own and self.task_group):
-            return place
+        group = (self.task_group and self.task_group.node_id) or ""
+        if not self.own:
+            return replace(place, drives=group)
         upstream = self.get_flat_relative_ids(upstream=True) if job.command.may_compare else ()
-        return replace(place, id=self.task_group.node_id or "", upstream_tasks=tuple(upstream))
+        return replace(place, id=group, upstream_tasks=tuple(upstream))
 
     def _skip_if_overtaken(self, context: "Context") -> None:
         """A sync can add a task ahead of those that have passed. No last task would see it fail."""

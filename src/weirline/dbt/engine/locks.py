@@ -26,7 +26,7 @@ def lease(bucket: str, job: Job) -> Lease:
         return Lease(bucket, KEY, "dbt", id=job.id)
     who = f"{attempt.dag_id}.{attempt.task_id} ({attempt.run_id})"
     # Another task of the same DAG run may build the same tables with other vars.
-    task = job.group.id or attempt.task_id
+    task = job.group.id or job.group.drives or attempt.task_id
     work = digest(attempt.dag_id, attempt.run_id, task, attempt.map_index)[:16]
     return Lease(bucket, KEY, who, id=job.id, group=work)
 
