@@ -69,12 +69,11 @@ class ProjectCopy:
 
         So that call parses again, in a copy where every node keeps the name that is locked.
         """
-        rendered = {*nodes, *project.ancestors(nodes)}
-        if self.dbt.parse.is_steady or not any(OF_ONE_CALL & project[id].words for id in rendered):
+        if self.dbt.parse.is_steady:
             return self
-        named = (each for each in project.resources.values() if each.kind != "source")
-        kept = {each.id: each.relation for each in named if each.relation}
-        names = replace(self.overlay.names, kept=kept)
+        if not any(OF_ONE_CALL & project[id].words for id in {*nodes, *project.ancestors(nodes)}):
+            return self
+        names = replace(self.overlay.names, kept=project.places)
         again = ProjectCopy(self._space, replace(self.overlay, names=names))
         again.dbt.learn_ids(project.resources)
         return again
@@ -167,9 +166,7 @@ class ProjectCopy:
 
 
 def _may_glob(space: Workspace) -> bool:
-    selectors = space.source / "selectors.yml"
-    in_file = selectors.is_file() and b"**" in selectors.read_bytes()
-    return in_file or any("**" in word for word in space.job.command.argv())
+    return b"**" in space.selectors or any("**" in word for word in space.job.command.argv())
 
 
 def check_selection(event: Event, command: Command) -> None:

@@ -32,11 +32,10 @@ class StoredState:
         given = [space.env.get("DBT_STATE"), *flags.values(space.job.command.flags, "--state")]
         self._given = space.source / given[-1] if given[-1] else None
         self._upstream = space.job.group.upstream_tasks
-        command, file = space.job.command, space.source / "selectors.yml"
+        command = space.job.command
         chosen = command.select, command.exclude, command.selector
-        selectors = file.read_bytes() if file.is_file() else b""
-        if any(chosen) or b"default" in selectors:
-            kept[SELECTION] = digest(chosen, selectors)
+        if any(chosen) or b"default" in space.selectors:
+            kept[SELECTION] = digest(chosen, space.selectors)
         self._past = None
         if space.bucket and space.job.attempt:
             now = recording.record(space.job, ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,6 +53,12 @@ class Workspace:
     logins: Logins | None  # None unless dbt logs in by IAM, with a profile of weirline's
     keeper: Keeper
     new_parse: Callable[[ParseInputs], Parse]
+
+    @cached_property
+    def selectors(self) -> bytes:
+        """The project's selectors.yml, or nothing if it has none."""
+        file = self.source / "selectors.yml"
+        return file.read_bytes() if file.is_file() else b""
 
     def is_set(self, variable: str) -> bool:
         """Whether one of dbt's switches, such as DBT_DEFER, is on."""

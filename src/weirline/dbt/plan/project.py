@@ -170,6 +170,12 @@ class Project:
                 found[parent].append(resource.id)
         return found
 
+    @property
+    def places(self) -> dict[str, Relation]:
+        """Where each node is built, or would store its failures."""
+        nodes = (each for each in self.resources.values() if each.kind != "source")
+        return {node.id: node.relation for node in nodes if node.relation}
+
     def hooks(self, kind: str) -> list[Resource]:
         """The hooks of the kind START or END, of the project and its packages."""
         operations = (each for each in self.resources.values() if each.kind == "operation")

@@ -151,11 +151,9 @@ def renamed(project: Project, invocation: str, earlier: EarlierTries) -> dict[st
     }
     # What is still to be built goes into the same schemas.
     schemas = {now.schema: old.schema for id, old in kept.items() if (now := project[id].relation)}
-    rest = (each for each in project.resources.values() if each.kind != "source")
-    places = {each.id: each.relation for each in rest if each.relation}
     moved = {
         id: replace(now, schema=schemas[now.schema])
-        for id, now in places.items()
+        for id, now in project.places.items()
         if schemas.get(now.schema, now.schema) != now.schema
     }
     return moved | kept

@@ -27,7 +27,8 @@
   {% for result in results if not weirline_order(result.node.unique_id).result %}
     {% do own.append(result) %}
   {% endfor %}
-  {% do results.clear() or results.extend(own) %}
+  {% do results.clear() %}
+  {% do results.extend(own) %}
   {% for id, node in graph.nodes.items() %}
     {% set order = weirline_order(id) %}
     {% if order.result %}
