@@ -54,7 +54,7 @@ def read(manifest: Json, files: str = "", overriding: Collection[str] = ()) -> P
         manifest["metadata"]["dbt_version"],
         manifest.get("selectors") or {},
         macros.code,
-        _replaced_macro(manifest["macros"], {name, *overriding} - BUILT_IN),
+        next(replaced_macros(manifest["macros"], {name, *overriding}), None),
         frozenset(manifest.get("disabled") or ()),
     )
 
@@ -93,7 +93,7 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
     code = node.get("raw_code") or ""
     own = words(f"{code} {node.get('unrendered_config')} {node.get('test_metadata')}")
     called = macros.used_by(own)
-    used = called | macros.used_by(_building_macros(config))
+    used = called | macros.used_by(building_macros(config))
     parents = (node.get("depends_on") or {}).get("nodes") or ()
     meta = config.get("meta") or node.get("meta") or {}
     return Resource(
@@ -128,7 +128,7 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
     )
 
 
-def _building_macros(config: Json) -> set[str]:
+def building_macros(config: Json) -> set[str]:
     """The names that a materialization or a strategy of the project's own would have."""
     kind, strategy = config.get("materialized"), config.get("incremental_strategy")
     own = {f"materialization_{kind}_{adapter}" for adapter in ("default", "redshift", "postgres")}
@@ -180,7 +180,8 @@ def _has_freshness(freshness: Json) -> bool:
     return any(limit.get("count") is not None and limit.get("period") for limit in limits)
 
 
-def _replaced_macro(macros: Json, overriding: Collection[str]) -> str | None:
+def replaced_macros(macros: Json, overriding: Collection[str]) -> Iterator[str]:
+    """Those of the `overriding` packages that dbt's materializations call in place of its own."""
     building = {
         called_as(macro["name"])
         for macro in macros.values()
@@ -188,5 +189,6 @@ def _replaced_macro(macros: Json, overriding: Collection[str]) -> str | None:
         and not _SHOWS_IN_SQL.match(macro["original_file_path"])
         and not macro["name"].startswith("materialization_")
     }
-    own = (macro["name"] for macro in macros.values() if macro["package_name"] in overriding)
-    return next((name for name in own if called_as(name) in building), None)
+    packages = set(overriding) - BUILT_IN
+    own = (macro["name"] for macro in macros.values() if macro["package_name"] in packages)
+    return (name for name in own if called_as(name) in building)
