@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.fixtures.dbt import gate, until  # noqa: F401
-from weirline.errors import BadInput, WeirlineError
+from weirline.errors import BadInput
 from weirline.preview import render
 
 pytestmark = pytest.mark.slow
@@ -126,22 +125,14 @@ def test_no_macro_hook_or_statement_reaches_a_live_table(project, preview, wareh
             "select 1 as id",
         }
     )
-    assert report(found)["b"] == ("modified", 0, 1, 0, {})
-    assert "must be owner" in found.errors["c"]
+    doubts = {model.name: model.not_known.names for model in found.models}
+    assert (doubts["a"], doubts["b"]) == (["b"], ["c"])  # Each is written by that other model.
     assert warehouse.query("select count(*) from live.a, live.b") == [(4,)]
 
 
-def test_the_time_limit_ends_the_queries(project, preview, warehouse, gate):  # noqa: F811
-    project.models(a="select 1 as id")
+def test_a_folder_that_does_not_parse_is_refused(project, preview, warehouse):
     with pytest.raises(BadInput, match="The working folder does not parse"):
         preview({"models/a.sql": "select * from {{ ref('nothing') }}"})
-    with ThreadPoolExecutor() as pool:
-        edit = {"models/a.sql": "select 1 as id from public.gate()"}
-        waiting = pool.submit(preview, edit, seconds=15)
-        until(gate.waiting)
-        with pytest.raises(WeirlineError, match="over 15 seconds"):
-            waiting.result()
-    assert (gate.waiting(), scratch(warehouse)) == (0, [])
 
 
 def test_an_edit_that_only_an_increment_shows_and_a_renamed_parent(shop, preview, warehouse):

@@ -14,7 +14,9 @@ def model(name, changed, **more):
 def test_the_largest_effects_come_first_and_the_rest_is_cut_to_fit():
     wide = {f"column_{number}": 1 for number in range(300)}
     models = [model(f"m{n}", 1 + n % 50, changed_columns=wide) for n in range(2000)]
-    text = render.markdown(Preview([*models, model("breaks", 0, columns_removed=["id"])]))
+    models.append(model("breaks", 0, columns_removed=["id"]))
+    written = [*wide, *(each.name for each in models)]
+    text = render.markdown(Preview(models, written_names=written))
     assert len(text) < 65_536
     assert re.findall(r"(?m)^\| <code>(\w+)", text)[:2] == ["breaks", "m1049"]
     assert re.search(r"And [\d,]+ more, with smaller effects", text)
@@ -22,6 +24,7 @@ def test_the_largest_effects_come_first_and_the_rest_is_cut_to_fit():
 
 def test_names_stay_text_and_no_message_leaves():
     odd = model(ODD, 1, changed_columns={ODD: 1}, notes=[ODD], types={ODD: ["a", "b"]})
-    text = render.markdown(Preview([odd], {ODD: "invalid input: a-row's-value"}, exposures=[ODD]))
+    errors = {ODD: "invalid input: a-row's-value"}
+    text = render.markdown(Preview([odd], errors, exposures=[ODD], written_names=[ODD]))
     assert not re.search(r"<img|\[a\]|@team|`x`|\*y\*|^# |a-row", text, re.MULTILINE)
     assert {line.count("|") for line in text.splitlines() if line.startswith("|")} == {5}

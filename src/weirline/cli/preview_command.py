@@ -10,6 +10,14 @@ from weirline.cli.common import emit, env_option, json_option, printable
 
 
 @click.command()
+@click.option(
+    "--select",
+    "-s",
+    multiple=True,
+    metavar="SELECTION",
+    help="Report only these nodes, in dbt's syntax. Their changed parents are built too.",
+)
+@click.option("--exclude", multiple=True, metavar="SELECTION", help="Do not build these nodes.")
 @click.option("--markdown", is_flag=True, help="Print a summary for a pull request: counts only.")
 @click.option("--keep", is_flag=True, help="Keep the scratch schemas for a week.")
 @click.option("--vars", "variables", metavar="YAML", help="dbt's vars, for both versions.")
@@ -19,25 +27,34 @@ from weirline.cli.common import emit, env_option, json_option, printable
     default=1800,
     show_default=True,
     metavar="SECONDS",
-    help="Cancel the preview's queries after this long.",
+    help="End the preview, and cancel its queries, after this long.",
 )
 @env_option
 @json_option
 def preview(
-    markdown: bool, keep: bool, variables: str | None, timeout: int, env: str, as_json: bool
+    select: tuple[str, ...],
+    exclude: tuple[str, ...],
+    markdown: bool,
+    keep: bool,
+    variables: str | None,
+    timeout: int,
+    env: str,
+    as_json: bool,
 ) -> None:
     """Show what the working folder's changes would do to the data. Live tables are only read."""
     from weirline.cli.target import attach
     from weirline.dbt.command import as_yaml
     from weirline.dbt.probe.inputs import Inputs
     from weirline.preview import render
-    from weirline.preview.findings import Side
+    from weirline.preview.findings import Selection, Side
     from weirline.preview.start import run
     from weirline.progress import say
     from weirline.releases import bundle, fetch, pointer
 
     if markdown and as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
+    if any(not term.strip() for term in (*select, *exclude)):
+        raise click.UsageError("--select and --exclude take a selection, such as 'orders+'.")
     target, asked = attach(env), _mapping(variables)
     root, bucket = target.root, target.deployment.bucket
 
@@ -53,11 +70,12 @@ def preview(
         working = bundle.checkout(root, env, Path(folder, "working"))
         return side(live, live_inputs), side(working)
 
-    cache = root / ".weirline/build" / env / "preview.msgpack"
-    cache.parent.mkdir(parents=True, exist_ok=True)
+    chosen = Selection(list(select), list(exclude))
     with TemporaryDirectory(prefix="weirline-preview-") as folder:
         live = fetch.download(bucket, published.release, Path(folder, "live"))
-        found = run(side(live, live_inputs), prepare, say, cache=cache, seconds=timeout, keep=keep)
+        found = run(
+            side(live, live_inputs), prepare, say, selection=chosen, seconds=timeout, keep=keep
+        )
     lines = map(printable, render.terminal(found))
     emit(found.to_json(), as_json, render.markdown(found) if markdown else "\n".join(lines))
     sys.exit(0 if found.ok else 1)

@@ -1,154 +1,192 @@
-"""Have dbt parse a version as production would, then build chosen nodes somewhere else.
-
-The nodes are moved in the parsed project, so no naming macro has a say in where they go.
-"""
+"""Have dbt parse, render and build a version of the project, with the names that a run has."""
 
 import copy
+import json
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from dbt.adapters.factory import get_adapter
 from dbt.adapters.redshift import connections
-from dbt.cli import main
+from dbt.cli import main, requires
 from dbt.cli.main import dbtRunner
+from dbt.clients.jinja import get_rendered
+from dbt.compilation import Compiler
 from dbt.config import RuntimeConfig
 from dbt.config.utils import parse_cli_vars
-from dbt.flags import get_flags
+from dbt.context.providers import generate_runtime_model_context
+from dbt.flags import get_flag_obj, get_flags
+from dbt_common.events.contextvars import get_node_info
 
+from weirline import threads
 from weirline.dbt.engine import profile
 from weirline.dbt.job import END, START, Profile
-from weirline.dbt.speedups.patching import swap
+from weirline.dbt.overlay.folders import ProjectFolder
+from weirline.dbt.plan import manifest as manifests
+from weirline.dbt.speedups.patching import briefly, swap
+from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.preview.changes import Version, is_ephemeral
+from weirline.preview.driver import Connection, Driver, Gate, Stopped
 from weirline.preview.findings import Side
-from weirline.preview.schemas import Place
+from weirline.preview.layers import ReadOnly
+from weirline.preview.statement import Table
+from weirline.preview.versions import Rendering, Result, Version
 
 TAG = "weirline_preview"
 # What a project logs or prints may hold rows.
 _QUIET = ("--log-level=none", "--log-level-file=none", "--no-print", "--no-write-json")
-_REFUSALS = ("permission denied", "must be owner")
+
+_rendered_node = ContextVar("rendered_node", default="")
 
 
-def connect_with(connect: Callable[[], Any]) -> None:
-    """Give dbt a driver that is not Redshift's own, and cancels its statements by itself."""
-    swap(connections, "get_connection_method", lambda _: connect)
-    swap(connections.RedshiftConnectionManager, "_get_backend_pid", staticmethod(lambda _: None))
-    swap(main, "load_dotenv", lambda *_, **__: None)  # It looks in every folder above the project.
+def current_node() -> str:
+    return _rendered_node.get() or str(get_node_info().get("unique_id", ""))
 
 
 class Builder:
-    def __init__(self, database: str, work: Path, on_node: Callable[[], None]) -> None:
-        self._database, self._work, self._on_node = database, work, on_node
-        # The caller's own settings for dbt would make it differ from Airflow's.
-        own = {name for name in os.environ if re.match("DBT_(?!ENV_)", name)}
-        self._environ = {name: os.environ[name] for name in os.environ.keys() - own}
+    def __init__(self, driver: Driver, work: Path, on_node: Callable[[], None]) -> None:
+        self._driver, self._work, self._on_node = driver, work, on_node
+        self._gate: Gate
+        self._gate = self._read_only = ReadOnly(current_node)
+        self._env: dict[str, str] = {}
+        now = datetime.now(UTC)
         # A preview belongs to no run, so its data interval is the last whole day.
-        today = datetime.now(UTC).date()
-        self._environ |= {START: f"{today - timedelta(1)} 00:00:00", END: f"{today} 00:00:00"}
-        self._refused: set[str] = set()  # the hooks that the warehouse will not let a preview run
-        self.without_hooks: set[str] = set()  # the nodes that were built without one
+        days = {START: now.date() - timedelta(1), END: now.date()}
+        self._interval = {name: f"{day} 00:00:00" for name, day in days.items()}
+        # These are new in each call of dbt, which is no change to the project.
+        self._one_call = {"run_started_at": now, "invocation_id": work.name, "thread_id": "main"}
 
-    def parse(self, side: Side, title: str) -> Version:
-        outcome = self._invoke(side, None, ["parse"])
+        swap(connections, "get_connection_method", lambda _: self._connect)
+        no_id = staticmethod(lambda _: None)  # The driver cancels its statements by itself.
+        swap(connections.RedshiftConnectionManager, "_get_backend_pid", no_id)
+        swap(main, "load_dotenv", lambda *_, **__: None)  # It looks in every folder above.
+        # The shell's variables stay for the AWS client. `env_var` must see only the run's.
+        swap(requires, "get_env", lambda: dict(self._env))
+
+    def read(self, side: Side, title: str) -> Version:
+        """Parse it whole, since dbt's partial parse misses some edits, and render every node."""
+        outcome = self._invoke(side, None, ["parse", "--no-partial-parse"])
         if not outcome.success:
             raise BadInput(f"{title} does not parse:\n{outcome.exception}")
-        values = defaultdict(list)
-        packages = RuntimeConfig.from_args(get_flags()).load_dependencies()
-        for package in packages.values():
-            for name, value in package.vars.to_dict().items():
-                values[name].append(value)
-                for scoped, inner in value.items() if isinstance(value, dict) else ():
-                    values[scoped].append((name, inner))
-        for name, value in parse_cli_vars(side.vars).items():
-            values[name].append(value)
-        manifest = outcome.result
-        for node in manifest.nodes.values():
-            if node.resource_type == "seed":  # a partial parse leaves it in the other folder
-                node.root_path = packages[node.package_name].project_root
+        manifest, config = outcome.result, RuntimeConfig.from_args(get_flags())
+        packages = config.load_dependencies()
+        found = manifest.writable_manifest().to_dict(omit_none=False)
+        folder = ProjectFolder.read(Path(side.folder))
+        overriding = {config.project_name, *folder.overriding_packages()}
+        version = Version(
+            side,
+            manifests.read(found),
+            found,
+            manifest,
+            {name: Path(package.project_root) for name, package in packages.items()},
+            {"var": _vars(packages.values(), side), "env_var": side.env},
+            (config.dispatch, folder.flags, config.quoting),
+            frozenset(manifests.replaced_macros(found["macros"], overriding)),
+        )
+        self._gate = self._read_only
+        version.renderings.update(self._render_all(manifest, config))
         # `on-run-start` and `on-run-end` are about the live run.
-        ids = [id for id, node in manifest.nodes.items() if node.resource_type == "operation"]
-        hooks = [manifest.nodes.pop(id) for id in ids]
-        return Version(side, manifest, {k: str(v) for k, v in values.items()}, hooks)
+        for id in [id for id in manifest.nodes if id.startswith("operation.")]:
+            del manifest.nodes[id]
+        return version
 
-    def build(
-        self,
-        version: Version,
-        ids: Collection[str],
-        places: Mapping[str, Place],
-        start: Callable[[], None],
-    ) -> dict[str, Any]:
-        """dbt's result for each of `ids`, with every node of `places` taken to be there.
-
-        `start` puts their tables as they are before a build. Once a hook is given up, all begins
-        again, so that both versions are built alike.
-        """
-        while True:
-            start()
-            results = self.run("build", version, ids, places)
-            refused = [result.node for result in results.values() if _refused(result)]
-            if not sum(map(self._give_up_hooks, refused)):
-                return results
+    def select(self, version: Version, term: str) -> set[str]:
+        """The nodes that a term in dbt's syntax means."""
+        words = ["ls", "--select", term, "--output=json", "--output-keys=unique_id"]
+        outcome = self._invoke(version.side, version.parsed, words)
+        if outcome.exception and "No nodes selected" not in str(outcome.exception):
+            raise BadInput(f"The selection {term!r} is wrong: {outcome.exception}")
+        return {json.loads(line)["unique_id"] for line in outcome.result or ()}
 
     def run(
-        self, verb: str, version: Version, ids: Collection[str], places: Mapping[str, Place]
-    ) -> dict[str, Any]:
+        self, verb: str, version: Version, ids: Collection[str], gate: Gate, full_refresh: bool
+    ) -> dict[str, Result]:
         if not ids:
             return {}
-        manifest = version.manifest
-        shelves = manifest.nodes, manifest.sources, manifest.functions, manifest.unit_tests
-        originals = [dict(shelf) for shelf in shelves]
-        for shelf in shelves:
-            for id, node in shelf.items():
-                # dbt leaves compiled SQL in a node, with the names that this build gave it.
-                if id in places or id in ids or is_ephemeral(node):
-                    shelf[id] = self._moved(node, places.get(id), id in ids)
-        manifest.build_flat_graph()
+        manifest, self._gate = version.parsed, gate
         words = [verb, "--select", f"tag:{TAG}", "--indirect-selection=empty", "--no-fail-fast"]
-        words.append("--cache-selected-only")
-        try:
-            outcome = self._invoke(version.side, manifest, words)
-        finally:
-            for shelf, original in zip(shelves, originals, strict=True):
-                shelf.update(original)
+        with _with_copies(manifest, ids) as nodes:
+            for node in nodes:
+                _prepare(node, full_refresh)
+            outcome = self._invoke(version.side, manifest, words + ["-f"] * full_refresh)
         if outcome.exception:
             raise WeirlineError(f"dbt {verb} failed: {outcome.exception}")
-        return {result.node.unique_id: result for result in outcome.result.results}
+        return {
+            each.node.unique_id: Result(str(each.status), each.message or "", each.failures or 0)
+            for each in outcome.result.results
+        }
 
-    def _moved(self, original: Any, place: Place | None, selected: bool) -> Any:
-        node = copy.deepcopy(original)
-        if selected and node.resource_type == "unit_test":
-            node.config.tags = [TAG]
-        elif selected:
-            node.tags = [*node.tags, TAG]
-        if place:
-            node.database, node.schema = self._database, place.schema
-            setattr(node, "identifier" if node.resource_type == "source" else "alias", place.name)
-            if node.relation_name:
-                node.relation_name = str(place)
-        if selected and hasattr(node.config, "grants"):
-            node.config.grants = {}
-            for hooks in (node.config.pre_hook, node.config.post_hook):
-                if any(hook.sql in self._refused for hook in hooks):
-                    hooks[:] = [hook for hook in hooks if hook.sql not in self._refused]
-                    self.without_hooks.add(node.unique_id)
-        return node
+    def _render_all(self, manifest: Any, config: Any) -> dict[str, Rendering]:
+        adapter, compiler = get_adapter(config), Compiler(config)
+        looked_up: dict[str, set[Table]] = defaultdict(set)
+        self._read_only.sent.clear()
 
-    def _give_up_hooks(self, node: Any) -> bool:
-        """The error does not say which hook it was. One that names `this` is tried once more."""
-        hooks = {hook.sql for hook in (*node.config.pre_hook, *node.config.post_hook)}
-        self._refused |= {sql for sql in hooks if "this" not in sql} or hooks
-        return bool(hooks)
+        def look_up(get_relation: Callable[..., Any], *given: str, **named: str) -> Any:
+            asked = dict(zip(("database", "schema", "identifier"), given, strict=False)) | named
+            table = str(asked["schema"]).lower(), str(asked["identifier"]).lower()
+            looked_up[current_node()].add(table)
+            # The query that fills dbt's cache is sent for whichever node asks first.
+            before = _rendered_node.set("cache")
+            try:
+                return get_relation(*given, **named)
+            finally:
+                _rendered_node.reset(before)
 
-    def _invoke(self, side: Side, manifest: Any, words: list[str]) -> Any:
+        def render(node: Any) -> Rendering:
+            _rendered_node.set(id := node.unique_id)
+            texts: list[str] = []
+            is_whole = True
+            # An edit may show only in an increment, or only in a full refresh.
+            for full in (False, True)[: 1 + (node.config.materialized == "incremental")]:
+                try:
+                    with adapter.connection_named(id):
+                        texts += self._render(compiler, manifest, node, full)
+                except Stopped:
+                    raise
+                except Exception:  # A build will give the message, if the node is to be built.
+                    is_whole = False
+            sent = self._read_only.sent[id]
+            return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole)
+
+        nodes = [*manifest.nodes.values(), *manifest.functions.values()]
+        contexts = [(copy_context(), node) for node in nodes]  # dbt keeps its variables there.
+        with _with_copies(manifest, ()), briefly(adapter, "get_relation", look_up):
+            found = threads.each(lambda each: each[0].run(render, each[1]), contexts)
+        return {node.unique_id: each for node, each in zip(nodes, found, strict=True)}
+
+    def _render(self, compiler: Any, manifest: Any, original: Any, full: bool) -> Iterator[str]:
+        node, flags = _copy(original), get_flag_obj()
+        flags.WHICH, flags.FULL_REFRESH = "build", full
+        given = self._one_call | {"flags": flags}
+        if node.resource_type == "operation":
+            given |= {"results": [], "schemas": [], "database_schemas": []}
+        if node.resource_type != "seed":
+            yield compiler.compile_node(node, manifest, given, write=False).compiled_code
+        hooks = [*getattr(node.config, "pre_hook", ()), *getattr(node.config, "post_hook", ())]
+        if hooks:
+            context = generate_runtime_model_context(node, compiler.config, manifest)
+            context.update(given)
+            yield from (get_rendered(hook.sql, context, node) for hook in hooks)
+        if header := node.config.get("sql_header"):
+            yield header
+
+    def _connect(self) -> Connection:
+        return Connection(self._driver, self._gate)
+
+    def _invoke(self, side: Side, manifest: Any, words: Sequence[str]) -> Any:
         os.chdir(side.folder)
-        os.environ.clear()
-        os.environ.update(self._environ | side.env, DBT_SEND_ANONYMOUS_USAGE_STATS="false")
-        os.environ.update(DBT_TARGET_PATH=f"{self._work}/target", DBT_LOG_PATH=str(self._work))
-        profile.install(Profile(), Path(side.folder), self._work, os.environ)
+        self._env = _of_a_worker() | self._interval | side.env
+        self._env |= {"DBT_TARGET_PATH": f"{self._work}/target", "DBT_LOG_PATH": str(self._work)}
+        self._env["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
+        profile.install(Profile(), Path(side.folder), self._work, self._env)
+        for name in [name for name in os.environ if name.startswith("DBT_")]:
+            del os.environ[name]  # dbt's command line takes its settings from these.
+        os.environ.update({k: v for k, v in self._env.items() if k.startswith("DBT_")})
         return dbtRunner(manifest, [self._hear]).invoke([*words, *_QUIET, "--vars", side.vars])
 
     def _hear(self, event: Any) -> None:
@@ -156,9 +194,55 @@ class Builder:
             self._on_node()
 
 
-def _refused(result: Any) -> bool:
-    return any(sign in (result.message or "") for sign in _REFUSALS)
+def _of_a_worker() -> dict[str, str]:
+    region = Deployment.current().region
+    return {"AWS_REGION": region, "AWS_DEFAULT_REGION": region, "PATH": os.defpath}
 
 
-def passed(result: Any) -> bool:
-    return result is not None and str(result.status) in ("success", "pass", "warn", "no-op")
+def _vars(packages: Collection[Any], side: Side) -> dict[str, list[object]]:
+    """The values that each has, for the project and for its packages."""
+    values: dict[str, list[object]] = defaultdict(list)
+    for given in (*(package.vars.to_dict() for package in packages), parse_cli_vars(side.vars)):
+        for name, value in given.items():
+            values[name].append(value)
+            for scoped, inner in value.items() if isinstance(value, dict) else ():
+                values[scoped].append((name, inner))
+    return dict(values)
+
+
+@contextmanager
+def _with_copies(manifest: Any, ids: Collection[str]) -> Iterator[list[Any]]:
+    """dbt leaves compiled SQL in the nodes that it runs, and in their ephemeral parents."""
+    shelves = manifest.nodes, manifest.functions, manifest.unit_tests
+    originals = [dict(shelf) for shelf in shelves]
+    for shelf in shelves:
+        for id, node in shelf.items():
+            if id in ids or getattr(node, "is_ephemeral_model", False):
+                shelf[id] = copy.deepcopy(node)
+    try:
+        yield [shelf[id] for shelf in shelves for id in shelf if id in ids]
+    finally:
+        for shelf, original in zip(shelves, originals, strict=True):
+            shelf.update(original)
+
+
+def _copy(original: Any) -> Any:
+    """As deep as compiling needs, since whole copies would take longer than the compiling."""
+    if getattr(original, "all_constraints", None) or original.resource_type == "function":
+        return copy.deepcopy(original)
+    node = copy.copy(original)
+    if node.resource_type != "seed":
+        node.extra_ctes = []
+    return node
+
+
+def _prepare(node: Any, full_refresh: bool) -> None:
+    if node.resource_type == "unit_test":
+        node.config.tags = [TAG]
+        return
+    node.tags = [*node.tags, TAG]
+    if hasattr(node.config, "grants"):
+        node.config.grants = {}
+        # A copy of a materialized view is a table, which cannot be refreshed.
+        if full_refresh or node.config.materialized == "materialized_view":
+            node.config.full_refresh = True

@@ -1,199 +1,94 @@
-"""Which nodes two versions of a project may build differently, and what lies downstream.
+"""Which nodes dbt would send something else for, by the fingerprint that runs use.
 
-dbt's `state:modified` overlooks vars, and macros that are called only at run time. So these are
-followed by name. A doubt counts as a change, which costs a build and shows no difference.
+Rendering shows a node's SQL and its hooks. What it cannot show is Jinja that runs only in a build,
+such as a materialization of the team's, or a hook's branch on its model's result. That counts by
+its code and by all that the code may read. A doubt costs a build, which then shows no difference.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import json
+from collections.abc import Iterator
+from functools import cache, cached_property
 
-from weirline.preview.findings import Side
+from weirline.dbt.engine.parsing import content_digest
+from weirline.dbt.plan import fingerprints, manifest
+from weirline.dbt.plan.changes import names_asked
+from weirline.dbt.plan.project import Resource, words
+from weirline.preview.versions import Version
 
-BUILT = ("model", "seed", "snapshot", "function")
-TESTS = ("test", "unit_test")
-
-_NO_EFFECT_ON_ROWS = ("tags", "docs", "grants", "persist_docs", "group", "access")
-_BUILT_IN = ("dbt", "dbt_redshift", "dbt_postgres")
-_QUOTED = re.compile(r"""['"]([^'"\s]+)(?=['"])""")
-_COMPUTED_VAR = re.compile(r"""var\s*\((?!\s*(['"])[^'"]*\1\s*[,)])""")
-_COMPUTED_MACRO = re.compile(r"\bcontext\s*(\[|\.get\b)")
-# A name is one of a macro or of a variable. With no text, it stands for any that is computed.
-Name = tuple[str, str]
-
-
-@dataclass(frozen=True)
-class Version:
-    """A parsed project."""
-
-    side: Side
-    manifest: Any
-    vars: Mapping[str, str]  # each var's values, in all packages, as text
-    hooks: list[Any]  # on-run-start and on-run-end, which the manifest no longer has
-
-    @property
-    def nodes(self) -> dict[str, Any]:
-        manifest = self.manifest
-        return {**manifest.nodes, **manifest.functions, **manifest.unit_tests, **manifest.sources}
+_OF_THE_PARSE = ("created_at", "root_path")  # These differ between any two parses of a node.
 
 
 def modified(old: Version, new: Version) -> set[str]:
-    """The nodes of both versions that differ in themselves, or in a macro or variable of theirs."""
-    before, after = old.nodes, new.nodes
-    names = _changed_names(old, new)
-    found = set()
-    for id in before.keys() & after.keys():
-        node = after[id]
-        unlike = _definition(before[id]) != _definition(node)
-        if unlike or (names and names & _mentioned_by(node)):
-            found.add(id)
-    # A source has no build of its own, so it is its readers that change.
-    sources = {id for id in found if after[id].resource_type == "source"}
-    return (found | {id for id in after if sources & set(parents(after[id]))}) - sources
+    """Of the nodes that both versions have."""
+    before, after = _Fingerprints(old), _Fingerprints(new)
+    runnable = (id for id in new.nodes if id in new.renderings or new.project[id].is_test)
+    return {id for id in runnable if id in old.nodes and before.of(id) != after.of(id)}
 
 
-def hooks_differ(old: Version, new: Version) -> bool:
-    before, after = ([hook.raw_code for hook in version.hooks] for version in (old, new))
-    return before != after or bool(after and _changed_names(old, new) & _mentions(" ".join(after)))
-
-
-def downstream(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:
-    """`ids`, and all that descends from them."""
-    children = defaultdict(list)
-    for id, node in nodes.items():
-        for parent in parents(node):
-            children[parent].append(id)
-    return _reached(children, ids)
-
-
-def upstream(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:
-    """`ids`, and all that they descend from."""
-    return _reached({id: parents(node) for id, node in nodes.items()}, ids)
-
-
-def inputs(nodes: Mapping[str, Any], ids: Collection[str]) -> set[str]:
-    """The tables and views that `ids` read, through ephemeral models, and do not build."""
-    through = {id: parents(node) for id, node in nodes.items() if id in ids or is_ephemeral(node)}
-    read = (id for id in _reached(through, ids) if id not in through and id in nodes)
-    return {id for id in read if nodes[id].resource_type != "function"}
-
-
-def keys(nodes: Mapping[str, Any], id: str) -> Iterator[list[str]]:
-    """The sets of columns that are said to identify a row of a model, the best first."""
-    node = nodes[id]
-    found = [node.config.get("unique_key")]
-    for test in nodes.values():
-        generic = getattr(test, "test_metadata", None)
-        if generic and test.attached_node == id and "unique" in generic.name:
-            lists = (value for value in generic.kwargs.values() if isinstance(value, list))
-            found.append(None if test.config.where else test.column_name or next(lists, None))
-    found.append(getattr(node, "primary_key", None))
-    for key in filter(None, found):
-        names = key.split(",") if isinstance(key, str) else key
-        yield [str(name).strip().strip('"').lower() for name in names]
-
-
-def parents(node: Any) -> list[str]:
-    return list(node.depends_on_nodes)
-
-
-def is_ephemeral(node: Any) -> bool:
-    return bool(node.resource_type == "model" and node.is_ephemeral_model)
-
-
-def _reached(edges: Mapping[Any, Iterable[Any]], starts: Iterable[Any]) -> set[Any]:
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        fresh = set(edges.get(waiting.pop(), ())) - found
-        found |= fresh
-        waiting += fresh
-    return found
-
-
-def _definition(node: Any) -> object:
-    if node.resource_type == "source":
-        return node.relation_name, node.config.get("event_time")
-    if node.resource_type == "unit_test":
-        return node.checksum, node.given, node.expect
-    config = {k: v for k, v in node.config.to_dict().items() if k not in _NO_EFFECT_ON_ROWS}
-    code = node.raw_code.replace("\r\n", "\n")
-    if node.resource_type == "seed":  # dbt does not hash a large one
-        code = Path(node.root_path, node.original_file_path).read_bytes()
-    typed = config.get("contract", {}).get("enforced") and (node.columns, node.constraints)
-    arguments = getattr(node, "test_metadata", None), getattr(node, "arguments", None)
-    return code, config, node.relation_name, sorted(parents(node)), typed, arguments
-
-
-def _changed_names(old: Version, new: Version) -> set[Name]:
-    """The macros and variables that differ, and all that use one of them."""
-
-    def unequal(one: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
-        return {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}
-
-    old_code, new_code = (
-        {id: macro.macro_sql.replace("\r\n", "\n") for id, macro in v.manifest.macros.items()}
-        for v in (old, new)
+def settings(old: Version, new: Version, id: str) -> list[str]:
+    """The names of the node's settings that differ."""
+    before, after = (version.nodes[id]["config"] for version in (old, new))
+    names = sorted(name for name in before | after if before.get(name) != after.get(name))
+    # Its descriptions and its columns' YAML count where dbt writes them to the warehouse.
+    return names or ["columns or description"] * (
+        old.project[id].settings != new.project[id].settings
     )
-    changed = {name for id in unequal(old_code, new_code) for name in _called_as(id)}
-    changed |= {("var", name) for name in unequal(old.vars, new.vars)}
-    changed |= {("var", name) for name in unequal(old.side.env, new.side.env)}
-    if not changed:
-        return changed
-    users: dict[Name, set[Name]] = defaultdict(set)
-    for id, code in new_code.items():
-        for name in _mentions(code, built_in=id.split(".")[1] in _BUILT_IN):
-            users[name] |= _called_as(id)
-    for var, text in new.vars.items():
-        for name in _mentions(text) if "{{" in text else ():
-            users[name].add(("var", var))
-    return _reached(users, changed | {(kind, "") for kind, _ in changed})
 
 
-def _called_as(macro_id: str) -> set[Name]:
-    name = macro_id.split(".", 2)[2]
-    names = {name, name.split("__", 1)[-1]}  # `redshift__x` serves `x`
-    if name.startswith("materialization_"):
-        names.add(name.rpartition("_")[0])
-    return {("macro", each) for each in names}
+class _Fingerprints:
+    def __init__(self, version: Version) -> None:
+        self._version, self._project = version, version.project
+        # Most nodes have the same hooks, or none.
+        self._with_macros = cache(self._project.with_macros)
+        self._words = cache(words)
 
+    def of(self, id: str) -> str:
+        node = self._project[id]
+        if node.kind == "unit_test":
+            return node.definition
+        sql: list[object] = [self._version.renderings[id].sql]
+        if node.kind == "seed":  # dbt's own checksum leaves out a large one.
+            sql.append(content_digest(self._version.roots[node.package] / node.file))
+        if node.kind == "function":  # dbt writes its signature from its YAML.
+            sql.append(self._entry(id))
+        code = self._with_macros(" ".join(self._unrendered(node)))
+        surroundings = fingerprints.digest(self._version.settings, *self._read_by(node, code))
+        return fingerprints.rendering(node, fingerprints.digest(*sql), [code], surroundings)
 
-def _mentioned_by(node: Any) -> set[Name]:
-    if node.resource_type in ("source", "unit_test"):
-        return set()
-    config = node.config.to_dict()
-    generic = getattr(node, "test_metadata", None)
-    found = _mentions(f"{node.raw_code} {config} {generic and generic.kwargs}".replace("\\", ""))
-    strategy = f"get_incremental_{config.get('incremental_strategy')}_sql"
-    return found | {("macro", f"materialization_{config['materialized']}"), ("macro", strategy)}
+    def _unrendered(self, node: Resource) -> Iterator[str]:
+        entry = self._version.nodes[node.id]
+        yield from (hook.sql for hook in (*node.pre_hooks, *node.post_hooks))
+        if node.kind == "operation" or not self._version.renderings[node.id].is_whole:
+            yield f"{entry['raw_code']} {entry.get('test_metadata')}"
+        if node.kind != "operation":
+            yield from sorted(manifest.building_macros(entry["config"]))
+            yield from sorted(self._version.replaced_macros)
+        if node.kind == "snapshot":
+            yield f"snapshot_{node.strategy}_strategy"
 
+    def _read_by(self, node: Resource, code: str) -> Iterator[object]:
+        values, used = self._version.values, self._words(code)
+        for parent in (self._project[id] for id in sorted(node.parents)):
+            yield parent.relation if {"ref", "source"} & used else None
+            yield parent.settings if node.batching else None  # Its `event_time` filters a batch.
+        for function in ("var", "env_var"):
+            if function in used:
+                names = names_asked(function, code, values) or values[function]
+                got = sorted((name, values[function].get(name)) for name in names)
+                yield got
+                code += str(got)  # A var may call `env_var`.
+                used = words(code)
+        if "model" in used:
+            yield self._entry(node.id)
+        if "graph" in used:
+            yield self._all_entries
+        if {"context", "builtins"} & used:  # Through these, Jinja can reach anything by its name.
+            yield sorted(self._project.macros.items()), values
 
-def _mentions(text: str, built_in: bool = False) -> set[Name]:
-    quoted = _QUOTED.findall(text)
-    if built_in:  # dbt's own macros read none of a project's vars, but call what it overrides
-        return {("macro", name) for name in (*re.findall(r"(\w+)\s*\(", text), *quoted)}
-    found = {("macro", word) for word in re.findall(r"\w+", text)}
-    found |= {("var", name) for name in quoted}
-    computed = (("var", _COMPUTED_VAR), ("macro", _COMPUTED_MACRO))
-    return found | {(kind, "") for kind, pattern in computed if pattern.search(text)}
+    def _entry(self, id: str) -> str:
+        entry = {k: v for k, v in self._version.nodes[id].items() if k not in _OF_THE_PARSE}
+        return json.dumps(entry, sort_keys=True, default=str)
 
-
-def built(nodes: Mapping[str, Any], ids: Iterable[str]) -> set[str]:
-    found = (nodes[id] for id in ids if id in nodes)
-    return {
-        node.unique_id
-        for node in found
-        if node.resource_type in BUILT and not is_ephemeral(node) and not node.empty
-    }
-
-
-def tables(nodes: Mapping[str, Any], ids: Iterable[str]) -> list[str]:
-    return sorted(id for id in ids if nodes[id].resource_type != "function")
-
-
-def name(node: Any) -> str:
-    version = getattr(node, "version", None)
-    return str(node.name if version is None else f"{node.name}.v{version}")
+    @cached_property
+    def _all_entries(self) -> str:
+        return fingerprints.digest(*map(self._entry, sorted(self._version.nodes)))

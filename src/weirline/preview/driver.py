@@ -4,16 +4,17 @@ Each statement commits by itself. Scratch tables need no transaction, and so a k
 leaves none open to hold a lock or to keep Serverless awake.
 """
 
-import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from datetime import time as time_of_day
 from decimal import Decimal
-from typing import Any, Self
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, Self
 
 import boto3
 import redshift_connector
@@ -23,22 +24,42 @@ from redshift_connector.utils.oids import RedshiftOID
 
 from weirline.deployment import Warehouse
 from weirline.errors import WeirlineError
+from weirline.preview import statement
+from weirline.preview.statement import Statement
 from weirline.warehouse import data_api
-from weirline.warehouse.sql import leaves_no_trace, literal
+from weirline.warehouse.sql import literal
 
 KEEP_ALIVE = 120  # seconds for which the Data API keeps an idle session
 MAX_BYTES = 100_000  # of a statement, by the Data API's guide
 
 Rows = list[tuple[Any, ...]]
 
-_TRANSACTION = re.compile(r"(?is)(?:\s|/\*.*?\*/)*(begin|commit|rollback|end)[\s;]*(/\*.*\*/)?\s*")
 _TIMES = {"date": date, "timestamp": datetime, "timestamptz": datetime, "time": time_of_day}
 _TYPES = {"int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT", "float4": "REAL"}
 _TYPES |= {"float8": "FLOAT", "bool": "BOOLEAN"}
 
 
-class Stopped(WeirlineError):
+class Stopped(Exception):
     """The time limit has passed, or the user has pressed Ctrl-C."""
+
+
+class TooLong(WeirlineError):
+    """A statement that the warehouse would take, and the Data API does not."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[Any] = field(default_factory=list)
+    rows: Rows = field(default_factory=list)
+    touched: int = -1
+
+
+Send = Callable[[str], Answer]
+
+
+class Gate(Protocol):
+    def carry_out(self, statement: Statement, send: Send) -> Answer:
+        """Decide what is sent for one of dbt's statements, if anything is."""
 
 
 @dataclass
@@ -53,47 +74,49 @@ class _Session:
 
 
 class Driver:
-    """Hands out connections as the preview's user, and ends their statements at a time limit."""
+    """Runs statements as the preview's user.
 
-    def __init__(self, warehouse: Warehouse, seconds: float) -> None:
+    The folder `running` has a file for each that is under way, so that another process can cancel
+    them if this one no longer answers.
+    """
+
+    def __init__(self, warehouse: Warehouse, seconds: float, running: Path) -> None:
         # dbt's threads may reach the Data API's rate limit, which only asks for patience.
         patient = Config(retries={"mode": "standard", "max_attempts": 10}, max_pool_connections=32)
         self._client = boto3.client("redshift-data", config=patient)
         self._login = data_api.login(warehouse, warehouse.preview_secret_arn)
+        self.database = warehouse.database
         self._idle: list[_Session] = []
-        self._running: set[str] = set()
+        self._running = running
         self._lock = threading.Lock()
         self._deadline = time.monotonic() + seconds
         self._stopped = False
 
-    def connect(self) -> "Connection":
-        return Connection(self)
-
     def query(self, sql: str) -> Rows:
-        with self.connect() as connection:
-            try:
-                return connection.execute(sql).fetchall()
-            except redshift_connector.ProgrammingError as error:
-                raise WeirlineError(str(error)) from None
+        """One of the preview's own statements."""
+        session = self.take()
+        try:
+            return self.run(session, sql).rows
+        finally:
+            self.give_back(session)
 
     def query_after_stop(self, sql: str) -> Rows:
         """For clearing up, which no time limit may cut short."""
-        return self._result(self._client.execute_statement(Sql=sql, **self._login))[1]
+        started = self._client.execute_statement(Sql=sql, WaitTimeSeconds=1, **self._login)
+        return self._answer(started).rows
 
     def stop(self) -> None:
         """Cancel what is running, and refuse all that follows."""
-        with self._lock:
-            self._stopped = True
-            running = list(self._running)
-        for statement in running:
-            self._cancel(statement)
+        self._stopped = True
+        for file in list(self._running.iterdir()):
+            self._cancel(file.name)
 
     def take(self) -> _Session:
         with self._lock:
             while self._idle:
                 if (session := self._idle.pop()).alive:
                     return session
-        # The warehouse then ends a statement by itself, should this process be killed.
+        # The warehouse then ends a statement by itself, should the whole preview be killed.
         left = max(1, int((self._deadline - time.monotonic()) * 1000)) + 5000
         started = self._start(f"set statement_timeout to {left}", self._login)
         self._finish(started)
@@ -104,9 +127,11 @@ class Driver:
             with self._lock:
                 self._idle.append(session)
 
-    def run(self, session: _Session, sql: str) -> tuple[list[Any], Rows, int]:
-        """A statement's columns, its rows and how many it touched."""
-        session.reusable &= leaves_no_trace(sql)
+    def run(self, session: _Session, sql: str) -> Answer:
+        if (size := len(sql.encode())) > MAX_BYTES:
+            raise TooLong(
+                f"The statement has {size:,} bytes, and the Data API takes {MAX_BYTES:,}."
+            )
         try:
             return self._finish(self._start(sql, {"SessionId": session.id}))
         finally:
@@ -118,88 +143,78 @@ class Driver:
         started = self._client.execute_statement(
             Sql=sql, SessionKeepAliveSeconds=KEEP_ALIVE, WaitTimeSeconds=1, **where
         )
-        with self._lock:
-            self._running.add(started["Id"])
+        (self._running / started["Id"]).touch()
         if self._stopped:
             self._cancel(started["Id"])
         return started
 
-    def _finish(self, started: Any) -> tuple[list[Any], Rows, int]:
+    def _finish(self, started: Any) -> Answer:
         try:
-            return self._result(started)
-        except WeirlineError as error:
+            return self._answer(started)
+        except WeirlineError:
             self._check()
-            # What dbt takes for the database's own error.
-            raise redshift_connector.ProgrammingError(str(error)) from None
+            raise
         finally:
-            with self._lock:
-                self._running.discard(started["Id"])
+            (self._running / started["Id"]).unlink()
 
-    def _result(self, started: Any) -> tuple[list[Any], Rows, int]:
-        statement, ended = started["Id"], started.get("Status") == "FINISHED"
-        state = started if ended else data_api.wait(self._client, statement)
+    def _answer(self, started: Any) -> Answer:
+        id, ended = started["Id"], started.get("Status") == "FINISHED"
+        state = started if ended else data_api.wait(self._client, id)
         columns: list[Any] = []
         rows: Rows = []
         if state.get("HasResultSet"):
-            pages = self._client.get_paginator("get_statement_result").paginate(Id=statement)
-            for page in pages:
+            for page in self._client.get_paginator("get_statement_result").paginate(Id=id):
                 columns = columns or list(page["ColumnMetadata"])
                 types = [column["typeName"] for column in columns]
                 rows += (tuple(map(_value, record, types)) for record in page["Records"])
-        return columns, rows, state.get("ResultRows", -1)
+        return Answer(columns, rows, state.get("ResultRows", -1))
 
-    def _cancel(self, statement: str) -> None:
-        with suppress(BotoCoreError, ClientError):  # it may just have ended
-            self._client.cancel_statement(Id=statement)
+    def _cancel(self, id: str) -> None:
+        with suppress(BotoCoreError, ClientError):  # It may just have ended.
+            self._client.cancel_statement(Id=id)
 
     def _check(self) -> None:
         if self._stopped:
-            raise Stopped("The preview was stopped.")
+            raise Stopped
 
 
 class Connection:
-    """A connection and its one cursor. It takes a session only when it has something to run."""
+    """dbt's connection and its one cursor. It takes a session once it has something to send."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, gate: Gate) -> None:
+        self._driver, self._gate = driver, gate
         self._session: _Session | None = None
-        self._rows: Rows = []
-        self.description: list[tuple[Any, ...]] | None = None
-        self.rowcount = -1
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._answer = Answer()
 
     def cursor(self) -> Self:
         return self
 
     def execute(self, sql: str, bindings: Sequence[object] | None = None) -> Self:
-        self._rows, self.description, self.rowcount = [], None, -1
-        if _TRANSACTION.fullmatch(sql):
-            return self
-        if self._session is None or not self._session.alive:
-            self._session = self._driver.take()
-        for statement in bound(sql, bindings) if bindings else [sql]:
-            if len(statement.encode()) > MAX_BYTES:
-                raise redshift_connector.ProgrammingError(
-                    f"A preview cannot run this statement: it has {len(statement.encode()):,} "
-                    f"bytes, and the Data API takes {MAX_BYTES:,}. Split the model in two."
-                )
-            columns, self._rows, self.rowcount = self._driver.run(self._session, statement)
-            self.description = [(c["name"], _oid(c["typeName"])) for c in columns] or None
+        self._answer = Answer()
+        try:
+            for each in statement.split(sql, self._driver.database):
+                self._answer = self._gate.carry_out(each, partial(self._send, each, bindings))
+        except WeirlineError as error:
+            # This is what dbt takes for the database's own error.
+            raise redshift_connector.ProgrammingError(str(error)) from None
         return self
 
+    @property
+    def description(self) -> list[tuple[Any, ...]] | None:
+        return [(c["name"], _oid(c["typeName"])) for c in self._answer.columns] or None
+
+    @property
+    def rowcount(self) -> int:
+        return self._answer.touched
+
     def fetchall(self) -> Rows:
-        return self._rows
+        return list(self._answer.rows)
 
     def fetchmany(self, count: int) -> Rows:
-        return self._rows[:count]
+        return self._answer.rows[:count]
 
     def fetchone(self) -> tuple[Any, ...] | None:
-        return next(iter(self._rows), None)
+        return next(iter(self._answer.rows), None)
 
     def rollback(self) -> None:
         """There is never a transaction to undo."""
@@ -208,6 +223,14 @@ class Connection:
         if self._session:
             self._driver.give_back(self._session)
             self._session = None
+
+    def _send(self, asked: Statement, bindings: Sequence[object] | None, sql: str) -> Answer:
+        if self._session is None or not self._session.alive:
+            self._session = self._driver.take()
+        self._session.reusable &= not asked.marks_the_session
+        for text in bound(sql, bindings) if bindings else [sql]:
+            answer = self._driver.run(self._session, text)
+        return answer
 
 
 def bound(sql: str, bindings: Sequence[object]) -> Iterator[str]:
@@ -218,16 +241,17 @@ def bound(sql: str, bindings: Sequence[object]) -> Iterator[str]:
     values = iter(bindings)
 
     def filled(text: str) -> str:
-        return re.sub("%s", lambda _: _constant(next(values)), text)
+        first, *rest = text.split("%s")
+        return first + "".join(_constant(next(values)) + piece for piece in rest)
 
-    head, *rows = re.split(r"(?=\(\s*%s)", sql)
+    head, *rows = sql.split("(%s")
     if len(rows) < 2 or not head.rstrip().lower().endswith("values"):
         yield filled(sql)
         return
     batch: list[str] = []
     size = len(head.encode())
     for row in rows:
-        row = filled(row[: row.index(")") + 1])
+        row = filled("(%s" + row[: row.index(")") + 1])
         size += len(row.encode()) + 1
         if batch and size > MAX_BYTES:
             yield head + ",".join(batch)

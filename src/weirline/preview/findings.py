@@ -18,14 +18,30 @@ class Side:
     vars: str = "{}"
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Terms in dbt's own syntax."""
+
+    select: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a preview cannot stand in for the run."""
+
+    reason: str  # It follows "because", and holds no name and no value.
+    names: list[str] = field(default_factory=list)  # the models or tables that it speaks of
+
+
 @dataclass
 class ModelDiff:
-    name: str
+    name: str  # SCHEMA.TABLE, for a table that only a hook writes
     change: Change
     columns_added: list[str] = field(default_factory=list)
     columns_removed: list[str] = field(default_factory=list)
     columns_retyped: list[str] = field(default_factory=list)
-    # These three are None if the rows could not be compared, and `notes` then says why.
+    # These three are None if the rows were not compared, and `not_known` then says why.
     rows_added: int | None = None
     rows_removed: int | None = None
     rows_changed: int | None = None
@@ -34,9 +50,15 @@ class ModelDiff:
     rows_after: int | None = None
     key: list[str] = field(default_factory=list)
     types: dict[str, list[str]] = field(default_factory=dict)  # old and new, of those retyped
-    volatile_columns: list[str] = field(default_factory=list)  # they differ in any two builds
+    volatile_columns: list[str] = field(default_factory=list)  # some cells differ in any two builds
+    relation: str | None = None
+    moved_from: str | None = None  # its relation in the live release, if that is another
+    settings_changed: list[str] = field(default_factory=list)
+    not_known: Doubt | None = None
+    # If it needs one, all of the above is as after a full refresh, and `next_run` as without.
     needs_full_refresh: bool = False
-    notes: list[str] = field(default_factory=list)  # never with a row's values
+    next_run: "ModelDiff | None" = None
+    notes: list[str] = field(default_factory=list)  # never with a name or a value
     examples: list[Example] = field(default_factory=list)
 
     @property
@@ -53,20 +75,45 @@ class ModelDiff:
         return self.rows / max(self.rows_before or 0, self.rows_after or 0, 1)
 
     @property
-    def same(self) -> bool:
-        whole = self.change in ("added", "removed")
-        return not (whole or self.rows or self.columns or self.notes or self.needs_full_refresh)
+    def differs(self) -> bool:
+        """Whether a reader of its table would get something else."""
+        is_whole = self.change in ("added", "removed") or self.moved_from
+        return bool(is_whole or self.rows or self.columns or self.needs_full_refresh)
+
+    @property
+    def affected(self) -> bool:
+        return self.differs or bool(self.settings_changed)
+
+    def give_up(self, doubt: Doubt) -> None:
+        """No count is better than one that the run may not bear out."""
+        self.not_known = self.not_known or doubt
+        self.rows_added = self.rows_removed = self.rows_changed = self.rows_after = None
+        self.changed_columns, self.examples, self.next_run = {}, [], None
+
+    @classmethod
+    def load(cls, saved: Mapping[str, Any]) -> Self:
+        parts = {
+            "examples": [Example(**each) for each in saved["examples"]],
+            "not_known": saved["not_known"] and Doubt(**saved["not_known"]),
+            "next_run": saved["next_run"] and cls.load(saved["next_run"]),
+        }
+        return cls(**{**saved, **parts})
 
 
 @dataclass
 class Preview:
     models: list[ModelDiff] = field(default_factory=list)
-    # What failed, by name, with dbt's message. A database's message may quote a row's values.
-    errors: dict[str, str] = field(default_factory=dict)
+    # By name, with dbt's message. A database's message may quote a row's values.
+    errors: dict[str, str] = field(default_factory=dict)  # what the edit broke
+    broken_before: dict[str, str] = field(default_factory=dict)
+    missing_inputs: dict[str, list[str]] = field(default_factory=dict)  # of those that fail
+    left_out: list[str] = field(default_factory=list)  # reached by the change, and not selected
     notes: list[str] = field(default_factory=list)
     tests_passed: int = 0
     exposures: list[str] = field(default_factory=list)
     schemas: list[str] = field(default_factory=list)  # those kept
+    # The names of columns and tables that the project's files have. Any other may be made of data.
+    written_names: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -76,23 +123,22 @@ class Preview:
         """The largest effects first: what breaks readers, then by the share of rows."""
 
         def size(model: ModelDiff) -> tuple[object, ...]:
-            breaks = model.change == "removed" or model.columns_removed or model.columns_retyped
+            is_gone = model.change == "removed" or model.moved_from
+            breaks = is_gone or model.columns_removed or model.columns_retyped
             share = model.share if model.change != "added" else 0
-            return model.name in self.errors, bool(breaks), share, model.rows, not model.same
+            return model.name in self.errors, bool(breaks), share, model.rows, model.affected
 
         return sorted(sorted(self.models, key=lambda m: m.name), key=size, reverse=True)
 
     def to_json(self) -> dict[str, Any]:
         """Counts, names and messages. The examples are for the terminal alone."""
         whole = asdict(self)
+        del whole["written_names"]
         for model in whole["models"]:
-            del model["examples"]
+            for each in filter(None, (model, model["next_run"])):
+                del each["examples"]
         return {"ok": self.ok, "failed": list(self.errors), **whole}
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> Self:
-        models = [
-            ModelDiff(**model | {"examples": [Example(**each) for each in model["examples"]]})
-            for model in saved["models"]
-        ]
-        return cls(**{**saved, "models": models})
+        return cls(**{**saved, "models": list(map(ModelDiff.load, saved["models"]))})

@@ -1,33 +1,43 @@
-"""A preview's process, in dbt's environment."""
+"""A preview's process, in dbt's environment.
+
+dbt works in a fork, since a project's Jinja can keep a process from ever seeing a signal. This
+process only waits, so it is always free to end that fork, cancel its queries and drop its schemas.
+"""
 
 import json
-import shutil
+import os
+import signal
 import threading
 import time
+import traceback
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.dbt import speedups
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.preview.builds import Builder, connect_with
-from weirline.preview.changes import Version
-from weirline.preview.compare import Comparison
+from weirline.preview import compare, schemas, scope
+from weirline.preview.builds import Builder
 from weirline.preview.driver import Driver
 from weirline.preview.findings import Preview, Side
+from weirline.preview.request import Request
 from weirline.preview.sandbox import Sandbox
-from weirline.preview.schemas import KEPT_SECONDS, Scratch, sweep
+from weirline.preview.time_limit import out_of_time, time_limit
+from weirline.preview.versions import Version
 from weirline.progress import say
 from weirline.warm import calls
 
 HEARTBEAT = 10  # seconds between lines of progress in a long build
+STOP_WITHIN = 2.5  # seconds for the fork to cancel its queries in, before it is killed
+CLEAR_UP_WITHIN = 20  # seconds to wait for schemas to be dropped, which a reader's lock may hold up
 
 handle = calls.answer
+warm_up = speedups.warm_up
 
 
 def prepare() -> None:
@@ -36,67 +46,120 @@ def prepare() -> None:
             speedups.install(patch)
 
 
-def preview(
-    guess: dict[str, Any], work: str, cache: str | None, seconds: float, keep: bool
-) -> dict[str, Any]:
-    """`start.run` describes the arguments."""
-    warehouse = Deployment.current().warehouse
-    driver = Driver(warehouse, seconds)
-    connect_with(driver.connect)
-    scratch = Scratch(driver.query, seconds + keep * KEPT_SECONDS)
-    builder = Builder(warehouse.database, Path(work), _Heartbeat().beat)
-    outcome: Future[Preview] = Future()
-
-    def work_through() -> None:
-        try:
-            old, new = _parse(builder, Side(**guess), Path(work), cache)
-            sandbox = Sandbox(builder, scratch, driver.query, say)
-            outcome.set_result(Comparison(old, new, sandbox).run())
-        except (BotoCoreError, ClientError) as error:
-            outcome.set_exception(WeirlineError(f"AWS refused the preview: {error}"))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # In a thread, so that this one is free to stop it. dbt logs by this name.
-    threading.Thread(target=work_through, name="MainThread", daemon=True).start()
-    deadline, kept = time.monotonic() + seconds, False
+def preview(**asked: Any) -> dict[str, Any]:
+    request = Request.load(asked)
+    prefix = schemas.new_prefix(request.seconds + (schemas.KEPT_SECONDS if request.keep else 0))
+    request.running.mkdir()
+    if not (worker := os.fork()):
+        _work(request, prefix)
+    outcome: dict[str, Any] = {}
     try:
-        # A signal that the system gives to another thread is seen only when this one wakes.
-        while not wait([outcome], 0.2).done:
-            if time.monotonic() > deadline:
-                raise WeirlineError(
-                    f"The preview took over {seconds:g} seconds, so its queries were cancelled. "
-                    "Give it longer with --timeout."
-                )
-        found, kept = outcome.result(), keep
+        if not _has_ended(worker, request.seconds):
+            raise out_of_time(request.seconds)
+        if request.outcome.exists():
+            outcome = json.loads(request.outcome.read_bytes())
     finally:
-        driver.stop()
-        wait([outcome], 10 if scratch.schemas else 0)
-        if not kept:
-            scratch.drop(driver.query_after_stop, say)
-        with suppress(WeirlineError, BotoCoreError, ClientError):  # the next one will
-            sweep(driver.query_after_stop)
-    return asdict(found) | {"schemas": scratch.schemas if kept else []}
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        _end(worker)
+        kept = _clear_up(request, prefix, keep=request.keep and "found" in outcome)
+    if "found" in outcome:
+        return dict(outcome["found"], schemas=kept)
+    failure = BadInput if outcome.get("is_bad_input") else WeirlineError
+    raise failure(outcome.get("error", "dbt's process died, perhaps for want of memory."))
 
 
-def _parse(builder: Builder, guess: Side, work: Path, cache: str | None) -> tuple[Version, Version]:
-    """Each parse starts from what dbt saved of the one before, and the first from the `cache`."""
-    saved, old = work / "target/partial_parse.msgpack", None
-    saved.parent.mkdir()
-    if cache and Path(cache).exists():
-        shutil.copyfile(cache, saved)
-    with suppress(BadInput):  # it may need what the DAG files give
-        old = builder.parse(guess, "")
-    while not (work / "sides.json").exists():
+def _has_ended(worker: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    with suppress(ChildProcessError):  # An earlier call has seen it end.
+        while not os.waitpid(worker, os.WNOHANG)[0]:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+    return True
+
+
+def _end(worker: int) -> None:
+    if not _has_ended(worker, 0):
+        os.kill(worker, signal.SIGINT)
+        if not _has_ended(worker, STOP_WITHIN):
+            os.kill(worker, signal.SIGKILL)
+            os.waitpid(worker, 0)
+
+
+def _clear_up(request: Request, prefix: str, keep: bool) -> list[str]:
+    """Cancel what still runs, and drop the schemas. Return the names of those that are kept."""
+    kept: list[str] = []
+    try:
+        with time_limit(CLEAR_UP_WITHIN, WeirlineError("the warehouse has not answered")):
+            driver = Driver(Deployment.current().warehouse, 0, request.running)
+            driver.stop()
+            owned = schemas.owned(driver.query_after_stop)
+            ours = [schema for schema in owned if schema.startswith(prefix)]
+            if keep:
+                kept = ours
+            else:
+                schemas.drop(driver.query_after_stop, ours)
+            schemas.drop_stale(driver.query_after_stop, owned)
+    except (WeirlineError, BotoCoreError, ClientError) as error:
+        say(f"Some scratch schemas may stay until a later preview drops them: {error}")
+    return kept
+
+
+def _work(request: Request, prefix: str) -> NoReturn:
+    """In the fork. dbt gets a thread, so that this one can cancel the queries on a signal."""
+    try:
+        driver = Driver(Deployment.current().warehouse, request.seconds, request.running)
+        done: Future[None] = Future()
+
+        def work_through() -> None:
+            try:
+                request.outcome.write_text(json.dumps(_outcome(request, prefix, driver)))
+            finally:
+                done.set_result(None)
+
+        try:
+            # dbt logs by this name.
+            threading.Thread(target=work_through, name="MainThread", daemon=True).start()
+            # A signal that the system gives to another thread is seen only when this one wakes.
+            while not wait([done], 0.2).done:
+                pass
+        except KeyboardInterrupt:
+            driver.stop()
+            wait([done], STOP_WITHIN)
+    finally:
+        os._exit(0)
+
+
+def _outcome(request: Request, prefix: str, driver: Driver) -> dict[str, Any]:
+    try:
+        return {"found": asdict(_compare(request, prefix, driver))}
+    except WeirlineError as error:
+        return {"error": str(error), "is_bad_input": isinstance(error, BadInput)}
+    except (BotoCoreError, ClientError) as error:
+        return {"error": f"AWS refused the preview: {error}"}
+    except Exception:
+        return {"error": f"The preview failed in weirline itself:\n{traceback.format_exc()}"}
+
+
+def _compare(request: Request, prefix: str, driver: Driver) -> Preview:
+    builder = Builder(driver, Path(request.work), _Heartbeat().beat)
+    old, new = _read(builder, request)
+    sandbox = Sandbox(builder, schemas.Scratch(driver.query, prefix), driver.query, say)
+    reached = scope.find(old, new, request.selection, builder.select)
+    return compare.run(reached, sandbox, driver.database)
+
+
+def _read(builder: Builder, request: Request) -> tuple[Version, Version]:
+    old = None
+    with suppress(BadInput):  # It may need what the DAG files give.
+        old = builder.read(request.guess, "")
+    while not request.sides.exists():
         time.sleep(0.02)
-    sides = [Side(**side) for side in json.loads((work / "sides.json").read_bytes())]
-    if not sides:
-        raise BadInput("The working folder could not be read.")
-    if old is None or sides[0] != guess:
-        old = builder.parse(sides[0], "The live release")
-    if cache and saved.exists():
-        Path(shutil.copyfile(saved, f"{cache}.{work.name}")).replace(cache)
-    return old, builder.parse(sides[1], "The working folder")
+    live, working = (Side(**side) for side in json.loads(request.sides.read_bytes()))
+    if old is None or live != request.guess:
+        old = builder.read(live, "The live release")
+    return old, builder.read(working, "The working folder")
 
 
 class _Heartbeat:

@@ -1,48 +1,72 @@
 """A preview in words: for the terminal, with examples, and as Markdown, with counts alone."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from weirline.preview.findings import ModelDiff, Preview
+from weirline.preview.findings import Doubt, ModelDiff, Preview
 from weirline.preview.table_diff import Example
+from weirline.progress import several
 
 MARK = "<!-- weirline preview -->"  # by which the workflow finds its comment again
 MAX_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 NAMED = 12  # of a list of names
+GROUPS = 10  # of the reasons and causes in Markdown
 
-Show = Callable[[str], str]  # how a name is written
+
+@dataclass(frozen=True)
+class _Style:
+    code: Callable[[str], str] = str  # how a name is written
+    text: Callable[[str], str] = str
+    allowed: Collection[str] | None = None  # the names of tables and columns that may be shown
+
+    def may_show(self, name: str) -> bool:
+        return self.allowed is None or name in self.allowed
+
+    def name(self, name: str) -> str:
+        return self.code(name) if self.may_show(name) else "a table that the project does not name"
+
+    def names(self, names: Iterable[str], word: Callable[[str], str] | None = None) -> str:
+        """Of tables or columns. `word` gives the text for one."""
+        listed = list(names)
+        shown = list(filter(self.may_show, listed))
+        parts = [_listed(map(word or self.code, shown))] * bool(shown)
+        if hidden := len(listed) - len(shown):
+            parts.append(f"{hidden:,} that the project's files do not name")
+        return ", and ".join(parts)
 
 
 def terminal(preview: Preview) -> list[str]:
-    lines = [_headline(preview)]
-    for model in preview.by_effect():
-        if not model.same:
-            lines += ["", f"{model.name} ({model.change}): {_rows(model)}"]
-            lines += [f"  {line}" for line in _details(model, str)]
-            lines += [f"    {_example(model, example)}" for example in model.examples]
-    lines += ["", *_rest(preview, str)]
-    for name, message in preview.errors.items():
-        lines += ["", f"{name} failed:", *(f"  {line}" for line in message.splitlines())]
+    style, lines = _Style(), [_headline(preview)]
+    for model in _affected(preview):
+        lines += ["", f"{model.name} ({model.change}): {_rows(model)}"]
+        lines += [f"  {line}" for line in _details(model, style)]
+        lines += [f"    {_example(model, example)}" for example in model.examples]
+    lines += ["", *_doubts(preview, style), *_rest(preview, style)]
+    for title, causes in (("Failed", preview.errors), ("Broken before", preview.broken_before)):
+        for cause, names in _grouped(causes).items():
+            lines += ["", f"{title}: {', '.join(names)}", *(f"  {x}" for x in cause.splitlines())]
     if preview.schemas:
         lines += ["", f"Kept for a week: {', '.join(preview.schemas)}"]
     return lines
 
 
 def markdown(preview: Preview) -> str:
+    style = _Style(_code, _escaped, set(preview.written_names))
     head = [MARK, f"### {_headline(preview)}", ""]
-    if preview.errors:
-        head += [
-            f"**Failed:** {_names(preview.errors, _code)}. A database's message may quote a "
-            "row, so run `weirline preview` to read it.",
-            "",
-        ]
-    tail = ["", *(f"{line}\n" for line in _rest(preview, _code))]
-    models = [model for model in preview.by_effect() if not model.same]
+    for title, causes in (("Failed", preview.errors), ("Broken before", preview.broken_before)):
+        head += (f"**{title}:** {line}\n" for line in _failures(preview, causes, style))
+    doubts = list(_doubts(preview, style))
+    if len(doubts) > GROUPS:
+        doubts[GROUPS:] = ["More are not known. `weirline preview` names them all."]
+    tail = ["", *(f"{line}\n" for line in (*doubts, *_rest(preview, style)))]
+    models = _affected(preview)
     table = ["| model | change | rows | |", "|---|---|---|---|"] if models else []
     room = MAX_CHARACTERS - len("\n".join([*head, *table, *tail]))
     for shown, model in enumerate(models):
-        details = "<br>".join(_details(model, _code))
-        row = f"| {_code(model.name)} | {model.change} | {_rows(model)} | {details} |"
+        details = "<br>".join(_details(model, style))
+        row = f"| {style.name(model.name)} | {model.change} | {_rows(model)} | {details} |"
         if (room := room - len(row) - 1) < 0:
             table += ["", f"And {len(models) - shown:,} more, with smaller effects."]
             break
@@ -50,23 +74,40 @@ def markdown(preview: Preview) -> str:
     return "\n".join([*head, *table, *tail]).rstrip()
 
 
+def _affected(preview: Preview) -> list[ModelDiff]:
+    return [model for model in preview.by_effect() if model.affected]
+
+
+def _unknown(preview: Preview) -> list[ModelDiff]:
+    """Apart from those that fail, which are named with their causes."""
+    failing = preview.errors.keys() | preview.broken_before.keys()
+    return [model for model in preview.models if model.not_known and model.name not in failing]
+
+
 def _headline(preview: Preview) -> str:
-    differing = sum(not model.same for model in preview.models)
-    if not preview.models:
-        effect = "No model is changed"
-    elif not differing:
-        effect = "The change leaves the data as it is"
-    else:
+    models, affected = preview.models, len(_affected(preview))
+    if affected or any(model.not_known for model in models):
         effect = (
-            f"The change affects {differing:,} of the {len(preview.models):,} models it reaches"
+            f"The change affects {affected:,} of the {several(len(models), 'model')} it reaches"
         )
-    return effect + ("" if preview.ok else f", and {len(preview.errors):,} failed")
+    elif preview.left_out:
+        effect = "The change affects no model that is selected"
+    elif any(model.volatile_columns for model in models):
+        effect = "The change affects no value that can be compared"
+    else:
+        effect = "The change leaves the data as it is" if models else "No model is changed"
+    counts = {
+        "not known": len(_unknown(preview)),
+        "failed": len(preview.errors),
+        "broken before": len(preview.broken_before.keys() - preview.errors.keys()),
+    }
+    return "; ".join([effect, *(f"{count:,} {what}" for what, count in counts.items() if count)])
 
 
 def _rows(model: ModelDiff) -> str:
-    if model.rows_added is None:
-        return "not compared"
-    if model.change in ("added", "removed"):
+    if model.not_known:
+        return "not known"
+    if model.change == "removed" or model.rows_before is None:
         return f"{model.rows:,} rows"
     counts = {"added": model.rows_added, "removed": model.rows_removed}
     parts = [
@@ -75,44 +116,95 @@ def _rows(model: ModelDiff) -> str:
         for what, count in (counts | {"changed": model.rows_changed}).items()
         if count
     ]
-    before, after = model.rows_before or 0, model.rows_after or 0
-    return (
+    before, after = model.rows_before, model.rows_after or 0
+    rows = (
         f"{before:,} → {after:,} rows, {', '.join(parts)}" if parts else f"the same {after:,} rows"
     )
+    return f"after a full refresh, {rows}" if model.needs_full_refresh else rows
 
 
 def _percent(share: float) -> str:
     return "<0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def _details(model: ModelDiff, show: Show) -> Iterator[str]:
-    if model.change not in ("added", "removed"):
+def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
+    if model.needs_full_refresh:
+        yield f"It needs a full refresh.{_without_refresh(model.next_run)}"
+    if model.moved_from and model.relation:
+        moved = f"{style.name(model.moved_from)} to {style.name(model.relation)}"
+        yield f"It moves from {moved}. dbt no longer updates the old one."
+    if model.settings_changed:
+        yield f"Settings changed: {_listed(map(style.code, model.settings_changed))}"
+    if model.change != "removed" and model.rows_before is not None:
         if model.columns_added:
-            yield f"Columns added: {_names(model.columns_added, show)}"
+            yield f"Columns added: {style.names(model.columns_added)}"
         if model.columns_removed:
-            yield f"Columns removed: {_names(model.columns_removed, show)}"
+            yield f"Columns removed: {style.names(model.columns_removed)}"
+
+    def retyped(name: str) -> str:
+        return style.code(f"{name}: {' → '.join(model.types[name])}")
+
+    def counted(name: str) -> str:
+        return f"{style.code(name)} ({model.changed_columns[name]:,})"
+
     if model.types:
-        retyped = (f"{name}: {old} → {new}" for name, (old, new) in model.types.items())
-        yield f"Retyped: {_names(retyped, show)}"
-    if model.changed_columns:
-        most = sorted(model.changed_columns.items(), key=lambda pair: -pair[1])
-        yield "Changed in " + _names((f"{show(name)} ({count:,})" for name, count in most), str)
+        yield f"Retyped: {style.names(model.types, retyped)}"
+    if changed := model.changed_columns:
+        yield f"Changed in {style.names(sorted(changed, key=lambda n: -changed[n]), counted)}"
     if model.rows_added and model.rows_removed and not model.key:
         yield "It has no key, so a changed row counts as one removed and one added."
-    if model.needs_full_refresh:
-        yield "It needs a full refresh."
-    yield from (note if show is str else _escaped(note) for note in model.notes)
+    yield from map(style.text, model.notes)
 
 
-def _rest(preview: Preview, show: Show) -> Iterator[str]:
+def _without_refresh(next_run: ModelDiff | None) -> str:
+    if next_run is None:
+        return ""
+    if next_run.not_known:
+        return f" Without one, {next_run.not_known.reason}."
+    return f" Without one, the next run gives {_rows(next_run)}."
+
+
+def _doubts(preview: Preview, style: _Style) -> Iterator[str]:
+    def because(doubt: Doubt | None) -> str:
+        assert doubt
+        return doubt.reason + (f": {style.names(doubt.names)}" if doubt.names else "")
+
+    reasons = {model.name: because(model.not_known) for model in _unknown(preview)}
+    for reason, names in _grouped(reasons).items():
+        yield f"Not known: {style.names(names)}, because {reason}"
+
+
+def _failures(preview: Preview, causes: Mapping[str, str], style: _Style) -> Iterator[str]:
+    """With no message of the database's."""
+    missing = preview.missing_inputs
+    lacking = {name: style.names(missing[name]) for name in causes if name in missing}
+    groups = list(_grouped(lacking).items())[:GROUPS]
+    for tables, names in groups:
+        yield f"{_listed(map(style.code, names))}, for want of {tables}."
+    told = {name for _, names in groups for name in names}
+    if others := [name for name in causes if name not in told]:
+        yield (
+            f"{_listed(map(style.code, others))}. A database's message may quote a row, so run "
+            "`weirline preview` to read it."
+        )
+
+
+def _rest(preview: Preview, style: _Style) -> Iterator[str]:
     yield from preview.notes
-    if same := [model.name for model in preview.models if model.same]:
-        yield f"The same as before: {_names(same, show)}"
-    volatile = [f"{m.name}.{column}" for m in preview.models for column in m.volatile_columns]
-    if volatile:
-        yield f"Not compared, since they differ in any two builds: {_names(volatile, show)}"
+    noted = {m.name: " ".join(m.notes) for m in preview.models if m.notes and not m.affected}
+    for note, names in _grouped(noted).items():
+        yield f"{style.names(names)}: {style.text(note)}"
+    equal = [model for model in preview.models if not (model.affected or model.not_known)]
+    if same := [model.name for model in equal if not model.volatile_columns]:
+        yield f"The same as before: {style.names(same)}"
+    noisy = [model for model in preview.models if model.volatile_columns]
+    if columns := [f"{style.name(m.name)} ({style.names(m.volatile_columns)})" for m in noisy]:
+        yield f"Cells that differ in any two builds are not compared, in {_listed(columns)}"
+    if preview.left_out:
+        left_out = _listed(map(style.code, preview.left_out))
+        yield f"Reached by the change, and not selected: {left_out}"
     if preview.exposures:
-        yield f"Exposures affected: {_names(preview.exposures, show)}"
+        yield f"Exposures affected: {_listed(map(style.code, preview.exposures))}"
     if preview.tests_passed:
         yield f"Tests passed: {preview.tests_passed:,}"
 
@@ -125,17 +217,25 @@ def _example(model: ModelDiff, example: Example) -> str:
         old, new = example.old, example.new
         key = ", ".join(f"{name}={value(new[name])}" for name in model.key)
         changed = (f"{n}: {value(old[n])} → {value(new[n])}" for n in new if old[n] != new[n])
-        return f"~ {key}  {_names(changed, str, 4)}"
+        return f"~ {key}  {_listed(changed, 4)}"
     row = example.new or example.old or {}
     names = [*model.key, *(name for name in row if name not in model.key)]
-    cells = _names((f"{name}={value(row[name])}" for name in names), str, 5)
+    cells = _listed((f"{name}={value(row[name])}" for name in names), 5)
     return f"{'-' if example.new is None else '+'} {cells}"
 
 
-def _names(names: Iterable[str], show: Show, most: int = NAMED) -> str:
-    listed = list(names)
+def _grouped(texts: Mapping[str, str]) -> dict[str, list[str]]:
+    """The names that have each text."""
+    groups = defaultdict(list)
+    for name, text in texts.items():
+        groups[text].append(name)
+    return groups
+
+
+def _listed(texts: Iterable[str], most: int = NAMED) -> str:
+    listed = list(texts)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(map(show, listed[:most])) + more
+    return ", ".join(listed[:most]) + more
 
 
 def _code(text: str) -> str:

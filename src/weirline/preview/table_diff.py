@@ -12,6 +12,7 @@ from weirline.warehouse.sql import as_text, hash_sum, identifier, literal
 
 EXAMPLES = 3  # of each kind
 SHOWN = 60  # characters of a value in an example
+VARIES = "(varies)"  # stands for a value that differs in any two builds
 
 Query = Callable[[str], list[tuple[Any, ...]]]
 
@@ -27,6 +28,14 @@ _DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
 class ComparedTable:
     name: str  # as SQL
     columns: Mapping[str, str]  # the type of each, such as "numeric(18,2)"
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A second build of the old code, which shows the cells that no comparison can count."""
+
+    again: ComparedTable
+    columns: Sequence[str]  # those in which it differs from the first
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,7 @@ def diff(
     columns: Sequence[str],
     key: Sequence[str],
     scratch: str,
+    noise: Noise | None = None,
 ) -> RowDiff:
     """Compare `columns`, which include any `key`. The table `scratch` is made and dropped."""
     cells = {name: f"c{number}" for number, name in enumerate(columns)}
@@ -91,9 +101,15 @@ def diff(
         return f"md5({joined or literal('')})"
 
     kept = "".join(f", {cell}" for cell in cells.values())
+    sides = f"{side(-1, old, new)} union all {side(1, new, old)}"
+    if noise:
+        steady = [name for name in columns if name not in noise.columns]
+        sides += f" union all {side(0, ComparedTable(noise.again.name, old.columns), new)}"
+        noisy = [cells[name] for name in noise.columns]
+        sides = _without_noise(sides, hashed(key or steady), list(cells.values()), noisy)
     query(
         f"""create table {scratch} as
-        with sides as ({side(-1, old, new)} union all {side(1, new, old)}),
+        with sides as ({sides}),
         hashed as (
             select side, {hashed(columns)} as row_hash, {hashed(key) if key else "1"} as key_hash
             {kept} from sides
@@ -132,6 +148,44 @@ def unequal_columns(
         return query(f"select {summed} from {table.name}")[0] if columns else ()
 
     return [name for name, a, b in zip(columns, sums(one), sums(other), strict=True) if a != b]
+
+
+def checksum(query: Query, table: ComparedTable, columns: Sequence[str]) -> tuple[int, int]:
+    """Its count of rows, and the sum of their hashes. Both add up as rows are added."""
+    texts = (_text(name, table.columns[name], table.columns[name]) for name in columns)
+    row = " || '|' || ".join(f"coalesce(md5({text}), '')" for text in texts) or literal("-")
+    ((rows, hashes),) = query(f"select count(*), {hash_sum(row)} from {table.name}")
+    return int(rows), int(hashes or 0)
+
+
+def _without_noise(sides: str, row_id: str, cells: Sequence[str], noisy: Sequence[str]) -> str:
+    """The old and new rows of `sides`, with VARIES in each cell that the second build changed.
+
+    Rows with one `row_id` cannot be told apart. Among them, a value that both builds of the old
+    code gave equally often is kept.
+    """
+
+    def counts(cell: str) -> str:
+        among = f"over (partition by row_id, md5({cell}))"
+        return (
+            f"sum(case when side = -1 then 1 else 0 end) {among} as {cell}_first, "
+            f"sum(case when side = 0 then 1 else 0 end) {among} as {cell}_again"
+        )
+
+    def spread(cell: str) -> str:
+        return f"max(abs({cell}_first - {cell}_again)) over (partition by row_id) as {cell}_noise"
+
+    def shown(cell: str) -> str:
+        is_steady = f"{cell}_noise = 0 or ({cell}_first > 0 and {cell}_first = {cell}_again)"
+        return f"case when {is_steady} then {cell} else {literal(VARIES)} end as {cell}"
+
+    return f"""select side, {", ".join(shown(c) if c in noisy else c for c in cells)} from (
+        select *, {", ".join(map(spread, noisy))} from (
+            select *, {", ".join(map(counts, noisy))} from (
+                select *, {row_id} as row_id from ({sides}) as three_builds
+            ) as identified
+        ) as counted
+    ) as judged where side <> 0"""
 
 
 def _tally(query: Query, differing: str, cells: Mapping[str, str]) -> RowDiff:
@@ -173,7 +227,7 @@ def _examples(
     pairs: dict[tuple[int, int], dict[int, dict[str, str | None]]] = {}
     for kind, nth, side, *texts in found:
         row = dict(zip(cells, texts, strict=True))
-        row |= {name: repr(float(row[name])) for name in floats if row[name] is not None}
+        row |= {name: repr(float(row[name])) for name in floats if row[name] not in (None, VARIES)}
         pairs.setdefault((kind, nth), {})[side] = row
     return [Example(pair.get(-1), pair.get(1)) for pair in pairs.values()]
 

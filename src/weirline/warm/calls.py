@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from weirline.errors import BadInput, WeirlineError
@@ -28,11 +29,18 @@ def call(module: str, function: str, on_line: Callable[[str], None], /, **argume
 
 
 def call_in(
-    python: Path, module: str, function: str, on_line: Callable[[str], None], /, **arguments: object
+    python: Path,
+    module: str,
+    function: str,
+    on_line: Callable[[str], None],
+    arguments: Mapping[str, object],
+    *,
+    stop: Event,
+    warm: bool,
 ) -> Any:
-    """Like `call`, in a new process of another Python. On Ctrl-C it has time to tidy up."""
+    """Like `call`, in a process of another Python. Once told to `stop`, it has time to tidy up."""
     reply, request = _Reply(module, on_line), _request(module, function, arguments)
-    client.run(module, request, reply.hear, python=str(python), warm=False)
+    client.run(module, request, reply.hear, python=str(python), warm=warm, stop=stop)
     return reply.result()
 
 

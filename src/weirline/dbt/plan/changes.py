@@ -31,7 +31,8 @@ class Memo:
     # False if the build started from its own table, as an incremental one does, and changed it.
     # The same inputs may then change it again.
     settled: bool = True
-    announced: bool = False  # whether its asset has been emitted
+    announced: bool = False  # whether the task that built it has emitted its asset
+    built_at: float = 0.0
     access: str | None = None  # its table's grants and comments; None in a memo of 0.2.0
     aliases: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
@@ -117,13 +118,13 @@ def of_project_hooks(project: Project, values: Mapping[str, Mapping[str, object]
         if re.search(r"\b(graph|results)\b", code):  # It may go by any node's YAML.
             found.append(project.files)
         for function in ("var", "env_var"):
-            got = {name: values[function].get(name) for name in _asked(function, code, values)}
+            got = {name: values[function].get(name) for name in names_asked(function, code, values)}
             found.append(sorted(got.items()))
             code += " ".join(map(str, got.values()))  # A var may call `env_var`.
     return digest(found)
 
 
-def _asked(function: str, code: str, values: Mapping[str, Mapping[str, object]]) -> set[str]:
+def names_asked(function: str, code: str, values: Mapping[str, Mapping[str, object]]) -> set[str]:
     """The names that code gives to a function. One that it computes could be any."""
     names = re.findall(rf"""\b{function}\(\s*(?:['"]([^'"]+)['"]\s*[,)])?""", code)
     return set(names if all(names) else values[function])

@@ -1,0 +1,111 @@
+"""Whether the next run delivers a change, or only a full refresh does.
+
+A run adds to an incremental model's table, and fills a seed's with the columns that it has.
+"""
+
+from dataclasses import replace
+
+from weirline.errors import WeirlineError
+from weirline.preview import table_diff
+from weirline.preview.findings import ModelDiff
+from weirline.preview.sandbox import Sandbox
+from weirline.preview.scope import Scope
+from weirline.preview.table_diff import ComparedTable, Query
+from weirline.preview.trials import Pair, Trial
+
+_FORBIDDEN = "Its `full_refresh: false` must be lifted for that."
+_ONLY_REFRESHED = "dbt refreshes a materialized view, and takes up new SQL only in a full refresh."
+
+
+def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> None:
+    """Give each model of the `run` that needs a full refresh the report of one."""
+    project = scope.new.project
+    nodes = run.pairs.keys() & project.resources.keys()
+    for id in nodes & scope.modified:
+        model = run.pairs[id].model
+        if project[id].materialized == "materialized_view" and (model.rows or model.columns):
+            model.needs_full_refresh = True
+            model.notes.append(_ONLY_REFRESHED)
+    kept = {
+        id
+        for id in nodes
+        if project[id].materialized in ("incremental", "seed")
+        and sandbox.live.is_table(scope.new.tables[id])
+    }
+    if not kept:
+        return
+    reached = kept | (project.descendants(kept) & nodes)
+    # Seeds seldom need one, and have no ancestors to build. So they are tried by themselves first.
+    seeds = {id for id in kept if project[id].kind == "seed"}
+    if seeds == kept and not _undelivered(sandbox, run, Trial(sandbox, scope, seeds, True), seeds):
+        return
+    full = Trial(sandbox, scope, reached, full_refresh=True)
+    causes = _undelivered(sandbox, run, full, kept)
+    behind = project.descendants(causes) & nodes
+    for id in causes | _undelivered(sandbox, run, full, behind):
+        model, next_run = full.pairs[id].model, run.pairs[id].model
+        model.needs_full_refresh, model.next_run = True, replace(next_run, notes=[])
+        model.notes += [_FORBIDDEN] * (project[id].full_refresh is False)
+        run.pairs[id].model = model
+
+
+def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> set[str]:
+    query = sandbox.query
+    built = {id for id in ids & full.pairs.keys() if full.pairs[id].new}
+    unlike = {id for id in built if not _ends_alike(query, run.pairs[id], full.pairs[id], set())}
+    if unlike:
+        full.compare()
+    return {id for id in unlike if not _delivers(query, run.pairs[id], full.pairs[id])}
+
+
+def _delivers(query: Query, run: Pair, full: Pair) -> bool:
+    """Whether the run does to the table all that the edit does to a full build of it."""
+    model = full.model
+    if not run.new or not full.new:
+        return False
+    if model.not_known or not (model.rows or model.columns):
+        return True
+    touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
+    if any(_type(run.new, name) != _type(full.new, name) for name in touched):
+        return False
+    volatile = {*model.volatile_columns, *run.model.volatile_columns}
+    if _ends_alike(query, run, full, volatile):
+        return all(
+            run.model.changed_columns.get(name) == model.changed_columns.get(name)
+            for name in volatile
+        )
+    # The live table may hold rows that no full build gives. The edit's effect can still be equal.
+    tables = [table for pair in (run, full) for table in (pair.old, pair.new) if table]
+    if len(tables) < 4 or model.columns_added or _counts(run.model) != _counts(model):
+        return False
+    shared = [n for n in full.new.columns if all(n in t.columns for t in tables)]
+    steady = [name for name in shared if name not in volatile]
+    before, after, full_before, full_after = (
+        table_diff.checksum(query, table, steady)[1] for table in tables
+    )
+    return after - before == full_after - full_before
+
+
+def _ends_alike(query: Query, run: Pair, full: Pair, volatile: set[str]) -> bool:
+    grown, rebuilt = run.new, full.new
+    if not grown or not rebuilt:
+        return False
+    if any(
+        _type(grown, name) != _type(rebuilt, name) for name in {*grown.columns, *rebuilt.columns}
+    ):
+        return False
+    steady = [name for name in rebuilt.columns if name not in volatile]
+    try:
+        sums = {table_diff.checksum(query, table, steady) for table in (grown, rebuilt)}
+    except WeirlineError:
+        return False
+    return len(sums) == 1
+
+
+def _counts(model: ModelDiff) -> tuple[int | None, ...]:
+    return model.rows_added, model.rows_removed, model.rows_changed
+
+
+def _type(table: ComparedTable, column: str) -> str:
+    """Without a varchar's width, which dbt raises by itself."""
+    return table.columns.get(column, "").partition("varying(")[0]
