@@ -1,8 +1,6 @@
 """The two ways to make a run, each with a database of its own."""
 
-import json
 import os
-import subprocess
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.differential import contents
+from tests.differential import contents, stock
 from tests.differential.macros import GRANTEES
 from tests.differential.scenarios import ALWAYS, OPERATOR
 from tests.differential.tasks import DagRun, Outcome
@@ -23,8 +21,6 @@ from weirline import venvs
 from weirline.dbt import graph_file
 from weirline.dbt.probe import asking
 from weirline.warm import place
-
-PASSWORD = "Stock-password-1"
 
 
 class Side:
@@ -64,13 +60,7 @@ class Stock(Side):
     def __init__(self, database, process, scratch):
         super().__init__(database)
         self.process, self.scratch = process, scratch
-        at = database.deployment.warehouse
-        database.instance.logins.set_password("stock", PASSWORD)
-        database.admin(f'grant "{at.user}" to stock')
-        output = {"type": "redshift", "host": at.host, "port": at.port, "dbname": at.database}
-        output |= {"user": "stock", "password": PASSWORD, "schema": "dbt"}
-        profile = {"p": {"target": "local", "outputs": {"local": output}}}
-        (scratch / "profiles.yml").write_text(json.dumps(profile))
+        stock.write_profile(database, scratch)
 
     def reset(self):
         super().reset()
@@ -86,12 +76,7 @@ class Stock(Side):
         argv = ["build", "--vars", run.vars, "--threads", str(run.threads)]
         argv += ["--select", run.select] if run.select else []
         argv += ["--full-refresh"] * run.full_refresh
-        argv += ["--no-write-json", "--log-level", "none"]
-        argv += ["--log-level-file", "none", "--profiles-dir", str(self.scratch)]
-        argv += ["--target-path", str(self.scratch), "--log-path", str(self.scratch)]
-        asked = {"folder": str(folder), "env": run.env, "argv": argv}
-        print(json.dumps(asked), file=self.process.stdin, flush=True)
-        return Outcome(**json.loads(self.process.stdout.readline()))
+        return Outcome(**stock.invoke(self.process, folder, self.scratch, argv, run.env))
 
 
 class Weirline(Side):
@@ -140,10 +125,10 @@ class Weirline(Side):
         self.drawn = shape
 
 
-def play(ours, stock, folder, run):
+def play(ours, judge, folder, run):
     """Both outcomes. The sides share nothing that they write, so they work at the same time."""
     with ThreadPoolExecutor(1) as thread:
-        theirs = thread.submit(stock.play, folder, run)
+        theirs = thread.submit(judge.play, folder, run)
         got, right = ours.play(folder, run), theirs.result()
     assert right.error is None, f"stock dbt cannot run the project in {folder}: {right.error}"
     (folder.parent / "weirline.log").write_text("\n".join(ours.log))
@@ -173,11 +158,8 @@ def opened(redshift, moto_url, *, dbt=None, patches=True):
         patch.setenv("TMPDIR", str(scratch))
         patch.setattr(tempfile, "tempdir", str(scratch))
         undo.callback(place.stop_all, scratch)
-        script = Path(__file__).with_name("stock_dbt.py")
-        command = [venv / "bin/python", "-I", "-W", "ignore", script]
-        command += ["--no-manage-state"] * (dbt == "1.13")  # Its state plugin would patch dbt.
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        process = undo.enter_context(subprocess.Popen(command, **pipes))
+        flags = ["--no-manage-state"] * (dbt == "1.13")  # Its state plugin would patch dbt.
+        process = undo.enter_context(stock.started(venv, *flags))
         with as_admin(ours.deployment.warehouse) as run:
             for user in sorted(set(GRANTEES) - run("select usename from pg_user")):
                 run(f"create user {user} password disable")
