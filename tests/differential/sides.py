@@ -135,13 +135,6 @@ def play(ours, judge, folder, run):
     return got, right
 
 
-def _own_certificate(scratch):
-    """The stand-in's, alone. Reading the system's as well would be most of what a login costs."""
-    first, end, _ = Path(os.environ["SSL_CERT_FILE"]).read_text().partition("END CERTIFICATE-----")
-    (path := scratch / "trusted.pem").write_text(f"{first}{end}\n")
-    return path
-
-
 @contextmanager
 def opened(redshift, moto_url, *, dbt=None, patches=True):
     """Both sides, weirline's first. `dbt` is a version to use in place of the shipped one."""
@@ -153,7 +146,7 @@ def opened(redshift, moto_url, *, dbt=None, patches=True):
         patch.setenv("WEIRLINE_DBT_VENV", os.fspath(venv))
         if not patches:
             patch.setenv("WEIRLINE_PATCHES", "0")
-        patch.setenv("SSL_CERT_FILE", str(_own_certificate(scratch)))
+        patch.setenv("SSL_CERT_FILE", str(stock.own_certificate(scratch)))
         patch.setenv("TZ", "UTC")
         patch.setenv("TMPDIR", str(scratch))
         patch.setattr(tempfile, "tempdir", str(scratch))

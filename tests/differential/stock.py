@@ -1,6 +1,7 @@
 """Ask stock dbt to run. `stock_dbt.py` is the other end."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,13 @@ def write_profile(database, scratch):
     output |= {"user": "stock", "password": PASSWORD, "schema": "dbt"}
     profile = {"p": {"target": "local", "outputs": {"local": output}}}
     (scratch / "profiles.yml").write_text(json.dumps(profile))
+
+
+def own_certificate(scratch):
+    """The stand-in's, alone. Reading the system's as well would be most of what a login costs."""
+    first, end, _ = Path(os.environ["SSL_CERT_FILE"]).read_text().partition("END CERTIFICATE-----")
+    (path := scratch / "trusted.pem").write_text(f"{first}{end}\n")
+    return path
 
 
 def invoke(process, folder, scratch, argv, env):

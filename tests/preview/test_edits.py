@@ -1,6 +1,7 @@
 """Edits that are easy to miss or to misreport. They are independent, so one preview has all."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,6 +10,7 @@ from weirline.preview import render
 
 pytestmark = pytest.mark.slow
 
+TODAY = datetime.now(UTC).date()
 PEOPLE = "{{ source('raw_data', 'people') }}"
 MACROS = """
 {% macro shown(column) -%}
@@ -53,6 +55,9 @@ MODELS = {
         'update {{ this }} set n = case when id = 1 then 5 else n /* default */ end') }}
         select 1 as id, 0 as n""",
     "commented": "select 1 as id",
+    "batched": f"""{{{{ config(materialized='incremental', incremental_strategy='microbatch',
+            event_time='day', begin='{TODAY}', batch_size='year', unique_key='id') }}}}
+        select 1 as id, '{TODAY}'::timestamp as day, {{{{ 3 if model.batch else 0 }}}} as n""",
     "viewing": f"{{{{ config(materialized='view') }}}} select 1 as age from {PEOPLE}",
     "pivoted": "select 1 as id",
 }
@@ -72,6 +77,7 @@ EDITS = {
     "noisy": ("else 1", "else 1000"),
     "hooked": ("then 5", "then 6"),
     "commented": ("select 1", "/* a note */\n" * 40 + "select 2"),
+    "batched": ("3 if", "4 if"),
     "viewing": ("1 as age", "age"),
     "pivoted": (MODELS["pivoted"], PIVOT),
 }
@@ -168,6 +174,10 @@ def test_a_random_cell_hides_no_other_of_its_column(models):
 def test_a_hook_that_ends_in_the_word_end_runs(models):
     (example,) = models["hooked"].examples
     assert (example.old["n"], example.new["n"]) == ("5", "6")
+
+
+def test_an_edit_that_only_a_batch_shows_is_a_change(models):
+    assert models["batched"].changed_columns == {"n": 1}
 
 
 def test_forty_comments_in_a_row_get_a_report(models):

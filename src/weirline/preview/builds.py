@@ -22,6 +22,7 @@ from dbt.config.utils import parse_cli_vars
 from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flag_obj, get_flags
 from dbt_common.events.contextvars import get_node_info
+from dbt_common.utils.encoding import JSONEncoder
 
 from weirline import threads
 from weirline.dbt.engine import profile
@@ -45,14 +46,17 @@ _rendered_node = ContextVar("rendered_node", default="")
 
 
 def current_node() -> str:
+    """The id of the node that this thread is rendering or building, or "" between nodes."""
     return _rendered_node.get() or str(get_node_info().get("unique_id", ""))
 
 
 class Builder:
+    """It changes dbt for the whole process, so a process has one, and is used for nothing else."""
+
     def __init__(self, driver: Driver, work: Path, on_node: Callable[[], None]) -> None:
         self._driver, self._work, self._on_node = driver, work, on_node
-        self._gate: Gate
-        self._gate = self._read_only = ReadOnly(current_node)
+        self._read_only = ReadOnly(current_node)
+        self._gate: Gate = self._read_only
         self._env: dict[str, str] = {}
         now = datetime.now(UTC)
         # A preview belongs to no run, so its data interval is the last whole day.
@@ -75,7 +79,7 @@ class Builder:
             raise BadInput(f"{title} does not parse:\n{outcome.exception}")
         manifest, config = outcome.result, RuntimeConfig.from_args(get_flags())
         packages = config.load_dependencies()
-        found = manifest.writable_manifest().to_dict(omit_none=False)
+        found = _as_written(manifest)
         folder = ProjectFolder.read(Path(side.folder))
         overriding = {config.project_name, *folder.overriding_packages()}
         version = Version(
@@ -106,14 +110,17 @@ class Builder:
     def run(
         self, verb: str, version: Version, ids: Collection[str], gate: Gate, full_refresh: bool
     ) -> dict[str, Result]:
+        """Build or test these nodes. Each statement that dbt sends goes through the `gate`."""
         if not ids:
             return {}
         manifest, self._gate = version.parsed, gate
         words = [verb, "--select", f"tag:{TAG}", "--indirect-selection=empty", "--no-fail-fast"]
+        if full_refresh:
+            words.append("--full-refresh")
         with _with_copies(manifest, ids) as nodes:
             for node in nodes:
                 _prepare(node, full_refresh)
-            outcome = self._invoke(version.side, manifest, words + ["-f"] * full_refresh)
+            outcome = self._invoke(version.side, manifest, words)
         if outcome.exception:
             raise WeirlineError(f"dbt {verb} failed: {outcome.exception}")
         return {
@@ -125,6 +132,7 @@ class Builder:
         adapter, compiler = get_adapter(config), Compiler(config)
         looked_up: dict[str, set[Table]] = defaultdict(set)
         self._read_only.sent.clear()
+        self._read_only.held_back.clear()
 
         def look_up(get_relation: Callable[..., Any], *given: str, **named: str) -> Any:
             asked = dict(zip(("database", "schema", "identifier"), given, strict=False)) | named
@@ -142,7 +150,7 @@ class Builder:
             texts: list[str] = []
             is_whole = True
             # An edit may show only in an increment, or only in a full refresh.
-            for full in (False, True)[: 1 + (node.config.materialized == "incremental")]:
+            for full in (False, True) if node.config.materialized == "incremental" else (False,):
                 try:
                     with adapter.connection_named(id):
                         texts += self._render(compiler, manifest, node, full)
@@ -151,6 +159,7 @@ class Builder:
                 except Exception:  # A build will give the message, if the node is to be built.
                     is_whole = False
             sent = self._read_only.sent[id]
+            is_whole &= id not in self._read_only.held_back
             return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole)
 
         nodes = [*manifest.nodes.values(), *manifest.functions.values()]
@@ -160,6 +169,7 @@ class Builder:
         return {node.unique_id: each for node, each in zip(nodes, found, strict=True)}
 
     def _render(self, compiler: Any, manifest: Any, original: Any, full: bool) -> Iterator[str]:
+        """The SQL of a node, of its hooks and of its header."""
         node, flags = _copy(original), get_flag_obj()
         flags.WHICH, flags.FULL_REFRESH = "build", full
         given = self._one_call | {"flags": flags}
@@ -192,6 +202,12 @@ class Builder:
     def _hear(self, event: Any) -> None:
         if event.info.name == "NodeFinished":
             self._on_node()
+
+
+def _as_written(manifest: Any) -> manifests.Json:
+    """What manifest.json would hold, where a date in a config is text."""
+    whole = manifest.writable_manifest().to_dict(omit_none=False)
+    return dict(json.loads(json.dumps(whole, cls=JSONEncoder)))
 
 
 def _of_a_worker() -> dict[str, str]:
@@ -237,6 +253,7 @@ def _copy(original: Any) -> Any:
 
 
 def _prepare(node: Any, full_refresh: bool) -> None:
+    """Tag a copy of a node, so that dbt selects it. Scratch tables get no grants."""
     if node.resource_type == "unit_test":
         node.config.tags = [TAG]
         return

@@ -30,9 +30,9 @@ def settings(old: Version, new: Version, id: str) -> list[str]:
     before, after = (version.nodes[id]["config"] for version in (old, new))
     names = sorted(name for name in before | after if before.get(name) != after.get(name))
     # Its descriptions and its columns' YAML count where dbt writes them to the warehouse.
-    return names or ["columns or description"] * (
-        old.project[id].settings != new.project[id].settings
-    )
+    if not names and old.project[id].settings != new.project[id].settings:
+        return ["columns or description"]
+    return names
 
 
 class _Fingerprints:
@@ -58,13 +58,20 @@ class _Fingerprints:
     def _unrendered(self, node: Resource) -> Iterator[str]:
         entry = self._version.nodes[node.id]
         yield from (hook.sql for hook in (*node.pre_hooks, *node.post_hooks))
-        if node.kind == "operation" or not self._version.renderings[node.id].is_whole:
+        if not self._is_shown_by_rendering(node):
             yield f"{entry['raw_code']} {entry.get('test_metadata')}"
         if node.kind != "operation":
             yield from sorted(manifest.building_macros(entry["config"]))
             yield from sorted(self._version.replaced_macros)
         if node.kind == "snapshot":
             yield f"snapshot_{node.strategy}_strategy"
+
+    def _is_shown_by_rendering(self, node: Resource) -> bool:
+        """A build gives Jinja things that rendering cannot: results, a batch and a selection."""
+        needs_a_build = (
+            node.kind == "operation" or node.batching or "selected_resources" in node.words
+        )
+        return self._version.renderings[node.id].is_whole and not needs_a_build
 
     def _read_by(self, node: Resource, code: str) -> Iterator[object]:
         values, used = self._version.values, self._words(code)

@@ -39,6 +39,8 @@ class _RunHook:
 
 
 class Doubts:
+    """`find` fills in `of_nodes` and `of_tables`. A node keeps the first reason that is found."""
+
     def __init__(self, scope: Scope, trial: Trial, live: Live, database: str) -> None:
         self._scope, self._trial, self._live, self._database = scope, trial, live, database
         self._project, self._tables = scope.new.project, scope.new.tables
@@ -52,7 +54,7 @@ class Doubts:
         pairs, built = self._trial.pairs, self._trial.new.results.keys()
         hooks = list(self._hooks())
         self._doubt_the_builds([hook for hook in hooks if not hook.is_changed])
-        # With the nodes that make each. One that a preview did not build may have changed.
+        # The tables that may change, each with the nodes that are known to make it.
         changed = {
             p.table: p.makers for p in pairs.values() if p.model.differs or p.model.not_known
         }
@@ -74,6 +76,7 @@ class Doubts:
                 self._doubt_the_readers(changed)
 
     def _doubt_the_builds(self, unchanged_hooks: list[_RunHook]) -> None:
+        """The nodes that the preview built, but not as a run would."""
         trial = self._trial
         for key, pair in trial.pairs.items():
             if key in self._tables and pair.model.not_known and pair.new:
@@ -95,14 +98,17 @@ class Doubts:
                     self.of_nodes.setdefault(id, Doubt(_HOOK_WRITES, sorted(map(dotted, written))))
 
     def _doubt_the_hooks(self, hooks: list[_RunHook], changed: set[Table]) -> None:
+        """What a start or end hook writes, if it has changed or reads a table that has."""
         for hook in hooks:
             if hook.is_changed and hook.sql.is_opaque:
                 for id in self._tables:
                     self._doubt(id, _HOOK_OPAQUE)
-            for table in hook.sql.writes if hook.is_changed or changed & hook.sql.reads else ():
-                self._doubt_table(table, Doubt(_HOOK_WRITES, [dotted(table)]))
+            if hook.is_changed or changed & hook.sql.reads:
+                for table in hook.sql.writes:
+                    self._doubt_table(table, Doubt(_HOOK_WRITES, [dotted(table)]))
 
     def _doubt_the_readers(self, changed: Mapping[Table, set[str]]) -> None:
+        """The nodes that reach a changed table by a way that dbt's graph does not have."""
         views = self._views_of(set(changed))
         reshaped, new_tables = self._reshaped_schemas(), self._new_tables()
         for id in self._scope.new.renderings.keys() - self.of_nodes.keys():
@@ -113,20 +119,19 @@ class Doubts:
             reads = found.reads | self._scope.new.renderings[id].looked_up & new_tables
             reads |= self._trial.new.layer.read[id] | {t for t in changed if t[1] in found.words}
             reads.discard(self._tables.get(id, ("", "")))
-            if raced := reads & changed.keys():
+            raced = reads & changed.keys()
+            if raced and id in self._scope.affected:
                 before = self._project.ancestors([id])
-                is_tried = id in self._scope.affected
-                raced = {
-                    t for t in raced if not (is_tried and self._precede(t, changed[t], before))
-                }
+                raced = {t for t in raced if not self._precede(t, changed[t], before)}
             if raced:
                 self.of_nodes[id] = Doubt(_BY_NAME, sorted(map(dotted, raced)))
             elif reads & views:
                 self.of_nodes[id] = Doubt(_THROUGH_VIEW, sorted(map(dotted, reads & views)))
             elif any(self._may_find(strings, reshaped) for strings in found.searches):
                 self._doubt(id, _SEARCHES)
-            for table in found.writes if id in self.of_nodes else ():
-                self._doubt_table(table, Doubt(_DOWNSTREAM, [node.name]))
+            if id in self.of_nodes:
+                for table in found.writes:
+                    self._doubt_table(table, Doubt(_DOWNSTREAM, [node.name]))
 
     def _precede(self, table: Table, makers: set[str], ancestors: set[str]) -> bool:
         """Whether a run surely makes a table before it builds the node that has these ancestors."""
@@ -177,6 +182,8 @@ class Doubts:
         return reading.of(texts, self._database, self._known)
 
     def _first_doubted(self, id: str) -> set[str]:
+        """The ancestors at which the doubt about a node begins."""
+
         def behind(each: str) -> tuple[str, ...]:
             doubt = self.of_nodes.get(each)
             return () if doubt and doubt.reason != _DOWNSTREAM else self._project[each].parents

@@ -26,12 +26,14 @@ class ReadOnly:
     def __init__(self, current_node: CurrentNode) -> None:
         self._current_node = current_node
         self.sent: dict[str, list[str]] = defaultdict(list)  # by node
+        self.held_back: set[str] = set()  # the nodes with a statement that was not sent
         self._answers: dict[str, Answer] = {}
 
     def carry_out(self, statement: Statement, send: Send) -> Answer:
         sql = statement.rewritten()
         self.sent[self._current_node()].append(sql)
         if statement.kind is not Kind.QUERY:
+            self.held_back.add(self._current_node())
             return Answer()
         # Both versions get one answer, so that a load between them is no change.
         return self._answers.get(sql) or self._answers.setdefault(sql, send(sql))

@@ -28,7 +28,8 @@ def of(texts: Iterable[str], database: str, known: Container[Table]) -> Reading:
         if each.reads_the_catalog:
             asked = [table for table in each.named_in_strings if table in known]
             found.reads.update(asked)
-            found.searches += [each.strings] * (not asked)
+            if not asked:
+                found.searches.append(each.strings)
     if any(each.sets_search_path for each in statements):
         found.words = {name for each in statements for name in each.bare_names}
     return found

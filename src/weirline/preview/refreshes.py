@@ -45,11 +45,13 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> None:
     for id in causes | _undelivered(sandbox, run, full, behind):
         model, next_run = full.pairs[id].model, run.pairs[id].model
         model.needs_full_refresh, model.next_run = True, replace(next_run, notes=[])
-        model.notes += [_FORBIDDEN] * (project[id].full_refresh is False)
+        if project[id].full_refresh is False:
+            model.notes.append(_FORBIDDEN)
         run.pairs[id].model = model
 
 
 def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> set[str]:
+    """Those of these nodes to which the `run` does not do all that the `full` refresh does."""
     query = sandbox.query
     built = {id for id in ids & full.pairs.keys() if full.pairs[id].new}
     unlike = {id for id in built if not _ends_alike(query, run.pairs[id], full.pairs[id], set())}
@@ -87,6 +89,7 @@ def _delivers(query: Query, run: Pair, full: Pair) -> bool:
 
 
 def _ends_alike(query: Query, run: Pair, full: Pair, volatile: set[str]) -> bool:
+    """Whether the run and the full refresh leave the same table."""
     grown, rebuilt = run.new, full.new
     if not grown or not rebuilt:
         return False

@@ -31,7 +31,7 @@ class _Style:
         """Of tables or columns. `word` gives the text for one."""
         listed = list(names)
         shown = list(filter(self.may_show, listed))
-        parts = [_listed(map(word or self.code, shown))] * bool(shown)
+        parts = [_listed(map(word or self.code, shown))] if shown else []
         if hidden := len(listed) - len(shown):
             parts.append(f"{hidden:,} that the project's files do not name")
         return ", and ".join(parts)
@@ -108,7 +108,7 @@ def _rows(model: ModelDiff) -> str:
     if model.not_known:
         return "not known"
     if model.change == "removed" or model.rows_before is None:
-        return f"{model.rows:,} rows"
+        return several(model.rows, "row")
     counts = {"added": model.rows_added, "removed": model.rows_removed}
     parts = [
         f"{count:,} {what}"
@@ -117,9 +117,10 @@ def _rows(model: ModelDiff) -> str:
         if count
     ]
     before, after = model.rows_before, model.rows_after or 0
-    rows = (
-        f"{before:,} → {after:,} rows, {', '.join(parts)}" if parts else f"the same {after:,} rows"
-    )
+    if parts:
+        rows = f"{before:,} → {after:,} rows, {', '.join(parts)}"
+    else:
+        rows = f"the same {several(after, 'row')}"
     return f"after a full refresh, {rows}" if model.needs_full_refresh else rows
 
 

@@ -18,7 +18,8 @@ class Rendering:
 
     sql: tuple[str, ...] = ()  # its own, its hooks', and what its Jinja sent as it was rendered
     looked_up: frozenset[Table] = frozenset()  # the tables of which it asked whether they exist
-    is_whole: bool = True  # False if its Jinja failed, so that its code must stand for it
+    # False if its Jinja failed, or tried to write. Its code must then stand for it as well.
+    is_whole: bool = True
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,7 @@ def opened(database):
         scratch = Path(undo.enter_context(tempfile.TemporaryDirectory()))
         patch = undo.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("WEIRLINE_DBT_VENV", os.fspath(venvs.dbt()))
+        patch.setenv("SSL_CERT_FILE", str(stock.own_certificate(scratch)))
         process = undo.enter_context(stock.started(venvs.dbt()))
         stock.write_profile(database, scratch)
         # A preview may read only what Airflow's user owns.

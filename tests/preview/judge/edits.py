@@ -156,6 +156,10 @@ def macro_of_a_hook(rng, project):
     project.stamp = _another(rng, range(9), project.stamp)
 
 
+def hook_of_the_run(rng, project):
+    project.added_at_end = None if project.added_at_end else rng.randint(1, 9)
+
+
 def reader_by_name(rng, project):
     """Nothing tells dbt to build its table first, so that must be there already."""
     tables = [model for model in project.models if model.kind in HAVE_ROWS]
@@ -176,12 +180,14 @@ WEIGHTS = dict.fromkeys([formula, row_filter, seed_row, hook], 3)
 WEIGHTS |= dict.fromkeys([space_in_a_string, column_meta, materialization, macro, var], 2)
 WEIGHTS |= dict.fromkeys([add_model, remove_model, parents, column, space_in_code, seed_meta], 1)
 WEIGHTS |= dict.fromkeys([description_and_test, place, grants, var_of_a_dag, env_var], 1)
-WEIGHTS |= dict.fromkeys([macro_of_a_hook, reader_by_name, break_a_model], 1)
+WEIGHTS |= dict.fromkeys([macro_of_a_hook, hook_of_the_run, reader_by_name, break_a_model], 1)
 
 
 def _parents(rng, earlier):
-    names = [SOURCE, SEED, *(model.name for model in earlier)]
-    return rng.sample(names, rng.choice([1, 1, 2]))
+    """The first is a recent model, so that an edit has far to go."""
+    names = [*rng.sample([SOURCE, SEED], 2), *(model.name for model in earlier)]
+    first = rng.choice(names[-3:])
+    return [first, _another(rng, names, first)] if rng.random() < 0.4 else [first]
 
 
 def _movable(project):

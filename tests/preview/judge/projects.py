@@ -123,6 +123,7 @@ class Project:
     rate: int = 0  # the variable RATE
     bonus: int = 1  # what a macro gives
     stamp: int = 1  # what a hook's macro writes
+    added_at_end: int | None = None  # by on-run-end, to the seed's total
     snapshotted: str | None = None
     read_by_name: str | None = None  # the table that a model reads with no `ref`
     models_made: int = 0
@@ -143,6 +144,12 @@ class Project:
         }
         settings = {"name": "p", "profile": "p", "vars": {"step": self.step}}
         settings["seeds"] = {"+column_types": {"label": "varchar(60)"}}
+        if self.added_at_end:
+            settings["on-run-end"] = [
+                "delete from raw_data.totals where model = 'run'",
+                f"insert into raw_data.totals select 'run', sum(n) + {self.added_at_end} "
+                f"from {{{{ target.schema }}}}.{SEED}",
+            ]
         rows = "".join(f"{id},seed {id},{n}\n" for id, n in self.seed.items())
         stamp = f"update {{{{ table }}}} set n = {self.stamp} where id = 2"
         files = {
