@@ -19,7 +19,8 @@ from airflow.sdk.exceptions import (
 
 from weirline.airflow import DbtTaskGroup, published, triggers
 from weirline.airflow.task_group import follower_tasks
-from weirline.airflow.task_group.following import Follower, Group, cleared_at
+from weirline.airflow.task_group.following import Follower, cleared_at
+from weirline.airflow.task_group.siblings import Group
 from weirline.dbt.graph import Plan, Task
 from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally
 from weirline.dbt.results import Line, Node
@@ -46,7 +47,7 @@ def report(statuses, ended=True, error=None, last_try=True):
         tally.close(error)
     ok = (statuses == ALL_PASS and not error) if ended else None
     found = {"started": time.time() - 5, "run_started": str(BEGAN.timestamp()), "ok": ok}
-    tested = {"x": None} if ended else {}
+    tested = ["x"] if ended else []
     return found | {"last_try": last_try, "tasks": tally.outcomes, "tested": tested, "error": error}
 
 
@@ -65,6 +66,7 @@ class Run:
             id=uuid.UUID(int=int(time.time() * 1000 + 5) << 80),
             try_number=1 + cleared,
             task=self.group[name],
+            xcom_push=lambda key, value: self.xcom.update({(name, key): value}),
             get_template_context=lambda: {"dag_run": SimpleNamespace(start_date=self.started)},
         )
 
@@ -160,14 +162,15 @@ def test_a_task_that_a_sync_adds_too_late_is_skipped_unless_the_run_was_cleared(
         ("success", report(ALL_PASS), {"added": "success"}, {}, "failed"),
         ("failed", report(TEST_FAILS), {}, {}, "failed"),
         ("failed", report(TEST_FAILS), {"c": "skipped"}, GREEN | {"c": None}, "failed"),
-        ("failed", report(TEST_FAILS), {}, GREEN, "success"),
+        ("failed", report(TEST_FAILS), {}, GREEN, None),
+        ("failed", report(TEST_FAILS), {"assets": "success"}, GREEN, "work"),
     ],
 )
 def test_a_cleared_verdict_believes_dbt_and_not_the_states(
     run, build, found, states, alone, verdict
 ):
     for name, state in alone.items():
-        run.xcom[name, "alone"] = state and {"state": state, "error": "", "at": time.time() + 1}
+        run.xcom[name, "ending"] = state and {"state": state, "error": "", "at": time.time() + 1}
     ending = run.ending("verdict", build, found, True, **GREEN | states)
     assert (ending and ending.state) == verdict
 

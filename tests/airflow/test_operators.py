@@ -40,6 +40,7 @@ class Task:
             dag_id="d", run_id="r", start_date=DAY, run_after=DAY, logical_date=DAY
         )
         run.data_interval_start, run.data_interval_end = DAY, DAY + timedelta(days=1)
+        run.clear_number = 0
         ti = SimpleNamespace(task_id="t", map_index=-1, try_number=1, max_tries=0)
         ti.xcom_push = self.xcom.__setitem__
         self.context = {"dag_run": run, "ti": ti, "outlet_events": OutletEventAccessors()}

@@ -7,9 +7,7 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.serialization.serialized_objects import OperatorSerialization
 
 from weirline.airflow import DbtTaskGroup, published
-from weirline.airflow.task_group.dbt_tasks import DbtNodesOperator
 from weirline.dbt.graph import Plan, Selection, Task
-from weirline.dbt.results import Node, Result
 from weirline.errors import BadInput
 from weirline.releases import layout
 
@@ -110,15 +108,8 @@ def test_a_models_asset_is_left_to_the_task_that_tests_it():
     tests = [Task(id, [f"test.p.{id}"], [model]) for id, model in after.items()]
     plan = Plan.of([odd, theirs, PLAN.tasks[4], *tests], {})
 
-    def emits(task):
-        built = {id: Node(id, "success", relation="m" if "model" in id else None) for id in task[1]}
-        operator = DbtNodesOperator(task_id="t", plan=plan, own=task)
-        return [(node.id, node.package) for node in operator.tested(Result("build", built))]
-
-    assert list(map(emits, plan.tasks)) == [
-        *([], [], [("model.p.c", None)]),
-        *([("model.p.build", None)], [("model.q.m", "q")], []),
-    ]
+    assert [task.id for task in plan.tasks if plan.is_tested_later(task)] == [odd.id, theirs.id]
+    assert list(map(plan.tested_by, tests)) == [odd, theirs, None]
 
 
 def test_a_dag_that_fails_fast_is_told_which_mode_it_needs(dag):

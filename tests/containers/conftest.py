@@ -74,6 +74,7 @@ class Try:
         )
         run = SimpleNamespace(dag_id="d", run_id=run_id, start_date=DAY, logical_date=DAY)
         run.data_interval_start, run.data_interval_end = DAY, DAY + timedelta(days=1)
+        run.clear_number = 0
         ti = SimpleNamespace(task_id=operator.task_id, map_index=-1, try_number=number, max_tries=1)
         ti.xcom_push = self.xcom.__setitem__
         context = {"dag_run": run, "ti": ti, "outlet_events": OutletEventAccessors()}

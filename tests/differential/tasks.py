@@ -42,7 +42,7 @@ class DagRun:
     def __init__(self, dag_id, run_id, run, arguments, set_faults, log):
         self.dag_id, self.run_id, self.run, self.arguments = dag_id, run_id, run, arguments
         self.set_faults, self.log = set_faults, log
-        now = datetime.now(UTC)
+        self.clear_number, now = 0, datetime.now(UTC)
         self.start_date = self.run_after = self.logical_date = self.data_interval_end = now
         self.data_interval_start = now - timedelta(days=1)
 
@@ -95,7 +95,8 @@ class DagRun:
         operator.on_line = lambda line: self.log.append(line.text)
         ti = SimpleNamespace(dag_id=self.dag_id, run_id=self.run_id, task_id=operator.task_id)
         ti.map_index, ti.try_number, ti.max_tries = -1, number, operator.retries
-        ti.xcom_push = lambda *_, **__: None
+        ti.xcom_push = ti.xcom_pull = lambda *_, **__: None
+        ti.task, operator.emit_assets = operator, False  # Only Airflow knows which are owed.
         context = {"dag_run": self, "ti": ti, "task_state_store": store}
         try:
             execute(operator, context | {"outlet_events": OutletEventAccessors()})

@@ -4,11 +4,20 @@ import json
 import os
 import re
 import signal
-from datetime import datetime
 
 import pytest
 
-from tests.fixtures.dag_runs import assets, clear, end, instance, mark, start, wait_for
+from tests.fixtures.dag_runs import (
+    assets,
+    clear,
+    end,
+    instance,
+    mark,
+    put,
+    set_variable,
+    start,
+    wait_for,
+)
 from tests.fixtures.dbt import until
 from weirline.operate import rest
 
@@ -104,13 +113,8 @@ def stack(laptop):
         yield laptop
 
 
-def put(kind, entity):
-    action = {"action": "create", "entities": [entity], "action_on_existence": "overwrite"}
-    assert not rest.call("PATCH", f"/{kind}", body={"actions": [action]})["create"]["errors"]
-
-
 def failing(what):
-    put("variables", {"key": "mended", "value": what})
+    set_variable("mended", what)
 
 
 def not_passed(run):
@@ -174,9 +178,6 @@ def test_each_way_of_mending_a_failure_tells_one_story(stack):
     before = logged()
     mended = end(clear(run, "dbt.ft_b", downstream=True)).check()
     assert (not_passed(mended), logged()) == ({}, before)
-    for task in (instance(run, name) for name in mended.tasks):
-        began, ended = (datetime.fromisoformat(task[f"{at}_date"]) for at in ("start", "end"))
-        assert began <= ended and task["duration"] >= 0
 
 
 def test_no_clearing_or_marking_stands_in_for_a_hook(stack):

@@ -6,8 +6,6 @@ import os
 import sys
 from urllib.parse import quote
 
-import requests
-
 from tests.fixtures import dag_runs
 from tests.fixtures.browser import browser  # noqa: F401
 from tests.fixtures.github import github  # noqa: F401
@@ -88,14 +86,14 @@ def test_what_ran_is_kept_shown_and_used(laptop, browser, github, tmp_path):
 
 def look_at(laptop, browser, run):
     stack, path = laptop.stack, f"recorded/{quote(run.run_id, safe='')}"
-    refused = requests.get(f"{stack.airflow_url}/dbt-run/{path}", timeout=60)
-    assert refused.status_code in (401, 403)
     page = browser.new_page()
     page.set_default_timeout(120_000)
-    page.goto(f"{stack.airflow_url}/dags/recorded/runs/{quote(run.run_id, safe='')}")
+    page.goto(f"{stack.airflow_url}/dbt-run/{path}")
     page.fill("input[name=username]", stack.airflow_user)
     page.fill("input[name=password]", stack.airflow_password)
     page.keyboard.press("Enter")
+    page.get_by_role("heading", name="What failed").wait_for()
+    page.goto(f"{stack.airflow_url}/dags/recorded/runs/{quote(run.run_id, safe='')}")
     page.get_by_role("link", name="dbt run").click()
     tab = page.frame_locator("iframe")
     tab.locator("section.failed").get_by_role("link", name="unique_visit_id").click()

@@ -106,5 +106,5 @@ def test_the_dbt_docs_open_inside_airflow_and_only_behind_its_login(laptop, brow
         for cookies in ({}, {"_token": "made-up"}):
             reply = requests.get(f"{stack.airflow_url}/dbt-docs{path}", cookies=cookies, timeout=60)
             assert "fct_gap" not in reply.text
-            assert path != "/" or reply.status_code in (401, 403)
+            assert path != "/" or "/auth/login" in reply.url
             assert path not in ("/docs", "/openapi.json") or reply.status_code == 404

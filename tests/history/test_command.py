@@ -1,29 +1,11 @@
-import json
-from types import SimpleNamespace
-
 import pytest
-from click.testing import CliRunner
 
 from tests.history.conftest import node
 from weirline.aws import s3
-from weirline.cli import target
-from weirline.cli.history import history
 from weirline.errors import BadInput, WeirlineError
-from weirline.history.record import pack, unpack
+from weirline.history.record import VERSION, pack, unpack
 
 ODD = "scheduled__2027-01-15T08:00:00+00:00/ü ?#"
-
-
-@pytest.fixture
-def ask(bucket, monkeypatch):
-    attached = SimpleNamespace(deployment=SimpleNamespace(bucket=bucket))
-    monkeypatch.setattr(target, "attach", lambda env: attached)
-
-    def invoke(*words):
-        printed = CliRunner().invoke(history, words, catch_exceptions=False).stdout
-        return json.loads(printed) if "--json" in words else printed
-
-    return invoke
 
 
 def test_a_run_shows_each_node_from_the_last_try_that_had_it(store, ask):
@@ -42,7 +24,7 @@ def test_a_model_s_past_shows_its_trend_and_the_sql_of_each_run(store, ask):
         at = day * 86_400
         nodes = [node("a", at, 1 + day, sql=f"select {day // 2}"), node("b", at, 1 + day % 2 / 9)]
         store(f"day{day}", nodes, at=at)
-    assert "a has been slowing: from 2.0 s to 8.0 s over 9 runs" in ask("a")
+    assert "a has been slowing: from 1.0 s to 9.0 s over 9 runs" in ask("a")
     assert "b is steady" in ask("b")
     assert [row["sql"][-1] for row in ask("a", "--sql", "--json")] == list("433221100")
     assert ask("a", "--sql", "--run", "day3") == "select 1\n"
@@ -76,6 +58,6 @@ def test_what_is_not_there_is_named(store, ask, bucket, tmp_path):
         with pytest.raises(BadInput, match=message):
             ask(*words)
     key = next(s3.keys(bucket, "history/runs/"))
-    s3.put(bucket, key, pack(unpack(s3.get(bucket, key)[0]) | {"version": 2}))
+    s3.put(bucket, key, pack(unpack(s3.get(bucket, key)[0]) | {"version": VERSION + 1}))
     with pytest.raises(WeirlineError, match="A later weirline"):
         ask()

@@ -1,30 +1,12 @@
 import random
+import re
 
 import pytest
 
 from tests.fixtures.browser import browser  # noqa: F401
 from tests.history.conftest import node
-from weirline.history import page, timing
-from weirline.history.reader import Reader
 
 HOSTILE = '</pre><script>document.title="run"</script><img src="http://127.0.0.1:1/x">'
-
-
-def test_the_critical_path_is_the_longest_chain_and_goes_through_gates():
-    nodes = [
-        node("a", 0, 1),
-        node("wide", 0, 5),
-        node("unique_a", 1, 3, ["a"], kind="test"),
-        node("b", 4, 2, ["a"]),
-        node("late_test", 5, 0.5, ["a"], kind="test"),
-    ]
-    assert [each.name for each in timing.critical_path(nodes)] == ["a", "unique_a", "b"]
-
-
-def test_one_slow_build_is_no_trend():
-    assert timing.Trend((1, 1, 1, 1, 9, 1)).sentence is None
-    assert "usually takes 1.0 s" in timing.Trend((1, 1, 1, 1, 1, 9)).sentence
-    assert timing.Trend((0.1, 0.1, 0.5, 0.5)).sentence is None
 
 
 def scheduled(count, seed=1):
@@ -43,19 +25,27 @@ def scheduled(count, seed=1):
 
 
 @pytest.mark.slow
-def test_a_thousand_models_fit_a_phone_and_text_stays_text(store, bucket, browser):  # noqa: F811
+def test_a_thousand_models_fit_a_phone_and_text_stays_text(store, page_of, browser):  # noqa: F811
     broken = node(HOSTILE, 3, 0.5, state="error", message=HOSTILE, sql=HOSTILE)
     store(HOSTILE, [*scheduled(1000), broken], error=HOSTILE)
     tab = browser.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark")
     asked = []
     tab.on("request", asked.append)
-    tab.set_content(page.page(Reader(bucket), "shop", HOSTILE))
+    tab.set_content(page_of(HOSTILE))
 
     assert (tab.title(), asked, tab.locator("script, img").count()) == (f"shop: {HOSTILE}", [], 0)
     assert tab.evaluate("document.documentElement.scrollWidth") == 375
     assert tab.evaluate("document.documentElement.scrollHeight") < 5000
-    assert "More threads would shorten it" in tab.inner_text("body")
+    assert "raise threads" in tab.inner_text("body")
     assert tab.locator(".lane").count() == 4
     assert not tab.locator("pre.sql").first.is_visible()
     tab.locator("section.failed a").click()
     assert tab.locator("pre.sql").first.inner_text() == HOSTILE
+
+
+def test_a_skipped_or_unchanged_model_has_its_reason_in_its_row(store, page_of):
+    reasons = {"skipped": "Not run, since a did not pass.", "unchanged": "All is the same."}
+    store("r", [node(s, state=s, reason=why, started=None) for s, why in reasons.items()])
+    rows = re.findall(r"(?s)<summary>(.*?)</summary>", page_of("r"))
+    for state, why in reasons.items():
+        assert [row for row in rows if f">{state}<" in row and why in row]

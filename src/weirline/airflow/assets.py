@@ -1,12 +1,22 @@
 """The Airflow assets that loads, and dbt's models, seeds and snapshots, update."""
 
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import Asset, AssetAlias
 
+from weirline.airflow import internals
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from weirline.dbt.builds import Build, Builds
+
 # Which nodes a task builds is known only when it runs, so tasks emit through an alias.
 BUILT = AssetAlias("dbt")
 LOADED = AssetAlias("sources")
+CLOCKS_DIFFER = timedelta(minutes=5)  # at most, between dbt's machine and Airflow's web server
 
 
 def model_asset(name: str, package: str | None = None) -> Asset:
@@ -26,3 +36,40 @@ def node_asset(unique_id: str, package: str | None) -> Asset:
 def source_asset(name: str) -> Asset:
     """The asset of a `[sources.NAME]`, or of a loaded table, with or without its schema."""
     return Asset(f"sources/{quote(name.lower(), safe='')}")
+
+
+def announce(context: "Context", builds: "Builds") -> None:
+    """Airflow emits these events if the task succeeds, and otherwise drops them."""
+    for id, build in builds.items():
+        built = _built(build).isoformat(timespec="milliseconds")
+        extra: dict[str, Any] = {
+            "relation": build["relation"],
+            "rows": build["rows"],
+            "built": built,
+        }
+        context["outlet_events"][BUILT].add(node_asset(id, build["package"]), extra)
+
+
+def unannounced(builds: "Builds") -> "Builds":
+    """Of builds that another task or try has made, those for which Airflow has no event.
+
+    No note of a task's can say so, since it may fail or be marked after writing one. An Airflow
+    that is not tested cannot be asked, and there a second event is better than none.
+    """
+
+    def has_event(id: str, build: "Build") -> bool:
+        built = _built(build)
+        extras = internals.asset_event_extras(
+            node_asset(id, build["package"]), built - CLOCKS_DIFFER
+        )
+        return any(
+            extra.get("built") == built.isoformat(timespec="milliseconds") for extra in extras
+        )
+
+    if not internals.is_tested():
+        return builds
+    return {id: build for id, build in builds.items() if not has_event(id, build)}
+
+
+def _built(build: "Build") -> datetime:
+    return datetime.fromtimestamp(build["at"], UTC)

@@ -16,10 +16,11 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from weirline.airflow import assets, internals, interval, masking
+from weirline.dbt import builds
 from weirline.dbt.command import BUILDS, Command
 from weirline.dbt.graph_report import details
 from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
-from weirline.dbt.results import NAMED, Line, Node, Result, tested
+from weirline.dbt.results import NAMED, UNCHANGED, Line, Node, Result
 from weirline.dbt.secrets import Secrets
 from weirline.errors import BadInput, WeirlineError
 
@@ -191,19 +192,19 @@ class DbtBaseOperator(internals.RenderingHook, BaseOperator):
             if any(NO_INTERVAL in (node.sql or "") for node in result.nodes.values()):
                 why += f"\nA model reads {START}, but {NO_INTERVAL}. Give it one, or set `env`."
             raise (BadInput if result.permanent else WeirlineError)(masking.redact(why))
-        for node in self.tested(result) if self.emit_assets else ():
-            extra: dict[str, Any] = {"relation": node.relation, "rows": node.rows}
-            asset = assets.node_asset(node.id, node.package)
-            context["outlet_events"][assets.BUILT].add(asset, extra if node.relation else {})
+        if self.emit_assets:
+            assets.announce(context, self.to_announce(context, result))
         return summary
 
     def details(self, result: Result) -> Iterator[Line]:
         """What the log gains at its end."""
         return details([node for node in result.nodes.values() if node.failed][:NAMED])
 
-    def tested(self, result: Result) -> list[Node]:
-        """The relations whose assets a green task emits."""
-        return tested(result.nodes)
+    def to_announce(self, context: "Context", result: Result) -> builds.Builds:
+        """The builds whose assets a green task emits."""
+        made = builds.of(node for node in result.nodes.values() if node.status != UNCHANGED)
+        left = builds.of(node for node in result.nodes.values() if node.status == UNCHANGED)
+        return made | assets.unannounced(left)
 
     def on_line(self, line: Line) -> None:
         text = line.text if internals.is_tested() else masking.redact(line.text)

@@ -1,15 +1,17 @@
-"""The dbt docs site, served from the bucket to those who are logged in to Airflow."""
+"""The dbt docs site, served from the bucket to those who may read its DAG's logs."""
 
 from itertools import chain
+from urllib.parse import unquote
 
 import boto3
-from fastapi import Depends, FastAPI, Request
+from fastapi import Request
 from fastapi.responses import HTMLResponse, Response, StreamingResponse
 
-from weirline.airflow import internals
-from weirline.dbt.docs_site import KEY
+from weirline.airflow import internals, sites
+from weirline.dbt.docs_site import KEY, WRITTEN_BY
 from weirline.deployment import Deployment
 
+STARTERS_DAG = "dbt-docs"
 HEADERS = {
     # The page runs scripts and shows whatever the project's descriptions hold. The sandbox keeps
     # it from the viewer's Airflow session, and it may fetch nothing, dbt's tracker included.
@@ -52,17 +54,19 @@ SAVE = """addEventListener("message", ({source, data}) => {
   }
 });"""
 
-# Airflow mounts a plugin's routes with no login, and FastAPI's own pages ignore `dependencies`.
-app = FastAPI(dependencies=[Depends(internals.login_check())], openapi_url=None)
+app = sites.site()
 
 
 @app.get("/")
-def site(request: Request) -> Response:
+def site(request: Request, user: sites.User) -> Response:
     s3 = boto3.Session().client("s3")  # requests come on several threads
     try:
         page = s3.get_object(Bucket=Deployment.current().bucket, Key=KEY)
     except s3.exceptions.NoSuchKey:
         return HTMLResponse(MISSING, status_code=404, headers=HEADERS)
+    # The site has the SQL of every model, as that DAG's logs and history do.
+    dag_id = unquote(page["Metadata"].get(WRITTEN_BY, STARTERS_DAG))
+    internals.check_may_read_logs(dag_id, request, user)
     headers = {**HEADERS, "ETag": page["ETag"]}
     if request.headers.get("If-None-Match") == page["ETag"]:
         page["Body"].close()

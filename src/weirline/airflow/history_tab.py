@@ -1,21 +1,25 @@
 """The tab on a run's page in Airflow, for those who may read that DAG's logs."""
 
-from fastapi import Depends, FastAPI
+from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from weirline.airflow import internals
+from weirline.airflow import internals, run_states, sites
 from weirline.deployment import Deployment
 from weirline.history import page
 from weirline.history.reader import Reader
+from weirline.history.run_report import RunReport
 
 HEADERS = {"Content-Security-Policy": page.POLICY, "Cache-Control": "private, no-store"}
 
-# Airflow mounts a plugin's routes with no login. Its check reads `dag_id` from the path.
-_MAY_READ = Depends(internals.task_logs_check())
-app = FastAPI(dependencies=[_MAY_READ], openapi_url=None)
+app = sites.site()
 
 
 @app.get("/{dag_id}/{run_id:path}")
-def run(dag_id: str, run_id: str) -> HTMLResponse:
+def run(dag_id: str, run_id: str, request: Request, user: sites.User) -> HTMLResponse:
+    internals.check_may_read_logs(dag_id, request, user)
     reader = Reader(Deployment.current().bucket)
-    return HTMLResponse(page.page(reader, dag_id, run_id), headers=HEADERS)
+    if state := internals.with_run(dag_id, run_id, run_states.of):
+        runs = [reader.run(state)]
+    elif not (runs := reader.runs(run_id, dag_id)):
+        return HTMLResponse(page.notice(dag_id, run_id, "There is no such run."), 404, HEADERS)
+    return HTMLResponse(page.page(RunReport.of(reader, runs[0])), headers=HEADERS)

@@ -14,11 +14,12 @@ import copy
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import lru_cache, wraps
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
 
 import airflow
@@ -27,6 +28,7 @@ import airflow.sdk
 # The minor versions that the tests run. The task SDK is a package of its own.
 TESTED_AIRFLOW, TESTED_SDK = "3.3", "1.3"
 KEPT_DAGS = 4  # in the triggerer
+EVENTS_PAGE = 50
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -172,61 +174,238 @@ def has_work_at_end(task: Any, state: str) -> bool:
     return bool(task.has_on_failure_callback or (task.email and task.email_on_failure))
 
 
+@_refused_if_untested
+def asset_event_extras(asset: Any, since: datetime) -> Iterator[dict[str, Any]]:
+    """In a task. The public `inlet_events` has only assets that the DAG file has named."""
+    from airflow.sdk.execution_time.context import InletEventsAccessor
+
+    while True:
+        events = (
+            InletEventsAccessor(asset.name, asset.uri).after(since.isoformat()).limit(EVENTS_PAGE)
+        )
+        yield from (event.extra or {} for event in events)
+        if len(events) < EVENTS_PAGE:
+            return
+        since = events[-1].timestamp + timedelta(microseconds=1)
+
+
 # Airflow's database
 
-_READ = ("id", "task_id", "map_index", "try_number", "updated_at")
+_READ = ("id", "task_id", "map_index", "operator", "try_number")
 _WRITTEN = ("state", "start_date", "end_date", "duration")
+
+
+@dataclass
+class TaskRow:
+    """A copy of a task's row in Airflow's database."""
+
+    id: Any
+    task_id: str
+    map_index: int
+    operator: str | None
+    try_number: int
+    state: str | None
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    xcoms: dict[str, Any] = field(default_factory=dict)  # those that were asked for
+    note: str | None = None  # to be written
+
+    def written(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _WRITTEN}
+
+
+def _rows(database: Any, xcom_keys: Collection[str], *, lock: bool, **where: Any) -> list[TaskRow]:
+    """With `lock`, a row that is being cleared or marked is left out."""
+    from airflow.models.taskinstance import TaskInstance
+    from airflow.models.xcom import XComModel
+    from sqlalchemy import select
+
+    tasks: Any = TaskInstance.__table__
+    wanted = select(*(tasks.c[name] for name in (*_READ, *_WRITTEN))).filter_by(**where)
+    found = database.execute(wanted.with_for_update(skip_locked=True) if lock else wanted)
+    rows = {(row["task_id"], row["map_index"]): TaskRow(**row) for row in found.mappings()}
+    xcoms = select(XComModel.task_id, XComModel.map_index, XComModel.key, XComModel.value)
+    xcoms = xcoms.filter_by(**where).where(XComModel.key.in_(xcom_keys))
+    for id, index, key, value in database.execute(xcoms).all() if xcom_keys else ():
+        if (id, index) in rows:
+            rows[id, index].xcoms[key] = value
+    return list(rows.values())
+
+
+def _drawn(run: Any) -> list[Any]:
+    """The tasks of a run's DAG. Only the scheduler has always read those already."""
+    from airflow.models.dagbag import DBDagBag
+    from sqlalchemy.orm import object_session
+
+    if not run.dag and (session := object_session(run)):
+        run.dag = DBDagBag().get_dag_for_run(run, session=session)
+    return list(run.dag.tasks) if run.dag else []
+
+
+def _place(ti: Any) -> dict[str, Any]:
+    return {name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+
+
+@_skipped_if_untested
+def forget_end_when_deferred(operators: Collection[str]) -> None:
+    """In the scheduler. A task that starts in the triggerer keeps the end of its last try."""
+    from airflow.models.taskinstance import TaskInstance
+
+    defer = TaskInstance.defer_task
+
+    @wraps(defer)
+    def defer_afresh(ti: Any, **arguments: Any) -> bool:
+        if (deferred := defer(ti, **arguments)) and ti.operator in operators:
+            ti.end_date = ti.duration = None
+        return deferred
+
+    TaskInstance.defer_task = defer_afresh  # type: ignore[method-assign,assignment]
+
+
+@_skipped_if_untested
+def correct_ends_of_triggers(
+    operators: Collection[str], xcom_key: str, correct: Callable[[TaskRow], None]
+) -> None:
+    """In the triggerer. A task whose trigger ends it with that XCom ends as `correct` has it.
+
+    Airflow would commit its own state first, and a page that has shown an end never asks again.
+    """
+    from airflow.models import trigger
+    from airflow.models.xcom import XComModel
+    from airflow.utils.state import TaskInstanceState
+
+    submit = trigger.handle_event_submit
+
+    def submit_corrected(event: Any, *, task_instance: Any, session: Any) -> None:
+        xcoms, ti = getattr(event, "xcoms", None) or {}, task_instance
+        if xcom_key not in xcoms or ti.operator not in operators:
+            return submit(event, task_instance=ti, session=session)
+        row = TaskRow(**{name: getattr(ti, name) for name in (*_READ, *_WRITTEN)}, xcoms=xcoms)
+        row.state = event.task_instance_state.value
+        correct(row)
+        changed = {"task_instance_state": TaskInstanceState(row.state), "xcoms": None}
+        submit(event.model_copy(update=changed), task_instance=ti, session=session)
+        XComModel.set(xcom_key, xcoms[xcom_key], **_place(ti), serialize=False, session=session)
+        ti.start_date, ti.end_date, ti.duration = row.start_date, row.end_date, row.duration
+        return None
+
+    trigger.handle_event_submit = submit_corrected  # type: ignore[assignment]
+
+
+@_skipped_if_untested
+def correct_ends_on_workers(
+    operators: Collection[str], xcom_key: str, correct: Callable[[TaskRow], None]
+) -> None:
+    """In the web server, which stores the end that a worker reports."""
+    from airflow.api_fastapi.execution_api.routes import task_instances as routes
+    from airflow.models.taskinstance import TaskInstance
+
+    make_update = routes._create_ti_state_update_query_and_update_state
+
+    def make_corrected(*, task_instance_id: Any, session: Any, **others: Any) -> Any:
+        update, state, calls = make_update(
+            task_instance_id=task_instance_id, session=session, **others
+        )
+        ti = session.get(TaskInstance, task_instance_id)
+        if ti and ti.operator in operators and state in ("success", "failed", "skipped"):
+            (row,) = _rows(session, [xcom_key], lock=False, **_place(ti))
+            row.state = state.value
+            correct(row)
+            update = update.values(row.written())
+        return update, state, calls
+
+    routes._create_ti_state_update_query_and_update_state = make_corrected
 
 
 @_skipped_if_untested
 def rewrite_tasks(
     run: Any,
     last_task_type: str,
-    xcom_key: str,
-    correct: Callable[[Any, dict[str, Any]], None],
+    xcom_keys: Collection[str],
+    correct: Callable[[Any, dict[str, TaskRow]], None],
 ) -> None:
     """Store what `correct` changes in the states and times of a run's task groups.
 
     `correct` is called for each copy of each group that has a task of `last_task_type`, with the
-    group and its rows by task id. A row has its `xcom` of that key, and may be given a `note`.
-    This runs in the scheduler's transaction that ends the run, but apart from its objects.
+    group and its rows by task id. This runs in the transaction that ends the run, but apart from
+    its objects.
     """
     from airflow.models.taskinstance import TaskInstance, TaskInstanceNote
-    from airflow.models.xcom import XComModel
     from sqlalchemy import bindparam, insert, select, update
     from sqlalchemy.orm import object_session
 
-    groups = [task.task_group for task in run.dag.tasks if task.task_type == last_task_type]
+    groups = [task.task_group for task in _drawn(run) if task.task_type == last_task_type]
     if not groups or not (session := object_session(run)):
         return
     tasks: Any = TaskInstance.__table__
     notes: Any = TaskInstanceNote.__table__
-    where, database = {"dag_id": run.dag_id, "run_id": run.run_id}, session.connection()
-    with database.begin_nested():
-        columns = [tasks.c[name] for name in (*_READ, *_WRITTEN)]
-        # A row that is locked is being cleared or marked.
-        unlocked = select(*columns).filter_by(**where).with_for_update(skip_locked=True)
-        rows = {
-            (row["task_id"], row["map_index"]): SimpleNamespace(**row, xcom=None, note=None)
-            for row in database.execute(unlocked).mappings()
-        }
-        xcoms = select(XComModel.task_id, XComModel.map_index, XComModel.value)
-        for id, index, value in database.execute(xcoms.filter_by(key=xcom_key, **where)).all():
-            if (id, index) in rows:
-                rows[id, index].xcom = value
-        changed: list[Any] = []
+    session.flush()
+    with (database := session.connection()).begin_nested():
+        rows = _rows(database, xcom_keys, lock=True, dag_id=run.dag_id, run_id=run.run_id)
+        before = [row.written() for row in rows]
         for group in groups:
-            for index in {index for id, index in rows if id in group.children}:
-                own = {id: rows[id, index] for id in group.children if (id, index) in rows}
-                correct(group, own)
-                changed += own.values()
-        for row in changed:
+            own = [row for row in rows if row.task_id in group.children]
+            for index in {row.map_index for row in own}:
+                correct(group, {row.task_id: row for row in own if row.map_index == index})
+        for row in rows:
             # A note that a person has written stays.
             if row.note and not database.scalar(select(notes.c.ti_id).filter_by(ti_id=row.id)):
                 database.execute(insert(notes).values(ti_id=row.id, content=row.note))
-        values = [{"ti": row.id} | {n: getattr(row, n) for n in _WRITTEN} for row in changed]
-        if values:
+        changed = (row for row, old in zip(rows, before, strict=True) if row.written() != old)
+        if values := [{"ti": row.id} | row.written() for row in changed]:
             database.execute(update(tasks).where(tasks.c.id == bindparam("ti")), values)
+
+
+@_refused_if_untested
+def tasks_of(run: Any) -> list[tuple[TaskRow, Collection[str]]]:
+    """Each task of a run, as its transaction has it, with the ids of those that it waits for."""
+    from sqlalchemy.orm import object_session
+
+    if not (session := object_session(run)):
+        return []
+    session.flush()
+    rows = _rows(session.connection(), (), lock=False, dag_id=run.dag_id, run_id=run.run_id)
+    upstream = {task.task_id: task.upstream_task_ids for task in _drawn(run)}
+    return [(row, upstream.get(row.task_id, ())) for row in rows]
+
+
+@_refused_if_untested
+def with_run(dag_id: str, run_id: str, look: Callable[[Any], Answer]) -> Answer | None:
+    """In the web server: what `look` makes of a run, or None if Airflow has no such run."""
+    from airflow.models.dagrun import DagRun
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session(scoped=False) as session:
+        if run := session.scalar(select(DagRun).filter_by(dag_id=dag_id, run_id=run_id)):
+            return look(run)
+    return None
+
+
+@_skipped_if_untested
+def when_run_is_queued(call: Callable[[Any], None]) -> None:
+    """No listener hears that a run was made or cleared, and it may then wait for long."""
+    from airflow.models.dagrun import DagRun
+    from sqlalchemy import event, inspect
+
+    def written(_: object, __: object, run: Any) -> None:
+        if run.state == "queued" and inspect(run).attrs["_state"].history.has_changes():
+            call(run)
+
+    event.listen(DagRun, "after_insert", written)
+    event.listen(DagRun, "after_update", written)
+
+
+@_skipped_if_untested
+def before_commit(run: Any, call: Callable[[Any], None]) -> None:
+    """Call this with the run once, when its transaction has made all of its changes."""
+    from sqlalchemy import event
+    from sqlalchemy.orm import object_session
+
+    if (session := object_session(run)) and (run.id, call) not in session.info:
+        session.info[run.id, call] = True
+        event.listen(session, "before_commit", lambda _: call(run), once=True)
 
 
 @_skipped_if_untested
@@ -237,8 +416,7 @@ def delete_xcom(ti: Any, operator: str, key: str) -> None:
     from sqlalchemy.orm import object_session
 
     if ti.operator == operator and (session := object_session(ti)):
-        where = {name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
-        session.execute(delete(XComModel).filter_by(key=key, **where))
+        session.execute(delete(XComModel).filter_by(key=key, **_place(ti)))
 
 
 @_refused_if_untested
@@ -296,12 +474,20 @@ def login_check() -> Callable[..., Any]:
 
 
 @_refused_if_untested
-def task_logs_check() -> Callable[..., Any]:
-    """A FastAPI dependency that admits whoever may read the logs of the path's `dag_id`."""
+def current_user() -> Callable[..., Any]:
+    """A FastAPI dependency that gives the user who is logged in."""
+    from airflow.api_fastapi.core_api.security import get_user
+
+    return get_user
+
+
+@_refused_if_untested
+def check_may_read_logs(dag_id: str, request: Any, user: Any) -> None:
+    """Raise FastAPI's error 403 unless the user may."""
     from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
     from airflow.api_fastapi.core_api.security import requires_access_dag
 
-    return requires_access_dag("GET", DagAccessEntity.TASK_LOGS)
+    requires_access_dag("GET", DagAccessEntity.TASK_LOGS, dag_id)(request, user)
 
 
 # The triggerer

@@ -1,8 +1,9 @@
-"""What weirline adds to Airflow itself: alerts, the states of groups, and two pages in the UI.
+"""What weirline adds to Airflow itself: alerts, the states of groups and runs, and two pages.
 
 Every Airflow process loads this, each task's too, so the work is imported only when it is due.
 """
 
+import logging
 import os
 import sys
 from importlib import import_module
@@ -18,6 +19,8 @@ from weirline.airflow.links import DOCS_PATH, RUN_PATH, DocsLink, RunLink
 # On an Airflow that weirline did not deploy there is no bucket, and no topic for alerts.
 DEPLOYED = "AIRFLOW__WEIRLINE__DEPLOYMENT" in os.environ
 
+log = logging.getLogger(__name__)
+
 
 class _TaskListener:
     @hookimpl
@@ -29,26 +32,62 @@ class _TaskListener:
 
 class _SchedulerListener:
     @hookimpl
+    def on_dag_run_running(self, dag_run: Any) -> None:
+        _store_state(dag_run)
+
+    @hookimpl
     def on_dag_run_failed(self, dag_run: Any, msg: str) -> None:
         from weirline.airflow.alerts import announce
 
+        _end(dag_run)
         if DEPLOYED:
             announce(dag_run, msg)
-        self.on_dag_run_success(dag_run)
 
     @hookimpl
     def on_dag_run_success(self, dag_run: Any) -> None:
-        from weirline.airflow.task_group.final_states import write_final_states
-
-        write_final_states(dag_run)
+        _end(dag_run)
 
 
 class _WebServerListener:
+    """It hears of what is marked by hand. One request may mark hundreds of tasks."""
+
+    @hookimpl
+    def on_dag_run_failed(self, dag_run: Any) -> None:
+        internals.before_commit(dag_run, _end)
+
+    @hookimpl
+    def on_dag_run_success(self, dag_run: Any) -> None:
+        internals.before_commit(dag_run, _end)
+
     @hookimpl
     def on_task_instance_failed(self, task_instance: Any) -> None:
-        from weirline.airflow.task_group.final_states import forget_report
+        from weirline.airflow.task_group import shown_states
 
-        forget_report(task_instance)
+        shown_states.forget_report(task_instance)
+        internals.before_commit(task_instance.dag_run, _end)
+
+    @hookimpl
+    def on_task_instance_success(self, task_instance: Any) -> None:
+        internals.before_commit(task_instance.dag_run, _end)
+
+
+def _end(run: Any) -> None:
+    from weirline.airflow.task_group import shown_states
+
+    if run.state not in ("success", "failed"):  # A mark has set it going again.
+        return
+    try:
+        shown_states.when_run_ends(run)
+    except Exception:
+        log.exception("The tasks of run %s of %s keep Airflow's times", run.run_id, run.dag_id)
+    _store_state(run)
+
+
+def _store_state(run: Any) -> None:
+    if DEPLOYED and internals.is_tested():
+        from weirline.airflow import run_states
+
+        run_states.store(run)
 
 
 _TASKS, _SCHEDULER, _WEB_SERVER = _TaskListener(), _SchedulerListener(), _WebServerListener()
@@ -99,6 +138,14 @@ class WeirlinePlugin(AirflowPlugin):
 if "scheduler" in sys.argv:
     # LocalExecutor's tasks are forks of the scheduler, and they do parse DAG files.
     internals.drop_listener_in_forks(_SCHEDULER)
+
+if {"scheduler", "api-server"} & {*sys.argv}:
+    internals.when_run_is_queued(_store_state)
+
+if components := {"scheduler", "api-server", "triggerer"} & {*sys.argv}:
+    from weirline.airflow.task_group import shown_states
+
+    shown_states.set_up(components)
 
 _RUNS_TASKS = os.environ.get("MWAA_AIRFLOW_COMPONENT") in ("worker", "hybrid")
 if DEPLOYED and _RUNS_TASKS and {"worker", "scheduler"} & {*sys.argv}:

@@ -21,10 +21,12 @@ from airflow.triggers.base import (
 from tenacity import retry, stop_after_delay, wait_exponential
 
 from weirline.airflow import internals
-from weirline.airflow.task_group.following import Ending, Follower, Group, States, cleared_at
+from weirline.airflow.task_group.following import Ending, Follower, cleared_at
+from weirline.airflow.task_group.siblings import Group, States
+from weirline.dbt.graph import ENDING
 from weirline.dbt.graph_report import Report
 
-# A trigger cannot say `upstream_failed`. `final_states` does, when the run ends.
+# A trigger cannot say `upstream_failed`. `shown_states` does, from the try's ending.
 EVENTS = {"success": TaskSuccessEvent, "skipped": TaskSkippedEvent}
 LOG_SECONDS = 5
 
@@ -41,7 +43,7 @@ class FollowTrigger(BaseTrigger):
         if not internals.is_tested():  # Airflow was upgraded while the task waited
             yield TriggerEvent(None)  # type: ignore[no-untyped-call]
             return
-        ti = self.task_instance
+        ti: Any = self.task_instance
         follower, began = Follower(ti, self.log, cleared_at(ti)), time.monotonic()
         ending = None
         while not ending:
@@ -53,7 +55,9 @@ class FollowTrigger(BaseTrigger):
         if _needs_a_worker(self.task, ending):
             yield TriggerEvent(list(ending))  # type: ignore[no-untyped-call]
         else:
-            yield EVENTS.get(ending.state, TaskFailedEvent)()
+            yield EVENTS.get(ending.state, TaskFailedEvent)(
+                xcoms={ENDING: ending.as_xcom(ti.try_number)}
+            )
 
     async def cleanup(self) -> None:
         """Airflow closes the task's log when this returns, and lines yet to reach it are lost."""

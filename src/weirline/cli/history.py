@@ -1,6 +1,7 @@
 """`weirline history`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,9 +11,12 @@ import click
 
 from weirline.cli.common import emit, env_option, json_option, printable, table
 from weirline.errors import BadInput
+from weirline.history.timing import clock, duration
 
 if TYPE_CHECKING:
-    from weirline.history.reader import PastResult, PastRun, Reader
+    from weirline.history.reader import Reader
+    from weirline.history.run_report import RunReport
+    from weirline.history.runs import PastResult, PastRun
 
 
 @click.command()
@@ -39,7 +43,6 @@ def history(
     """List recent runs, or the past of one model, test or loaded table. The warehouse sleeps on."""
     from weirline.cli.target import attach
     from weirline.history.reader import Reader
-    from weirline.history.record import FAILED
 
     if output and not run_id:
         raise click.UsageError("--output writes the page of one run. Name it with --run.")
@@ -55,11 +58,11 @@ def history(
         entries = [e for run in runs for e in run.entries if not node or e.node.is_called(node)]
         if node and not entries:
             raise BadInput(f"The run {run_id} has no node {node}. Leave it out to list them all.")
-        entries.sort(key=lambda entry: (entry.node.state not in FAILED, -entry.node.seconds))
-        lines = [table([_cells(entry, "node") for entry in entries]), *_errors(runs)]
+        entries.sort(key=_failed_then_slowest)
+        lines = [] if sql or as_json else [_of_run(reader, run, node) for run in runs]
     elif node:
-        entries = _past(reader, node, limit, dag)
-        lines = [table([_cells(entry, "dag", "run") for entry in entries]), *_trend(entries)]
+        runs, entries = [], _past(reader, node, limit, dag)
+        lines = [] if sql or as_json else _of_node(reader, entries)
     else:
         runs = reader.recent(limit, dag)
         entries = [entry for run in runs for entry in run.entries]
@@ -68,7 +71,11 @@ def history(
         entries = reader.with_sql(entries)
         lines = [] if as_json else _statements(entries, node)
     newest_first = sorted(entries, key=lambda entry: -entry.started)
-    emit([_json(entry, sql) for entry in newest_first], as_json, "\n\n".join(lines))
+    states = {(run.dag, run.id): {"run_state": run.state} for run in runs}
+    rows = [
+        _json(e, sql) | states.get((e.record.of.dag, e.record.of.run), {}) for e in newest_first
+    ]
+    emit(rows, as_json, "\n\n".join(lines))
     return None
 
 
@@ -82,11 +89,12 @@ def _past(reader: "Reader", node: str, limit: int, dag: str | None) -> list["Pas
 
 def _write_page(reader: "Reader", runs: list["PastRun"], output: Path, as_json: bool) -> None:
     from weirline.history.page import page
+    from weirline.history.run_report import RunReport
 
     if len(runs) > 1:
         dags = ", ".join(run.dag for run in runs)
         raise BadInput(f"These DAGs all have a run of that id: {dags}. Choose one with --dag.")
-    output.write_text(page(reader, runs[0].dag, runs[0].id), encoding="utf-8")
+    output.write_text(page(RunReport.of(reader, runs[0])), encoding="utf-8")
     emit({"path": str(output)}, as_json, f"Wrote {output}.")
 
 
@@ -124,13 +132,12 @@ def _json(entry: "PastResult", sql: bool) -> dict[str, object]:
 
 def _cells(entry: "PastResult", *first: str) -> dict[str, object]:
     from weirline.history.record import FAILED
-    from weirline.history.timing import duration
 
     node, whole = entry.node, _json(entry, sql=False)
     said = node.message if node.state in {*FAILED, "warn"} else node.reason or ""
     return {
         **{name: whole[name] for name in first},
-        "started (UTC)": _clock(entry.started),
+        "started (UTC)": clock(entry.started),
         "state": node.state,
         "time": duration(node.seconds) if node.started else "",
         "rows": "" if node.rows is None else f"{node.rows:,}",
@@ -139,38 +146,63 @@ def _cells(entry: "PastResult", *first: str) -> dict[str, object]:
 
 
 def _summary(run: "PastRun") -> dict[str, object]:
-    from weirline.history.timing import duration
-
     nodes = [entry.node for entry in run.entries]
     counts = Counter(node.state for node in nodes).most_common()
     slowest = max(nodes, key=lambda node: node.seconds, default=None)
     return {
         "dag": run.dag,
         "run": run.id,
-        "started (UTC)": _clock(run.started),
+        "started (UTC)": clock(run.started),
         "state": run.state,
         "time": duration(run.seconds),
         "nodes": ", ".join(f"{count:,} {state}" for state, count in counts),
-        "slowest": slowest and f"{slowest.name} ({duration(slowest.seconds)})",
+        "slowest": f"{slowest.name} ({duration(slowest.seconds)})" if slowest else "",
     }
 
 
-def _errors(runs: list["PastRun"]) -> list[str]:
-    records = (record for run in runs for record in run.latest if record.error)
-    return [printable(f"The task {record.of.task} failed: {record.error}") for record in records]
+def _failed_then_slowest(entry: "PastResult") -> tuple[bool, float]:
+    from weirline.history.record import FAILED
+
+    return entry.node.state not in FAILED, -entry.node.seconds
 
 
-def _trend(entries: list["PastResult"]) -> list[str]:
-    from weirline.history.timing import Trend, duration
+def _of_run(reader: "Reader", run: "PastRun", node: str | None) -> str:
+    """With `node`, only its rows."""
+    from weirline.history.run_report import RunReport
 
-    node = entries[0].node
-    trend = Trend.of(entry.node for entry in entries if entry.node.id == node.id)
-    if trend.usual is None:
-        return []
-    marks = "".join("▁▂▃▄▅▆▇█"[round(7 * s / (max(trend.seconds) or 1))] for s in trend.seconds)
-    said = trend.sentence or f"is steady, at about {duration(trend.usual)}"
-    return [printable(f"{marks}  {node.name} {said}.")]
+    entries = [entry for entry in run.entries if not node or entry.node.is_called(node)]
+    rows = [_cells(entry, "node", "task") for entry in sorted(entries, key=_failed_then_slowest)]
+    parts = [printable(f"{run.dag} {run.id}: {run.state}"), table(rows) if rows else ""]
+    if not node:
+        parts.append("\n".join(map(printable, _findings(RunReport.of(reader, run)))))
+    return "\n\n".join(filter(None, parts))
 
 
-def _clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+def _findings(report: "RunReport") -> Iterator[str]:
+    run = report.run
+    yield from (f"The task {task} failed: {why}" for task, why in run.failures.items())
+    if run.held_back:
+        yield f"Held back: {', '.join(run.held_back)}."
+    if report.path:
+        whole = duration(sum(step.seconds for step in report.path))
+        yield f"The critical path takes {whole}: {' → '.join(step.name for step in report.path)}"
+    for advice in report.advice:
+        yield f"{advice.step.name} {advice.sentence}" if advice.step else advice.sentence
+    yield from (f"{entry.node.name} {trend.sentence}." for entry, trend in report.slowing)
+
+
+def _of_node(reader: "Reader", entries: list["PastResult"]) -> list[str]:
+    """Its results, and a trend for each task, since two tasks may give a node different work."""
+    from weirline.history.trend import trends
+
+    newest = {(entry.record.of.dag, entry.key): entry for entry in reversed(entries)}
+    lines = []
+    for entry in reversed(newest.values()):
+        (trend,) = trends(reader, [entry])
+        if trend.sentence:
+            most = max(trend.seconds) or 1
+            marks = "".join("▁▂▃▄▅▆▇█"[round(7 * seconds / most)] for seconds in trend.seconds)
+            where = f"In {entry.record.of.dag}, {entry.task}: " if len(newest) > 1 else ""
+            lines.append(printable(f"{marks}  {where}{entry.node.name} {trend.sentence}."))
+    rows = [_cells(entry, "dag", "run", "task") for entry in entries]
+    return [table(rows), *filter(None, ["\n".join(lines)])]

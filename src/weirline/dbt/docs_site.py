@@ -13,6 +13,7 @@ from urllib.parse import quote
 from weirline.errors import BadInput
 
 KEY = "docs/index.html"
+WRITTEN_BY = "dag"  # in the object's metadata: the id of that DAG, quoted as in a URL
 IMAGE_BYTES = 50_000_000
 
 _SHOW = """<script>((images) => new MutationObserver(() => {

@@ -12,10 +12,14 @@ from typing import Any, NamedTuple, Self
 
 # The tasks that a group has besides those of its nodes.
 BUILD_TASK, ASSETS, VERDICT = "build", "assets", "verdict"
+# The operators of the tasks that follow the build task, as Airflow names them.
+FOLLOWERS = ("DbtNode", "DbtAssets", "DbtVerdict")
 # The build task's XCom, from which the others learn how their nodes ended.
 REPORT = "nodes"
-# The XCom of a task that was cleared, and ran its nodes by itself.
-ALONE = "alone"
+# A follower's XCom, which says how its last try ended.
+ENDING = "ending"
+# The XCom in which a task tells others of the builds whose assets they may have to emit.
+BUILDS = "builds"
 # Airflow allows a task id 250 characters, and the ids of the groups around it count.
 LONGEST_NAME = 150
 
@@ -47,6 +51,10 @@ class Task(NamedTuple):
     id: str
     nodes: Sequence[str]  # dbt's unique ids
     upstream: Sequence[str]  # task ids
+
+    @property
+    def builds(self) -> bool:
+        return any(id.startswith(("model.", "seed.", "snapshot.")) for id in self.nodes)
 
 
 @dataclass(frozen=True)
@@ -80,13 +88,27 @@ class Plan:
                 nodes += other.nodes
         return nodes
 
+    def builders_of_inputs(self, task: Task) -> list[Task]:
+        """The nearest tasks upstream that build a relation."""
+        waited, found = set(task.upstream), []
+        for other in reversed(self.tasks):
+            if other.id in waited and other.builds:
+                found.append(other)
+            elif other.id in waited:
+                waited.update(other.upstream)
+        return found[::-1]
+
+    def is_tested_later(self, task: Task) -> bool:
+        """Whether it builds one relation, whose tests have a task of their own."""
+        return any(self.tested_by(other) for other in self.tasks if task.id in other.upstream)
+
     def tested_by(self, task: Task) -> Task | None:
         """The task of the model, seed or snapshot whose own tests `task` runs, and nothing else."""
         names = [re.sub(r"-[0-9a-f]{8}$", "", id) for id in (task.id, *task.upstream)]
         if len(names) != 2 or names[0] != f"{names[1]}.test"[:LONGEST_NAME]:
             return None
         model = next(other for other in self.tasks if other.id in task.upstream)
-        return model if model.nodes[0].startswith(("model.", "seed.", "snapshot.")) else None
+        return model if model.builds else None
 
     def commands(self, without: Collection[str] = ()) -> dict[str, set[str]]:
         """The dbt commands that run these tasks, in order, with the nodes of each.

@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from weirline.dbt.graph import Task
-from weirline.dbt.results import NAMED, UNCHANGED, Line, Node
+from weirline.dbt.results import NAMED, UNCHANGED, Line, Node, held_by
 
 LOG_LINES = 60
 LINE_LENGTH = 1000
@@ -16,11 +16,19 @@ PAGE_LENGTH = 100_000
 Log = list[list[str]]  # each line's level and text
 
 
-class TaskOutcome(TypedDict):
-    state: Literal["success", "failed", "upstream_failed"]
+State = Literal["success", "failed", "upstream_failed", "skipped"]
+
+
+class Outcome(TypedDict):
+    """What became of one task's nodes."""
+
+    state: State
     at: float  # when this was known. Like the next, in seconds since the epoch.
-    ran: list[float] | None  # when dbt began and ended its nodes
+    ran: list[float] | None  # when dbt began and ended them
     error: str
+
+
+class TaskOutcome(Outcome):
     log: Log | int  # or the number of the page that has it
 
 
@@ -29,13 +37,16 @@ class Report(TypedDict):
     run_started: str  # the DAG run's start, which changes when the finished run is cleared
     last_try: bool  # if not, a task that failed may yet pass
     tasks: dict[str, TaskOutcome]  # those that have ended
-    tested: dict[str, str | None]  # the relations that were built and tested, with their packages
+    tested: list[str]  # if dbt failed, the relations that were built and passed their tests
     ok: bool | None  # None until dbt ends
     error: str | None  # a failure that is no task's, such as a hook's
 
 
-def held_by(failed: Sequence[str]) -> str:
-    return f"Not run, since {', '.join(failed[:NAMED])} did not pass."
+def span(nodes: Iterable[Node]) -> list[float] | None:
+    """When dbt began and ended the nodes in this try. None if it ran none of them."""
+    ran = (node for node in nodes if not node.earlier and node.status != "skipped")
+    times = [at for node in ran for at in (node.started, node.ended) if at]
+    return [min(times), max(times)] if times else None
 
 
 def details(nodes: Sequence[Node]) -> Iterator[Line]:
@@ -79,6 +90,16 @@ class Tally:
             if all(node.passed for node in ended) or any(node.failed for node in ended):
                 self._end(task)
 
+    def keep(self, task: str, passed_at: float) -> None:
+        """The task passed before the build task was cleared, and is not run again."""
+        self.outcomes[task] = {
+            "state": "success",
+            "at": passed_at,
+            "ran": None,
+            "error": "",
+            "log": [],
+        }
+
     def close(self, error: str | None) -> None:
         """End the rest. Each names the tasks that failed by themselves, not those in between."""
         causes: dict[str, set[str]] = {}
@@ -110,11 +131,10 @@ class Tally:
         ]
         errors = [f"{n.id}: {n.message or n.status}" for n in nodes if n.failed][:NAMED]
         error = self._redact("\n".join(errors) or why)[: 2 * LINE_LENGTH]
-        times = [at for node in nodes if node.started for at in (node.started, node.ended) if at]
         self.outcomes[task.id] = {
             "state": "upstream_failed" if held and not errors else "failed" if error else "success",
             "at": time.time(),
-            "ran": [min(times), max(times)] if times else None,
+            "ran": span(nodes),
             "error": error,
             "log": [[line.level, self._redact(line.text)] for line in log],
         }

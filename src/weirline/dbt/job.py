@@ -52,7 +52,11 @@ class Attempt:
 
     @property
     def task(self) -> str:
-        return self.task_id if self.map_index < 0 else f"{self.task_id}[{self.map_index}]"
+        return self.copy_of(self.task_id)
+
+    def copy_of(self, task_id: str) -> str:
+        """The name of that task, or in a mapped group, of its copy beside this task."""
+        return task_id if self.map_index < 0 else f"{task_id}[{self.map_index}]"
 
     @property
     def is_retry(self) -> bool:
@@ -86,7 +90,10 @@ class InGroup:
     # For a task that runs dbt by itself: its group's id, and the group's tasks before it.
     id: str = ""
     upstream_tasks: tuple[str, ...] = ()
+    is_tested_later: bool = False  # Another task runs its model's tests, and emits the asset.
+    build_task: str | None = None  # The task that as a rule runs these nodes, if it is another.
     drives: str = ""  # For the task that runs a whole group: that group's id.
+    task_of: Mapping[str, str] = field(default_factory=dict)  # and the task that shows each node
 
 
 @dataclass(frozen=True)

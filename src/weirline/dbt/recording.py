@@ -26,9 +26,13 @@ def run_started(job: Job) -> int:
 
 def record(job: Job, nodes: Iterable[Node]) -> Record:
     assert job.attempt
-    kept = tuple(_node_run(node) for node in nodes if not node.earlier)
+    shown_by = {id: job.attempt.copy_of(task) for id, task in job.group.task_of.items()}
+    kept = tuple(_node_run(node, shown_by.get(node.id)) for node in nodes if not node.earlier)
+    build_task = job.group.build_task and job.attempt.copy_of(job.group.build_task)
     of, command = try_of(job), f"dbt {job.command.verb}"
-    return Record(of, job.attempt.try_number, command, seconds=of.seconds(), nodes=kept)
+    return Record(
+        of, job.attempt.try_number, command, seconds=of.seconds(), nodes=kept, build_task=build_task
+    )
 
 
 def save_for_dead(job: Job, result: Result) -> None:
@@ -41,7 +45,7 @@ def save_for_dead(job: Job, result: Result) -> None:
     writer.save(replace(known, state="failed", release=result.release, error=result.error))
 
 
-def _node_run(node: Node) -> NodeRun:
+def _node_run(node: Node, shown_by: str | None) -> NodeRun:
     kind, _, name = node.id.split(".", 2)
     return NodeRun(
         node.id,
@@ -57,4 +61,5 @@ def _node_run(node: Node) -> NodeRun:
         node.thread,
         node.sql,
         tuple(node.parents),
+        shown_by,
     )

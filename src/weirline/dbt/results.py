@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -35,6 +35,7 @@ class Node:
     reason: str | None = None  # why it was run, or was not, where that was decided
     failures: int | None = None  # the rows that fail a test
     saved: float = 0.0  # for an unchanged node, the seconds that its last build took
+    last_built: float | None = None  # and when that build ended
 
     def stopped(self) -> Self:
         seconds = round(time.time() - self.started, 3) if self.started else 0.0
@@ -58,16 +59,8 @@ class Node:
         return self.status not in PASSED and self.status != "skipped"
 
 
-def tested(nodes: Mapping[str, Node], planned: Collection[str] | None = None) -> list[Node]:
-    """The relations that were built, and whose `planned` tests (default: `nodes`) all passed."""
-    planned = nodes if planned is None else planned
-    return [
-        node
-        for node in nodes.values()
-        if node.relation
-        and node.passed
-        and all(test in nodes and nodes[test].passed for test in node.tests if test in planned)
-    ]
+def held_by(failed: Sequence[str]) -> str:
+    return f"Not run, since {', '.join(failed[:NAMED])} did not pass."
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Where history lies. S3 lists keys in ascending order only, so times in keys count down.
 
     history/runs/RUN/DAG/TASK/TIME    a try's record
+    history/runs/RUN/DAG/@run/TIME    the run's state in Airflow at that time
     history/tasks/DAG/TASK/TIME/RUN   empty, and written before the try builds anything
     history/recent/TIME/DAG/RUN       empty
     history-shared/MONTH/DIGEST       a manifest, or SQL, that a month's records share
@@ -18,6 +19,8 @@ from urllib.parse import quote, unquote
 
 RECENT = "history/recent/"
 INDEXES = "history-shared/nodes/"
+
+WHOLE_RUN = "@run"  # in place of a task's id, which cannot have this sign
 
 END_OF_TIME = 10**13 - 1  # milliseconds
 
@@ -69,9 +72,9 @@ def recent(started: int, dag: str, run: str) -> str:
     return f"{RECENT}{countdown(started)}/{_path(dag, run)}"
 
 
-def run_of_recent(key: str) -> tuple[str, str]:
-    _, dag, run = _parts(key)
-    return dag, run
+def run_of_recent(key: str) -> Try:
+    at, dag, run = _parts(key)
+    return Try(dag, run, WHOLE_RUN, END_OF_TIME - int(at))
 
 
 def shared(started: int, digest: str) -> str:

@@ -1,22 +1,20 @@
 """A run as one page of HTML. It has no script and loads nothing."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
 
-from weirline.history import timing
-from weirline.history.reader import PastResult, PastRun, Reader
-from weirline.history.record import FAILED, RUNNING, NodeRun
-from weirline.history.timing import Trend, duration
+from weirline.history.record import FAILED, NodeRun
+from weirline.history.run_report import RunReport
+from weirline.history.runs import PastResult, PastRun
+from weirline.history.timing import clock, duration
+from weirline.history.trend import Trend, is_timed
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
-EARLIER = 12  # runs that a trend shows
 OPEN = 30  # nodes of a kind that are listed before the rest is folded away
-NAMED = 3  # nodes in a piece of advice
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,15 @@ class Row:
     entry: PastResult
     trend: Trend
     critical: bool
+    is_repeated: bool  # Another task has run the same node.
 
     @property
     def node(self) -> NodeRun:
         return self.entry.node
+
+    @property
+    def is_slower(self) -> bool:
+        return is_timed(self.node) and self.trend.is_slower
 
     @property
     def look(self) -> str:
@@ -43,47 +46,30 @@ class Bar:
     width: float
 
 
-def page(reader: Reader, dag: str, run_id: str) -> str:
-    run = next(iter(reader.runs(run_id, dag)), None)
-    folder = jinja2.FileSystemLoader(Path(__file__).parent)
-    jinja = jinja2.Environment(loader=folder, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters |= {"duration": duration, "clock": clock, "number": "{:,}".format}
-    template = jinja.get_template("page.html")
-    if run is None:
-        return template.render(dag=dag, run_id=run_id, policy=POLICY)
-    entries = reader.with_sql(run.entries)
-    past = defaultdict(list)
-    for entry in reader.earlier(run, EARLIER):
-        past[entry.record.of.task, entry.node.id].append(entry.node)
-    path = timing.critical_path([entry.node for entry in entries])
-    on_path = set(map(id, path))
-    rows = [
-        Row(
-            f"n{number}",
-            entry,
-            Trend.of([entry.node, *past[entry.record.of.task, entry.node.id]]),
-            id(entry.node) in on_path,
-        )
-        for number, entry in enumerate(entries)
-    ]
-    rows.sort(key=lambda row: (row.look != "failed", row.look != "warn", -row.node.seconds))
-    tests = [row for row in rows if row.node.kind in ("test", "unit_test")]
-    lanes, span = _lanes(rows, run)
-    return template.render(
-        dag=dag,
-        run_id=run_id,
-        policy=POLICY,
-        run=run,
+def page(report: RunReport) -> str:
+    critical = {step.entry.key for step in report.path if step.entry}
+    tasks = Counter(entry.node.id for entry, _ in report.results)
+    by_key = {
+        entry.key: Row(f"n{number}", entry, trend, entry.key in critical, tasks[entry.node.id] > 1)
+        for number, (entry, trend) in enumerate(report.results)
+    }
+    rows = sorted(
+        by_key.values(),
+        key=lambda row: (row.look != "failed", row.look != "warn", -row.node.seconds),
+    )
+    lanes, span = _lanes(rows, report.run)
+    return _render(
+        report.run.dag,
+        report.run.id,
+        report=report,
+        run=report.run,
+        by_key=by_key,
         counts=Counter(row.node.state for row in rows).most_common(),
         sections={
-            "Models": [row for row in rows if row.node.kind not in ("test", "unit_test")],
-            "Tests": tests,
+            "Models": [row for row in rows if not row.node.is_test],
+            "Tests": [row for row in rows if row.node.is_test],
         },
         failed=[row for row in rows if row.look == "failed"],
-        errors=[record for record in run.latest if record.error or record.state == RUNNING],
-        advice=list(_advice(rows, path, span, len(lanes))),
-        slowing=[row for row in rows if row.node.state == "success" and row.trend.sentence][:10],
-        path=sorted((row for row in rows if row.critical), key=lambda row: row.entry.started),
         saved=sum(row.node.saved for row in rows),
         lanes=lanes,
         span=span,
@@ -91,8 +77,18 @@ def page(reader: Reader, dag: str, run_id: str) -> str:
     )
 
 
-def clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def notice(title: str, subtitle: str, sentence: str) -> str:
+    """A page in the same style, for when there is nothing else to show."""
+    return _render(title, subtitle, notice=sentence)
+
+
+def _render(title: str, subtitle: str, **shown: object) -> str:
+    folder = jinja2.FileSystemLoader(Path(__file__).parent)
+    jinja = jinja2.Environment(loader=folder, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters |= {"duration": duration, "clock": clock, "number": "{:,}".format}
+    return jinja.get_template("page.html").render(
+        title=title, subtitle=subtitle, policy=POLICY, **shown
+    )
 
 
 def _lanes(rows: Sequence[Row], run: PastRun) -> tuple[list[list[Bar]], float]:
@@ -121,28 +117,3 @@ def _lanes(rows: Sequence[Row], run: PastRun) -> tuple[list[list[Bar]], float]:
         else:
             lanes.append([bar])
     return lanes, span
-
-
-def _advice(
-    rows: Sequence[Row], path: Sequence[NodeRun], span: float, threads: int
-) -> Iterator[tuple[Row | None, str]]:
-    """Sentences, each with the row whose name begins it."""
-    chain = sum(node.seconds for node in path)
-    work = sum(row.node.seconds for row in rows)
-    if not chain:
-        return
-    crowded = chain < 0.6 * span and work > 0.7 * span * threads
-    if crowded:
-        yield (
-            None,
-            f"Its {threads} threads were busy most of the time, and its longest chain takes only "
-            f"{duration(chain)}. More threads would shorten it, if the warehouse has room: "
-            "raise threads under [dbt] in weirline.toml.",
-        )
-    candidates = (row for row in rows if row.node.started and (crowded or row.critical))
-    longest = sorted(candidates, key=lambda row: -row.node.seconds)[:NAMED]
-    for place, row in enumerate(longest):
-        share = row.node.seconds / (work if crowded else chain)
-        if place == 0 or share >= 0.1:
-            whole = "all the work" if crowded else "the critical path"
-            yield row, f"took {duration(row.node.seconds)}, which is {share:.0%} of {whole}."

@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from weirline.aws import s3
 from weirline.errors import WeirlineError
 from weirline.history.keys import END_OF_TIME, Try
-from weirline.history.reader import Reader, last_tries
+from weirline.history.reader import Reader
 from weirline.history.record import RUNNING, Record
 
 SELECTION = "selection"  # among a record's artifacts: a digest of it, if the command had one
@@ -52,8 +52,13 @@ class Past:
         if last.state == RUNNING or last.error:
             raise Unknown(f"the run {last.of.run} did not get through its nodes")
         theirs = (r for r in self._of_other_tasks(upstream, last.of) if r.of.run != self._now.run)
-        records = sorted([*theirs, *self._of_run(last.of.run)], key=lambda r: -r.of.started)
-        return {(entry.node.id, entry.node.state) for entry in last_tries(records)}
+        records = sorted([*theirs, *self._of_run(last.of.run)], key=lambda r: r.of.started)
+        newest = {
+            (record.of.run, record.of.task.partition("[")[2], node.id): (node.id, node.state)
+            for record in records
+            for node in record.nodes
+        }
+        return set(newest.values())
 
     @cached_property
     def manifest(self) -> Any:

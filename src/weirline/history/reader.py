@@ -1,73 +1,25 @@
 """Answer questions from the bucket alone, in a number of calls that does not grow with history."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 from urllib.parse import unquote
 
 from weirline import threads
 from weirline.aws import s3
 from weirline.history import keys
-from weirline.history.record import FAILED, RUNNING, NodeRun, Record, unpack
+from weirline.history.record import NodeRun, Record, unpack
+from weirline.history.run_state import RunState
+from weirline.history.runs import PastResult, PastRun, last_tries
 from weirline.history.writer import DAY
 
 MOST_RECORDS = 1000  # that one question reads of a task, or of earlier runs
 THREADS = 10  # as many as a client has connections
 
 _each = partial(threads.each, at_once=THREADS)
-
-
-@dataclass(frozen=True)
-class PastResult:
-    """A node's result, with the try that it came from."""
-
-    node: NodeRun
-    record: Record
-
-    @property
-    def started(self) -> float:
-        return self.node.started or self.record.of.started / 1000
-
-
-@dataclass(frozen=True)
-class PastRun:
-    dag: str
-    id: str
-    records: tuple[Record, ...]  # newest first
-
-    @property
-    def entries(self) -> list[PastResult]:
-        return last_tries(self.records)
-
-    @property
-    def latest(self) -> list[Record]:
-        """Each task's last try, which may have run several commands."""
-        last = {record.of.task: record.number for record in reversed(self.records)}
-        return [record for record in self.records if record.number == last[record.of.task]]
-
-    @property
-    def state(self) -> str:
-        """By its nodes, since one that failed may have been run again by another task."""
-        ended_badly = any(entry.node.state in {*FAILED, "skipped"} for entry in self.entries)
-        if ended_badly or any(record.error for record in self.latest):
-            return "failed"
-        return RUNNING if any(record.state == RUNNING for record in self.latest) else "success"
-
-    @property
-    def started(self) -> float:
-        return min(record.of.started for record in self.records) / 1000
-
-    @property
-    def seconds(self) -> float:
-        """For how long any of its tries was at work."""
-        total = reached = 0.0
-        for record in reversed(self.records):
-            start = record.of.started / 1000
-            total += max(0, start + record.seconds - max(start, reached))
-            reached = max(reached, start + record.seconds)
-        return total
 
 
 class Reader:
@@ -79,8 +31,8 @@ class Reader:
         """The newest runs. Those with a task for each model may fill MOST_RECORDS sooner."""
         listed = self._of_dag(dag, limit) if dag else self._of_all(limit)
         seen: dict[tuple[str, str], None] = {}  # a run is listed for each try, or each clearing
-        for pair in listed:
-            seen[pair] = None
+        for each in listed:
+            seen[each.dag, each.run] = None
             if len(seen) == limit:
                 break
         wanted: list[str] = []
@@ -88,23 +40,28 @@ class Reader:
             wanted += found
             if len(wanted) > MOST_RECORDS:
                 break
-        return _runs(self._records(wanted))
+        return self._runs(wanted)
 
     def runs(self, run: str, dag: str | None = None) -> list[PastRun]:
         """The runs with this id. DAGs on one schedule share their ids."""
-        return _runs(self._records(self._keys_of_run(run, dag)))
+        return self._runs(self._keys_of_run(run, dag))
+
+    def run(self, known: RunState) -> PastRun:
+        """A run of which Airflow has just been asked."""
+        tries = self.tries_of_run(known.run, known.dag)
+        return _run(known.dag, known.run, self._records(each.record for each in tries), known)
 
     def tries_of_run(self, run: str, dag: str) -> list[keys.Try]:
-        return [keys.Try.of_record(key) for key in self._keys_of_run(run, dag)]
+        listed = map(keys.Try.of_record, self._keys_of_run(run, dag))
+        return [each for each in listed if each.task != keys.WHOLE_RUN]
 
     def runs_since(self, of: keys.Try) -> set[str]:
         """That try's run, and each run of its DAG that has started or been cleared since."""
         found = {of.run}
-        for dag, run in self._of_all(100):
-            if (dag, run) == (of.dag, of.run):
+        for start in (start for start in self._of_all(100) if start.dag == of.dag):
+            if start.run == of.run and start.started <= of.started:
                 break
-            if dag == of.dag:
-                found.add(run)
+            found.add(start.run)
         return found
 
     def tasks_of(self, name: str, dag: str | None = None) -> dict[tuple[str, str], int]:
@@ -124,13 +81,14 @@ class Reader:
         """A node's newest results."""
         found: list[Record] = []
         for (each, task), day in self.tasks_of(name, dag).items():
-            mine: list[Record] = []
-            for record in self.tries(each, task, before=(day + 1) * DAY, batch=limit + 1):
-                nodes = tuple(node for node in record.nodes if node.is_called(name))
-                mine += [replace(record, nodes=nodes, artifacts={})] if nodes else []
-                if len({kept.of.run for kept in mine}) == limit:
+            tries = self.tries(each, task, before=(day + 1) * DAY, batch=limit + 1)
+            runs: set[str] = set()
+            for record in takewhile(lambda record: record.gives_results, tries):
+                if nodes := tuple(node for node in record.nodes if node.is_called(name)):
+                    found.append(replace(record, nodes=nodes, artifacts={}))
+                    runs.add(record.of.run)
+                if len(runs) == limit:
                     break
-            found += mine
         entries = last_tries(sorted(found, key=lambda record: -record.of.started))
         return sorted(entries, key=lambda entry: -entry.started)[:limit]
 
@@ -145,16 +103,30 @@ class Reader:
         while some := list(islice(markers, batch)):
             yield from self._records(each.record for each in some)
 
-    def earlier(self, run: PastRun, limit: int) -> list[PastResult]:
-        """The results of the runs before this one, newest first, for its longest tasks."""
-        longest = sorted(run.latest, key=lambda record: -record.seconds)[: MOST_RECORDS // limit]
+    def earlier(
+        self, entries: Sequence[PastResult], limit: int
+    ) -> dict[tuple[str, str], list[NodeRun]]:
+        """By each entry's key, its results in the `limit` runs of its task before, newest first.
 
-        def before(record: Record) -> list[str]:
-            markers = self.markers(run.dag, record.of.task, record.of.started, page=2 * limit)
-            return [each.record for each in islice((m for m in markers if m.run != run.id), limit)]
+        The entries are of one run. Of very many tries, only the longest are looked up.
+        """
+        tries = {entry.record.of: entry.record for entry in entries}.values()
+        longest = sorted(tries, key=lambda record: -record.seconds)[: MOST_RECORDS // limit]
 
-        wanted = {key for found in _each(before, longest) for key in found}
-        return sorted(last_tries(self._records(wanted)), key=lambda entry: -entry.started)
+        def before(record: Record) -> list[keys.Try]:
+            markers = self.markers(record.of.dag, record.place, record.of.started, page=3 * limit)
+            others = [each for each in islice(markers, 3 * limit) if each.run != record.of.run]
+            runs = list(dict.fromkeys(each.run for each in others))[:limit]
+            return [each for each in others if each.run in runs]
+
+        wanted = dict(zip((record.of for record in longest), _each(before, longest), strict=True))
+        stored = self._records({each.record for found in wanted.values() for each in found})
+        records = {record.of: record for record in stored}
+        known: dict[tuple[keys.Try, str], list[NodeRun]] = defaultdict(list)
+        for of, found in wanted.items():
+            for result in last_tries(records[each] for each in found if each in records):
+                known[of, result.node.id].append(result.node)
+        return {entry.key: known[entry.record.of, entry.node.id] for entry in entries}
 
     def with_sql(self, entries: Sequence[PastResult]) -> list[PastResult]:
         """The entries with the SQL and the parents that their records share."""
@@ -178,11 +150,11 @@ class Reader:
         found = s3.get(self._bucket, key)
         return found and unpack(found[0])
 
-    def _of_all(self, limit: int) -> Iterator[tuple[str, str]]:
+    def _of_all(self, limit: int) -> Iterator[keys.Try]:
         return map(keys.run_of_recent, s3.keys(self._bucket, keys.RECENT, page=3 * limit))
 
-    def _of_dag(self, dag: str, limit: int) -> Iterator[tuple[str, str]]:
-        """The runs of its most recently run tasks."""
+    def _of_dag(self, dag: str, limit: int) -> Iterable[keys.Try]:
+        """The tries of its most recently run tasks, and its failed runs."""
         ((_, index),) = self._indexes(dag)
         days = sorted((day, task) for tasks in index.values() for task, day in tasks.items())
         tasks = list(dict.fromkeys(task for _, task in reversed(days)))[:THREADS]
@@ -190,8 +162,8 @@ class Reader:
         def newest(task: str) -> list[keys.Try]:
             return list(islice(self.markers(dag, task, keys.END_OF_TIME, 3 * limit), 3 * limit))
 
-        tries = (each for found in _each(newest, tasks) for each in found)
-        return ((dag, each.run) for each in sorted(tries, key=lambda each: -each.started))
+        tries = (each for found in _each(newest, [*tasks, keys.WHOLE_RUN]) for each in found)
+        return sorted(tries, key=lambda each: -each.started)
 
     def _indexes(self, dag: str | None) -> list[tuple[str, dict[str, dict[str, int]]]]:
         listed = [keys.index(dag)] if dag else list(s3.keys(self._bucket, keys.INDEXES))
@@ -203,23 +175,31 @@ class Reader:
     def _keys_of_run(self, run: str, dag: str | None) -> list[str]:
         return list(s3.keys(self._bucket, keys.of_run(run, dag)))
 
+    def _runs(self, listed: Iterable[str]) -> list[PastRun]:
+        """The runs that have these keys, with the one that worked last first."""
+        tries, newest = [], dict[tuple[str, str], str]()
+        for key in listed:
+            if (each := keys.Try.of_record(key)).task == keys.WHOLE_RUN:
+                newest.setdefault((each.dag, each.run), key)
+            else:
+                tries.append(key)
+        saved = map(RunState.from_json, filter(None, _each(self.read, newest.values())))
+        states = {(state.dag, state.run): state for state in saved}
+        records: dict[tuple[str, str], list[Record]] = {run: [] for run in states}
+        for record in self._records(tries):
+            records.setdefault((record.of.dag, record.of.run), []).append(record)
+        runs = (_run(*run, found, states.get(run)) for run, found in records.items())
+        return sorted(runs, key=lambda run: -_last_start(run))
+
     def _records(self, wanted: Iterable[str]) -> list[Record]:
         found = filter(None, _each(self.record, wanted))
         return sorted(found, key=lambda record: -record.of.started)
 
 
-def last_tries(records: Iterable[Record]) -> list[PastResult]:
-    """Each node's result from the last try of a run that had it. `records` are newest first."""
-    found: dict[tuple[str, ...], PastResult] = {}
-    for record in records:
-        for node in record.nodes:
-            of, copy = record.of, record.of.task.partition("[")[2]  # of a mapped task
-            found.setdefault((of.dag, of.run, copy, node.id), PastResult(node, record))
-    return list(found.values())
+def _run(dag: str, run: str, records: Iterable[Record], state: RunState | None) -> PastRun:
+    created = state.created * 1000 if state else 0
+    return PastRun(dag, run, tuple(each for each in records if each.of.started >= created), state)
 
 
-def _runs(records: Iterable[Record]) -> list[PastRun]:
-    grouped: dict[tuple[str, str], list[Record]] = {}
-    for record in records:
-        grouped.setdefault((record.of.dag, record.of.run), []).append(record)
-    return [PastRun(dag, run, tuple(found)) for (dag, run), found in grouped.items()]
+def _last_start(run: PastRun) -> float:
+    return run.records[0].of.started / 1000 if run.records else run.started

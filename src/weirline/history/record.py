@@ -9,9 +9,14 @@ from typing import Any, Self
 from weirline.errors import WeirlineError
 from weirline.history.keys import Try
 
-VERSION = 1
+VERSION = 2
 RUNNING = "running"  # also what is left of a try whose worker was lost
 FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
+SKIPPED = "skipped"
+# dbt also calls a node a success when it has only compiled it, as `docs generate` does.
+_BUILDS_OR_TESTS = frozenset(
+    {"build", "run", "seed", "snapshot", "clone", "test", "source freshness", "load"}
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,19 @@ class NodeRun:
     thread: str | None = None
     sql: str | None = None  # stored only where it differs from the shared copy
     parents: tuple[str, ...] = ()  # stored only in the shared copy
+    shown_by: str | None = None  # in a task group, the task that ends as this node does
 
     @property
     def kind(self) -> str:
         return self.id.partition(".")[0]
+
+    @property
+    def is_test(self) -> bool:
+        return self.kind in ("test", "unit_test")
+
+    @property
+    def passed(self) -> bool:
+        return self.state not in (*FAILED, SKIPPED, RUNNING)
 
     def is_called(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), self.id.lower())
@@ -56,6 +70,29 @@ class Record:
     shared_sql: str | None = None  # the key of {id: [SQL, parents]}
     manifest: str | None = None  # the key of dbt's manifest.json
     artifacts: Mapping[str, Any] = field(default_factory=dict)  # dbt's other files, by name
+    build_task: str | None = (
+        None  # for a group's task that ran dbt alone: the one that as a rule does
+    )
+
+    @property
+    def place(self) -> str:
+        """The task whose results these replace. Two other tasks each keep their own."""
+        return self.build_task or self.of.task
+
+    @property
+    def gives_results(self) -> bool:
+        return self.command.removeprefix("dbt ") in _BUILDS_OR_TESTS
+
+    @property
+    def results(self) -> tuple[NodeRun, ...]:
+        return self.nodes if self.gives_results else ()
+
+    @property
+    def failure(self) -> str | None:
+        """Why it failed, where its results do not say."""
+        others = () if self.gives_results else self.nodes
+        causes = (f"{node.id}: {node.message}" for node in others if node.state in FAILED)
+        return self.error or next(causes, None)
 
     def to_json(self) -> dict[str, Any]:
         usual = {each.name: each.default for each in fields(NodeRun)}
@@ -64,10 +101,14 @@ class Record:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        if saved.pop("version") > VERSION:
-            raise WeirlineError("A later weirline wrote this history. Install that version.")
+        check_version(saved.pop("version"))
         nodes = tuple(NodeRun(**node) for node in saved["nodes"])
         return cls(**{**saved, "of": Try(**saved["of"]), "nodes": nodes})
+
+
+def check_version(version: int) -> None:
+    if version > VERSION:
+        raise WeirlineError("A later weirline wrote this history. Install that version.")
 
 
 def pack(value: object) -> bytes:

@@ -4,14 +4,14 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from weirline.aws import s3
 from weirline.history import keys
-from weirline.history.record import NodeRun, Record, pack, unpack
+from weirline.history.record import Record, pack, unpack
 from weirline.warm import memory
 
 DAY = 86_400_000
@@ -42,7 +42,7 @@ class Writer:
         with self._lock, self.harmless():
             stored = self._without_shared(record)
             s3.put(self._bucket, self._of.record, pack(stored.to_json()))
-            self._index(record.nodes)
+            self._index(record)
 
     def share(self, digest: str, make: Callable[[], object]) -> str | None:
         """Store what `make` gives, unless a try of this month has. Return its key."""
@@ -82,11 +82,12 @@ class Writer:
         )
         return replace(record, nodes=nodes, shared_sql=key)
 
-    def _index(self, nodes: Sequence[NodeRun]) -> None:
+    def _index(self, record: Record) -> None:
+        """A command that gives no results is listed by its own name, so that its runs are found."""
         key, task, day = keys.index(self._of.dag), self._of.task, self._of.started // DAY
-        names = sorted({node.name for node in nodes})
+        names = sorted({node.name for node in record.results} or {record.command})
         known = f"{key}/{_digest((task, day, names))}"
-        if not names or self._recall(known):
+        if self._recall(known):
             return
         for attempt in range(TRIES):
             found = s3.get(self._bucket, key)

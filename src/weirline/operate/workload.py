@@ -73,8 +73,9 @@ def with_quotes(dags: Dags, quotes: Quotes) -> Dags:
 
 def measured(dags: Dags, reader: Reader) -> Dags:
     def timed(dag: Dag) -> Dag:
-        runs = [run for run in reader.recent(MEASURED_RUNS, dag.id) if run.state == "success"]
-        return replace(dag, seconds=median(r.seconds for r in runs), measured=True) if runs else dag
+        runs = (run for run in reader.recent(MEASURED_RUNS, dag.id) if run.state == "success")
+        seconds = [run.seconds_in_warehouse for run in runs if run.records]
+        return replace(dag, seconds=median(seconds), measured=True) if seconds else dag
 
     return tuple(map(timed, dags))
 

@@ -2,33 +2,35 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from math import inf
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.exceptions import (
-    AirflowSkipException,
-)
+from airflow.sdk.exceptions import AirflowSkipException
 
-from weirline.airflow import masking, task_state
+from weirline.airflow import assets, masking
 from weirline.airflow.operators import DbtBuildOperator
+from weirline.airflow.task_group.kept import NOTHING, Kept, KeptStore
+from weirline.airflow.task_group.siblings import Group
+from weirline.dbt import builds
 from weirline.dbt.command import selecting
-from weirline.dbt.graph import REPORT, Plan, Task
+from weirline.dbt.graph import BUILDS, REPORT, Plan, Task
 from weirline.dbt.graph_report import Report, Tally, details
 from weirline.dbt.job import InGroup, Job
-from weirline.dbt.results import UNCHANGED, Line, Node, Result, tested
+from weirline.dbt.results import Line, Node, Result
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 REPORT_EVERY = 0.3  # seconds, at most this often
-PASSED = "passed"  # in the build task's state store, which outlasts its tries
 
 
 class DbtNodesOperator(DbtBuildOperator):
     """Runs exactly the nodes of a plan, or of its task `own`, in a release of the plan's shape."""
 
-    _kept: Mapping[str, Node] = {}  # passed before this task was cleared
+    _kept: Kept = NOTHING
+    _not_cleared: Collection[str] = ()  # tasks whose relations are from before a clearing
 
     def __init__(
         self, *, plan: Plan, own: Task | None = None, source_freshness: bool = False, **kwargs: Any
@@ -42,8 +44,10 @@ class DbtNodesOperator(DbtBuildOperator):
         job = job or self.job(context)
         job = replace(job, group=self._place_in_group(job))
         plan = self.plan.only(self.own) if self.own else self.plan
-        whole = Result(self.verb, self._kept)
-        for verb, wanted in plan.commands(without=self._kept).items():
+        self._not_cleared = self._builders_not_cleared(context)
+        kept = {id: Node(id, "success", earlier=True) for id in self._kept.nodes(plan)}
+        whole = Result(self.verb, kept)
+        for verb, wanted in plan.commands(without=kept).items():
             held = wanted & plan.behind({n.id for n in whole.nodes.values() if not n.passed})
             whole = replace(
                 whole, nodes={**whole.nodes, **{id: Node(id, "skipped") for id in held}}
@@ -56,21 +60,50 @@ class DbtNodesOperator(DbtBuildOperator):
             whole = replace(ended, verb=self.verb, nodes=nodes, seconds=seconds)
         if self.own and "The graph and the run disagree" in (whole.error or ""):
             self._skip_if_overtaken(context)
+        if self.own and self.emit_assets and (built := builds.of(whole.nodes.values())):
+            context["ti"].xcom_push(BUILDS, built)
         return whole
+
+    def _builders_not_cleared(self, context: "Context") -> Collection[str]:
+        run = context["dag_run"]
+        if not (self.own and run.clear_number and run.start_date):
+            return self._kept.passed_at
+        group, cleared = Group.of(context["ti"]), run.start_date.timestamp()
+        builders = self.plan.builders_of_inputs(self.own)
+        since = {id for id, b in group.builds(builders).items() if b["at"] > cleared}
+        return {task.id for task in builders if since.isdisjoint(task.nodes)}
+
+    def on_node(self, node: Node) -> None:
+        """A node that fails on a table from before the clearing may need that table built anew."""
+        if not (node.failed and self._not_cleared):
+            return
+        failing = (task for task in self.plan.tasks if node.id in task.nodes)
+        builders = (each for task in failing for each in self.plan.builders_of_inputs(task))
+        if names := ", ".join(task.id for task in builders if task.id in self._not_cleared):
+            advice = (
+                f"{node.id} read {names} as built before the run was cleared. If you have mended "
+                f"that since, clear {names} with the downstream tasks, so that it is built again."
+            )
+            self.on_line(Line(advice, "warn", node.id))
 
     def _place_in_group(self, job: Job) -> InGroup:
         shape = None if job.project else self.plan.shape
         place = InGroup(shape, checks_freshness=self.source_freshness)
         group = (self.task_group and self.task_group.node_id) or ""
         if not self.own:
-            return replace(place, drives=group)
+            shown = {id: f"{group}.{task.id}" for task in self.plan.tasks for id in task.nodes}
+            return replace(place, drives=group, task_of=shown)
         upstream = self.get_flat_relative_ids(upstream=True) if job.command.may_compare else ()
-        return replace(place, id=group, upstream_tasks=tuple(upstream))
+        return replace(
+            place,
+            id=group,
+            upstream_tasks=tuple(upstream),
+            is_tested_later=self.plan.is_tested_later(self.own),
+            build_task=self.task_id if isinstance(self, DbtGroupOperator) else None,
+        )
 
     def _skip_if_overtaken(self, context: "Context") -> None:
         """A sync can add a task ahead of those that have passed. No last task would see it fail."""
-        from weirline.airflow.task_group.following import Group
-
         if not (after := self.get_flat_relative_ids(upstream=False)):
             return
         group = Group.of(context["ti"])
@@ -85,7 +118,7 @@ class DbtNodesOperator(DbtBuildOperator):
         flags = {self.verb: job.command.flags, "test": choosing}.get(verb, ())
         command = replace(job.command, verb=verb, nodes=tuple(sorted(nodes)), flags=flags)
         if verb == self.verb:
-            before = self.plan.before(self.own) if self.own else self._kept
+            before = self.plan.before(self.own) if self.own else self._kept.nodes(self.plan)
             tests = tuple(id for id in before if id.startswith("test."))
             job = replace(job, group=replace(job.group, passed_tests=tests))
         # This run's vars, variables or target may enable more than the release's did, so dbt
@@ -101,18 +134,19 @@ class DbtNodesOperator(DbtBuildOperator):
     def details(self, result: Result) -> Iterator[Line]:
         return details(list(result.nodes.values())) if self.own else super().details(result)
 
-    def tested(self, result: Result) -> list[Node]:
+    def to_announce(self, context: "Context", result: Result) -> builds.Builds:
         """A model whose tests have a task of their own leaves its asset to that task."""
-        if not self.own:
-            return super().tested(result)
-        if model := self.plan.tested_by(self.own):
-            if all(node.status == UNCHANGED for node in result.nodes.values()):
-                return []
-            _, package, name = model.nodes[0].split(".", 2)
-            theirs = model.id.startswith(f"{package}.{name}")
-            return [Node(model.nodes[0], "success", package=package if theirs else None)]
-        after = (task for task in self.plan.tasks if self.own.id in task.upstream)
-        return [] if any(map(self.plan.tested_by, after)) else super().tested(result)
+        if self.own and self.plan.is_tested_later(self.own):
+            return {}
+        if self.own and (model := self.plan.tested_by(self.own)):
+            return assets.unannounced(Group.of(context["ti"]).builds([model]))
+        kept = self._tested(self._kept.builds, result)
+        return assets.unannounced(kept) | super().to_announce(context, result)
+
+    def _tested(self, built: builds.Builds, result: Result) -> builds.Builds:
+        planned = {id for task in self.plan.tasks for id in task.nodes}
+        now = {id: inf for id, node in result.nodes.items() if node.passed}
+        return builds.tested(built, planned, now | self._kept.nodes(self.plan))
 
 
 class DbtGroupOperator(DbtNodesOperator):
@@ -121,7 +155,7 @@ class DbtGroupOperator(DbtNodesOperator):
     _tally: Tally | None = None
 
     def invoke(self, context: "Context", job: Job | None = None) -> Result:
-        ti, run = context["ti"], context["dag_run"]
+        ti, run, store = context["ti"], context["dag_run"], KeptStore(context)
         self._tally = tally = Tally(self.plan.tasks, masking.redact)
         over = threading.Event()
         report: Report = {
@@ -129,7 +163,7 @@ class DbtGroupOperator(DbtNodesOperator):
             "run_started": str((run.start_date or run.run_after).timestamp()),
             "last_try": ti.try_number > ti.max_tries,
             "tasks": {},
-            "tested": {},
+            "tested": [],
             "ok": None,
             "error": None,
         }
@@ -150,8 +184,12 @@ class DbtGroupOperator(DbtNodesOperator):
         sender = threading.Thread(target=keep_sending, daemon=True)
         sender.start()
         try:
-            if ti.try_number > 1:
-                self._keep_what_passed(context)
+            job = job or self.job(context)
+            if job.attempt and ti.try_number > 1:
+                self._kept = store.load() if job.attempt.is_retry else store.renew(self.plan)
+            for task in self.plan.tasks:
+                if task.id in self._kept.passed_at:
+                    tally.keep(task.id, self._kept.passed_at[task.id])
             result = super().invoke(context, job)
         except BaseException as error:
             result = Result(self.verb, error=f"{type(error).__name__}: {error}")
@@ -164,46 +202,21 @@ class DbtGroupOperator(DbtNodesOperator):
             hooks = {id: n for id, n in result.nodes.items() if id not in planned and n.failed}
             rest = replace(result, nodes=hooks)
             report["error"] = None if rest.ok else masking.redact(rest.explain())
-            report["tested"] = {node.id: node.package for node in tested(tally.nodes, planned)}
+            built = self._kept.builds | builds.of(tally.nodes.values())
+            if self.emit_assets and not result.ok:
+                ti.xcom_push(BUILDS, built)
+                report["tested"] = list(self._tested(built, replace(result, nodes=tally.nodes)))
             report["ok"] = result.ok
             report["last_try"] |= result.permanent
             send()
         # A start hook would run again, and might undo what had passed.
         started = any("-on-run-start-" in id for id in result.nodes)
         if report["last_try"] and not (result.ok or report["error"] or started):
-            self._note_what_passed(context, result, report)
+            passed = {id: o["at"] for id, o in tally.outcomes.items() if o["state"] == "success"}
+            store.save(Kept(passed, built))
         elif ti.try_number > 1 and (result.ok or report["last_try"]):
-            task_state.store(context).delete(PASSED)
+            store.forget()
         return result
-
-    def _note_what_passed(self, context: "Context", result: Result, report: Report) -> None:
-        tasks: Any = [id for id, each in report["tasks"].items() if each["state"] == "success"]
-        untested: Any = {
-            node.id: {"relation": node.relation, "package": node.package, "tests": [*node.tests]}
-            for node in result.nodes.values()
-            if node.relation and node.passed and node.id not in report["tested"]
-        }
-        task_state.store(context).set(PASSED, {"tasks": tasks, "untested": untested})
-
-    def _keep_what_passed(self, context: "Context") -> None:
-        """Cleared after nodes failed, it leaves out the tasks that passed and were not cleared."""
-        from weirline.airflow.task_group.following import Group
-
-        noted: Any = task_state.store(context).get(PASSED)
-        if not noted:
-            return
-        group = Group.of(context["ti"])
-        states = group.states(task_group_id=group.id)
-        noted["tasks"] = [id for id in noted["tasks"] if states.get(id) == "success"]
-        task_state.store(context).set(PASSED, noted)  # so that a retry leaves out no more
-        kept = [id for task in self.plan.tasks if task.id in noted["tasks"] for id in task.nodes]
-        why = "Passed before the clearing."
-        self._kept = {
-            id: Node(id, "success", why, earlier=True, **noted["untested"].get(id, {}))
-            for id in kept
-        }
-        for node in self._kept.values():
-            self.on_node(node)
 
     def on_line(self, line: Line) -> None:
         super().on_line(line)
@@ -211,5 +224,6 @@ class DbtGroupOperator(DbtNodesOperator):
             self._tally.line(line)
 
     def on_node(self, node: Node) -> None:
+        super().on_node(node)
         if self._tally:
             self._tally.node(node)

@@ -19,7 +19,11 @@ from airflow.triggers.base import StartTriggerArgs
 
 from weirline.airflow import assets, internals, task_state
 from weirline.airflow.task_group.dbt_tasks import DbtGroupOperator, DbtNodesOperator
-from weirline.dbt.graph import ALONE, BUILD_TASK, REPORT
+from weirline.airflow.task_group.following import AGAIN, Ending, Follower, cleared_at
+from weirline.airflow.task_group.siblings import Group
+from weirline.dbt import builds
+from weirline.dbt.graph import BUILD_TASK, BUILDS, ENDING, REPORT
+from weirline.dbt.graph_report import span
 from weirline.errors import WeirlineError
 
 if TYPE_CHECKING:
@@ -55,7 +59,7 @@ class DbtFollower(BaseOperator):
     def resume_execution(self, next_method: str, next_kwargs: Any, context: "Context") -> Any:
         """With no event, the wait has timed out or the triggerer has failed: so look from here."""
         if event := (next_kwargs or {}).get("event"):
-            return self._end(context, *event)
+            return self._end(context, Ending(*event))
         return self.execute(context)
 
     def execute(self, context: "Context") -> Any:
@@ -64,13 +68,12 @@ class DbtFollower(BaseOperator):
         return self._end_or_reschedule(context)
 
     def _end_or_defer(self, context: "Context") -> Any:
-        from weirline.airflow.task_group.following import Follower, cleared_at
         from weirline.airflow.triggers import FollowTrigger
 
         ti = context["ti"]
         follower = Follower(ti, self.log, cleared_at(ti))
         if ending := follower.decide(*follower.group.poll()):
-            return self._end(context, *ending)
+            return self._end(context, ending)
         if internals.in_dag_test():  # it runs one task at a time, so a trigger would wait for ever
             raise AirflowRescheduleException(datetime.now(UTC))  # type: ignore[no-untyped-call]
         assert self.start_trigger_args and self.start_trigger_args.timeout
@@ -81,8 +84,6 @@ class DbtFollower(BaseOperator):
 
     def _end_or_reschedule(self, context: "Context") -> Any:
         """Nothing public says when a task was cleared, so each try notes when it ended."""
-        from weirline.airflow.task_group.following import AGAIN, Follower
-
         ti, store = context["ti"], task_state.store(context)
         last_end: Any = store.get(ENDED_AT) if ti.try_number > 1 else None
         follower = Follower(ti, self.log, last_end or 0.0)
@@ -91,16 +92,21 @@ class DbtFollower(BaseOperator):
         if ti.try_number > 1 and not last_end:
             self.log.warning("This is dbt's last result. Do you need a new one? %s", AGAIN)
         store.set(ENDED_AT, time.time())
-        return self._end(context, *ending)
+        return self._end(context, ending)
 
-    def _end(self, context: "Context", state: str, why: str) -> Any:
-        if state == "skipped":
-            raise AirflowSkipException(why)
-        if state == "upstream_failed":
+    def _end(self, context: "Context", ending: Ending) -> Any:
+        if ending.state == "work":
+            # Declared only now, so that the DAG does not carry an outlet for each of its tasks.
+            self.outlets = [*self.outlets, assets.BUILT]
+            return self.work(context)
+        _note(context, ending)
+        if ending.state == "skipped":
+            raise AirflowSkipException(ending.why)
+        if ending.state == "upstream_failed":
             self.on_failure_callback, self.email_on_failure = [], False
-        if "failed" in state:
-            raise AirflowFailException(why)
-        return self.work(context) if state == "work" else None
+        if "failed" in ending.state:
+            raise AirflowFailException(ending.why)
+        return None
 
     def work(self, context: "Context") -> Any:
         raise NotImplementedError
@@ -120,6 +126,10 @@ class DbtFollower(BaseOperator):
         """dbt runs once for all, so the build task must wait for what any follower waits for."""
         self.build.set_upstream(task_or_task_list)
         super().set_upstream(task_or_task_list, edge_modifier)
+
+
+def _note(context: "Context", ending: Ending) -> None:
+    context["ti"].xcom_push(ENDING, ending.as_xcom(context["ti"].try_number))
 
 
 @contextmanager
@@ -153,24 +163,21 @@ class DbtNode(DbtFollower):
     _alone: DbtGroupOperator | None = None
 
     def work(self, context: "Context") -> Any:
-        def record(state: str, error: object = "") -> None:
-            context["ti"].xcom_push(ALONE, {"state": state, "error": str(error), "at": time.time()})
-
-        record("failed")
+        _note(context, Ending("failed", "It was stopped while dbt ran."))
         self._alone = alone = self.build.prepare_for_execution()
         prefix = alone.task_id.removesuffix(BUILD_TASK)
-        (alone.own,) = (task for task in alone.plan.tasks if prefix + task.id == self.task_id)
-        alone.retries = 0
+        (own,) = (task for task in alone.plan.tasks if prefix + task.id == self.task_id)
+        alone.own, alone.retries, ran = own, 0, None
         alone.render_template_fields(context)
-        # Declared only now, so that the DAG does not carry an outlet for each of its tasks.
-        self.outlets = [*self.outlets, *([assets.BUILT] if alone.emit_assets else [])]
         try:
             with _time_limit(alone.execution_timeout):
-                summary = alone.conclude(context, DbtNodesOperator.invoke(alone, context))
+                result = DbtNodesOperator.invoke(alone, context)
+                ran = span(node for node in result.nodes.values() if node.id in own.nodes)
+                summary = alone.conclude(context, result)
         except WeirlineError as error:
-            record("failed", error)
+            _note(context, Ending("failed", str(error), ran))
             raise AirflowFailException(str(error)) from None
-        record("success")
+        _note(context, Ending("success", ran=ran))
         return summary
 
     def on_kill(self) -> None:
@@ -182,11 +189,20 @@ class DbtAssets(DbtFollower):
     """Emits the assets of what was built and tested by a build task that then failed."""
 
     def work(self, context: "Context") -> None:
-        self.outlets, ti = [*self.outlets, assets.BUILT], context["ti"]
-        report = ti.xcom_pull(self.build.task_id, key=REPORT, map_indexes=ti.map_index)
-        for id, package in report["tested"].items():
-            context["outlet_events"][assets.BUILT].add(assets.node_asset(id, package))
+        group = Group.of(context["ti"])
+        built, report = group.xcom(BUILD_TASK, BUILDS), group.xcom(BUILD_TASK, REPORT)
+        assets.announce(context, assets.unannounced({id: built[id] for id in report["tested"]}))
 
 
 class DbtVerdict(DbtFollower):
     """Passes only if dbt has passed every node of the group."""
+
+    def work(self, context: "Context") -> None:
+        """The build task failed, and other tasks have mended it. Nothing runs after this one."""
+        group, tasks = Group.of(context["ti"]), self.build.plan.tasks
+        report, passed_at = group.xcom(BUILD_TASK, REPORT), dict[str, float]()
+        for task in tasks:
+            if outcome := group.last_outcome(task.id, report):
+                passed_at |= dict.fromkeys(task.nodes, outcome["at"])
+        tested = builds.tested(group.builds(tasks), passed_at, passed_at)
+        assets.announce(context, assets.unannounced(tested))

@@ -4,64 +4,38 @@ States can be marked by hand, so work counts as done only where the report says 
 task that ran dbt by itself has said so since.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import time
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from weirline.airflow import internals
-from weirline.dbt.graph import ALONE, ASSETS, BUILD_TASK, REPORT, VERDICT
-from weirline.dbt.graph_report import Report, TaskOutcome, held_by
+from weirline.airflow.task_group.siblings import ENDED, FAILED, UNSTARTED, Group, States
+from weirline.dbt.graph import ASSETS, BUILD_TASK, REPORT, VERDICT
+from weirline.dbt.graph_report import Report, State, TaskOutcome
+from weirline.dbt.results import held_by
 
-ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
-FAILED = ("failed", "upstream_failed")
-UNSTARTED = (None, "scheduled", "queued")
 AGAIN = f"Clear the task {BUILD_TASK} with its downstream tasks."
-
-States = Mapping[str, str | None]
 
 
 class Ending(NamedTuple):
-    state: Literal["success", "failed", "upstream_failed", "skipped", "work"]  # work: on a worker
+    """How one try of a follower ends. Airflow's screens show this, and nothing inferred."""
+
+    state: State | Literal["work"]  # work: it goes on, on a worker
     why: str = ""
+    ran: list[float] | None = None  # when dbt began and ended its nodes for this try
+    at: float | None = None  # when that was known, if it was before now
 
-
-@dataclass(frozen=True)
-class Group:
-    """One group in one run. Task ids here lack the group's prefix."""
-
-    dag_id: str
-    run_id: str
-    id: str
-    map_index: int
-    ti: Any = field(default=None, compare=False)  # any task of the group, through which to ask
-
-    @classmethod
-    def of(cls, ti: Any) -> "Group":
-        index = -1 if ti.map_index is None else ti.map_index
-        return cls(ti.dag_id, ti.run_id, ti.task.task_group.group_id, index, ti)
-
-    def poll(self) -> tuple[States, Report | None]:
-        # The build task's state is read first: once that task has ended, its report is whole.
-        states = self.states(task_ids=[f"{self.id}.{BUILD_TASK}"])
-        build = states.setdefault(BUILD_TASK, "removed")
-        report = None if build in UNSTARTED else self.xcom(BUILD_TASK, REPORT)
-        # The others' states cost far more to read, and decide nothing while dbt runs.
-        if build in ENDED or (report and report["ok"]):
-            states = self.states(task_group_id=self.id) | states
-        return states, report
-
-    def states(self, **which: Any) -> dict[str, str | None]:
-        found = self.ti.get_task_states(self.dag_id, self.map_index, run_ids=[self.run_id], **which)
-        suffix = f"_{self.map_index}" if self.map_index >= 0 else ""
+    def as_xcom(self, try_number: int) -> dict[str, Any]:
+        """An `Outcome`, and its try: Airflow keeps a deferred task's XCom when it is cleared."""
+        at = self.at or time.time()
         return {
-            id.removeprefix(f"{self.id}.").removesuffix(suffix): state
-            for id, state in found.get(self.run_id, {}).items()
+            "state": self.state,
+            "error": self.why,
+            "ran": self.ran,
+            "at": at,
+            "try": try_number,
         }
-
-    def xcom(self, task: str, key: str) -> Any:
-        return self.ti.xcom_pull(f"{self.id}.{task}", key=key, map_indexes=self.map_index)
 
 
 def cleared_at(ti: Any) -> float:
@@ -101,7 +75,8 @@ class Follower:
             final = outcome["state"] == "success" or report["last_try"] or build in ENDED
             if outcome["at"] != self.shown:
                 self._show(outcome, final)
-            return Ending(outcome["state"], outcome["error"]) if final else None
+            ending = Ending(outcome["state"], outcome["error"], outcome["ran"], outcome["at"])
+            return ending if final else None
         if build not in ENDED:
             return None
         if report and not self.since and report["ok"] is not None:
@@ -148,18 +123,23 @@ class Follower:
         if any(nodes[id] not in ENDED for id in unknown):
             return None
         if failed := {id: state for id, state in nodes.items() if state in FAILED}:
-            errors = (self._last(id, report)["error"] for id in self._causes(failed, states)[:3])
-            names = ", ".join(self._causes(failed, states))
+            causes = self._causes(failed, states)
+            outcomes = (self.group.last_outcome(id, report) for id in causes[:3])
+            errors = (outcome["error"] for outcome in outcomes if outcome)
+            names = ", ".join(causes)
             return Ending("failed", "\n".join([f"These did not pass: {names}.", *errors]).strip())
-        if undone := sorted(id for id in unknown if self._last(id, report)["state"] != "success"):
+        if undone := sorted(id for id in unknown if not self._has_passed(id, report)):
             why = "Whatever their states say, dbt has not passed"
             return Ending("failed", f"{why} {', '.join(undone)}. Clear them, with what follows.")
-        return Ending("success", "Every node ran and passed.")
+        if report["ok"] or ASSETS not in states:
+            return Ending("success", "Every node ran and passed.")
+        if states[ASSETS] not in ENDED:
+            return None
+        return Ending("work", "Every node has passed. This emits the assets that are still owed.")
 
-    def _last(self, task: str, report: Report) -> Any:
-        """The last that is known of a task's nodes."""
-        known = filter(None, [report["tasks"].get(task), self.group.xcom(task, ALONE)])
-        return max(known, key=lambda each: each["at"], default={"state": None, "error": ""})
+    def _has_passed(self, task: str, report: Report) -> bool:
+        outcome = self.group.last_outcome(task, report)
+        return bool(outcome and outcome["state"] == "success")
 
     def _before(self, task: Any, states: States) -> States:
         inside = task.upstream_task_ids & task.task_group.children.keys()

@@ -1,6 +1,7 @@
 """A command that builds no node, such as `ls`, `docs generate` or `run-operation`."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 from weirline.aws import s3
 from weirline.dbt import docs_site, flags
@@ -61,7 +62,9 @@ def run(space: Workspace, sessions: Sessions, recorder: Recorder | None) -> bool
     if has_nothing_to_do and chosen and not command.may_compare:
         raise BadInput(str(selection.nothing_to_do(command.verb, chosen)))
     if job.publish_docs and space.bucket and not failed:
-        s3.put(space.bucket, docs_site.KEY, docs_site.page(copy.dbt.target, report.scrub_json))
+        site = docs_site.page(copy.dbt.target, report.scrub_json)
+        writer = {docs_site.WRITTEN_BY: quote(job.attempt.dag_id)} if job.attempt else {}
+        s3.client().put_object(Bucket=space.bucket, Key=docs_site.KEY, Body=site, Metadata=writer)
         report.say(f"The docs site is at s3://{space.bucket}/{docs_site.KEY}")
     return not failed
 

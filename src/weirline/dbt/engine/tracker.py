@@ -1,7 +1,7 @@
 """Turn dbt's events and artifacts into the state of each node, and report it."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +17,7 @@ from weirline.dbt.engine.observer import Observer
 from weirline.dbt.job import Job
 from weirline.dbt.plan import state
 from weirline.dbt.plan.project import Project, Resource
-from weirline.dbt.results import Node
+from weirline.dbt.results import Node, held_by
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.warehouse import advice
@@ -38,6 +38,7 @@ class Tracker:
         self._table_rows: dict[str, int] = {}
         self._results: dict[str, Json] = {}  # as dbt wrote them, in any of the job's calls
         self._last_artifact: Json = {}
+        self._held_by: dict[str, list[str]] = defaultdict(list)  # the names of failed nodes
 
     @property
     def failed(self) -> set[str]:
@@ -110,11 +111,22 @@ class Tracker:
     def report(self, node: Node) -> None:
         for observer in self._observers:
             node = observer.amended(node)
+        if node.status == "skipped" and not node.reason:
+            node = replace(node, reason=self._why_skipped(node.id))
+        elif node.failed and node.id in self._project.resources:
+            for held in self._project.held_back_by([node.id]):
+                self._held_by[held].append(self._project[node.id].name)
         node = replace(node, reason=report.tidy(node.reason)) if node.reason else node
         self.ended[node.id] = node
         report.node(node)
         for observer in self._observers:
             observer.node_ended(node)
+
+    def _why_skipped(self, id: str) -> str:
+        """dbt does not say. It also skips what is left after a hook fails, or under --fail-fast."""
+        if causes := self._held_by[id]:
+            return held_by(causes)
+        return "Not run, since dbt stopped at an earlier failure."
 
     def _start(self, id: str, event: Event) -> None:
         if id not in self._started and self._project[id].has_result:

@@ -12,7 +12,7 @@ import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline import threads
-from weirline.dbt import flags, results, versions
+from weirline.dbt import flags, versions
 from weirline.dbt.engine import report
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
@@ -122,7 +122,8 @@ class OnlyChanged(Observer):
             reason=_same(node.id),
             table_rows=self._turns[node.id].own.rows,
             saved=last.seconds,
-            # The run that built it may have failed before it could emit its asset.
+            last_built=last.built_at,
+            # The task that built it may have failed, or left its asset to another.
             relation=None if last.announced else node.relation,
         )
 
@@ -130,14 +131,12 @@ class OnlyChanged(Observer):
         self._ended[node.id] = node
         turn = self._turns.get(node.id)
         if turn and node.status in ("success", "pass") and (memo := turn.memo()):
-            self._fresh[node.id] = memo
+            self._fresh[node.id] = replace(memo, built_at=node.ended or 0.0)
 
     def finish(self) -> None:
         nodes = self._ended
-        # A task that fails emits nothing, but a group's models each have a task.
-        is_group = self._job.group.other_nodes is not None
-        announced = {node.id for node in results.tested(nodes)} if is_group else set()
-        announced |= nodes.keys() if all(node.passed for node in nodes.values()) else set()
+        emits = not self._job.group.is_tested_later and all(node.passed for node in nodes.values())
+        announced = nodes.keys() if emits else ()
         kept = {
             id: replace(memo, announced=memo.announced or id in announced)
             for id, memo in (self._memos | self._confirmed()).items()

@@ -1,0 +1,55 @@
+"""What would make a run shorter. Each change is first tried on the run's own times."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from weirline.history.critical_path import Step, longest_chain
+from weirline.history.keys import Try
+from weirline.history.record import NodeRun
+from weirline.history.timing import NOTICED, duration
+
+WORTHWHILE = 0.1  # of the run's time, which a change must be able to save
+BUSY = 0.7  # of their time, for which threads work when there are too few of them
+TRIED = 10  # of the longest steps
+NAMED = 3
+
+
+@dataclass(frozen=True)
+class Advice:
+    sentence: str
+    step: Step | None = None  # whose name begins the sentence
+
+
+def advise(steps: Sequence[Step], run_seconds: float) -> Iterator[Advice]:
+    least = max(NOTICED, WORTHWHILE * run_seconds)
+    busy = _short_of_threads(steps)
+    chain, seconds = longest_chain(steps, busy)
+    if busy and (saved := seconds - longest_chain(steps)[1]) >= least:
+        yield Advice(
+            f"dbt's threads were busy most of the time. More would save up to {duration(saved)}, "
+            "if the warehouse has room: raise threads under [dbt] in weirline.toml."
+        )
+    longest = sorted(chain, key=lambda step: -step.seconds)[:TRIED]
+    tried = (step for step in longest if step.seconds >= least)
+    savings = {step: seconds - longest_chain(steps, busy, without=step)[1] for step in tried}
+    for step in sorted(savings, key=lambda step: -savings[step])[:NAMED]:
+        if savings[step] >= least:
+            most = duration(savings[step])
+            yield Advice(
+                f"took {duration(step.seconds)}. Making it faster would save up to {most}.", step
+            )
+
+
+def _short_of_threads(steps: Sequence[Step]) -> set[Try]:
+    nodes: dict[Try, list[NodeRun]] = defaultdict(list)
+    for entry in (step.entry for step in steps if step.entry):
+        if entry.node.thread and entry.node.kind != "operation":  # Hooks run on none of them.
+            nodes[entry.record.of].append(entry.node)
+    return {of for of, ran in nodes.items() if _were_busy(ran)}
+
+
+def _were_busy(nodes: Sequence[NodeRun]) -> bool:
+    span = max(node.ended for node in nodes) - min(node.started or 0 for node in nodes)
+    threads = len({node.thread for node in nodes})
+    return sum(node.seconds for node in nodes) > BUSY * span * threads

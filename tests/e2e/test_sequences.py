@@ -1,0 +1,48 @@
+"""Two ways of mending a run, judged as `make sequences` judges generated ones."""
+
+from tests.fixtures import dag_runs
+from tests.sequences import campaign
+from tests.sequences.pipelines import BAD_ROWS, ERROR, WRONG_TEST, Model, Pipeline
+from tests.sequences.steps import CLEAR_FAILED, DOWNSTREAM, START, Step
+
+
+def in_two_steps():
+    first, second = (Model(f"twice_{name}", "dbt", [], False, ERROR) for name in "ab")
+    wrong = Model("twice_c", "dbt", [], True, WRONG_TEST)
+
+    def script(judge):
+        yield Step(START)
+        first.set_fault(None)
+        yield Step(CLEAR_FAILED)
+        second.set_fault(None)
+        wrong.set_fault(None)
+        yield Step(CLEAR_FAILED, must_mend=True)
+        assert sorted(name for name, _ in judge.before.events) == [f"twice_{x}" for x in "abc"]
+
+    models = [first, second, wrong]
+    return campaign.Sequence(Pipeline("twice", {"dbt": False}, 0, False, True, models), script)
+
+
+def from_the_model():
+    model = Model("tested_a", "dbt", [], True, BAD_ROWS)
+    models = [model, Model("tested_b", "dbt", [model], False)]
+
+    def script(judge):
+        yield Step(START)
+        assert len(judge.attempts["dbt.tested_a.test"]) == 3
+        assert "Not run, since below_tested_a_9 did not pass." in judge.before.printed
+        model.set_fault(None)
+        yield Step(CLEAR_FAILED)
+        log = dag_runs.end(sequence.run).log("dbt.tested_a.test")
+        assert "clear tested_a with the downstream tasks" in log
+        yield Step(DOWNSTREAM, (model.task,), must_mend=True)
+
+    sequence = campaign.Sequence(
+        Pipeline("tested", {"dbt": False}, 2, False, False, models), script
+    )
+    return sequence
+
+
+def test_every_screen_agrees_with_the_warehouse_after_each_step(laptop):
+    for sequence in campaign.play(laptop, [in_two_steps(), from_the_model()]):
+        assert (len(sequence.story), sequence.wrongs) == (3, []), str(sequence)
