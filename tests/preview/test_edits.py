@@ -25,6 +25,7 @@ models:
     columns: [{name: id, data_tests: [unique]}, {name: email, config: {meta: {pii: true}}}]
 """
 KEYED = "{{ config(unique_key='id') }}"
+LOGGED = "{{ config(post_hook='insert into raw_data.log select id from {{ this }}') }}"
 BY_NAME = "select n from {{ target.schema }}.parent"
 MODELS = {
     "masked": f"select id, {{{{ shown('email') }}}} as email from {PEOPLE}",
@@ -54,6 +55,8 @@ MODELS = {
     "hooked": """{{ config(unique_key='id', post_hook=
         'update {{ this }} set n = case when id = 1 then 5 else n /* default */ end') }}
         select 1 as id, 0 as n""",
+    "logged": f"{LOGGED} select 1 as id",
+    "logged_too": f"{LOGGED} select 1 as id",
     "commented": "select 1 as id",
     "batched": f"""{{{{ config(materialized='incremental', incremental_strategy='microbatch',
             event_time='day', begin='{TODAY}', batch_size='year', unique_key='id') }}}}
@@ -77,6 +80,7 @@ EDITS = {
     "noisy": ("else 1", "else 1000"),
     "hooked": ("then 5", "then 6"),
     "commented": ("select 1", "/* a note */\n" * 40 + "select 2"),
+    "logged": ("1 as", "2 as"),
     "batched": ("3 if", "4 if"),
     "viewing": ("1 as age", "age"),
     "pivoted": (MODELS["pivoted"], PIVOT),
@@ -93,6 +97,7 @@ def site(module_warehouse, tmp_path_factory):
 def found(module_project, site):
     rows = "1,Ann Lee,annlee@a.test,30\n2,Bo Day,boday@a.test,40\n3,Cy Orr,cyorr@a.test,50\n"
     site.load(HEADER + rows, table="raw_data.people")
+    site.query("create table raw_data.log (id int)")
     module_project.write({"macros/all.sql": MACROS, "models/all.yml": PROPERTIES})
     module_project.models(**MODELS)
     # The models that find `parent` by name do not wait for it.
@@ -178,6 +183,12 @@ def test_a_hook_that_ends_in_the_word_end_runs(models):
 
 def test_an_edit_that_only_a_batch_shows_is_a_change(models):
     assert models["batched"].changed_columns == {"n": 1}
+
+
+def test_a_table_that_hooks_write_is_compared_and_casts_no_doubt_on_their_models(models, site):
+    assert counts(models["logged"]) == counts(models["raw_data.log"]) == (1, 1, 0)
+    assert "logged_too" not in models
+    assert site.query("select id from raw_data.log") == [(1,), (1,)]
 
 
 def test_forty_comments_in_a_row_get_a_report(models):

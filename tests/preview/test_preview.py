@@ -125,8 +125,9 @@ def test_no_macro_hook_or_statement_reaches_a_live_table(project, preview, wareh
             "select 1 as id",
         }
     )
-    doubts = {model.name: model.not_known.names for model in found.models}
-    assert (doubts["a"], doubts["b"]) == (["b"], ["c"])  # Each is written by that other model.
+    assert report(found)["c"] == ("added", 1, 0, 0, {})
+    doubts = {model.name: model.not_known.names for model in found.models if model.not_known}
+    assert doubts == {"a": ["b"], "b": ["c"]}  # Each is written by that other model.
     assert warehouse.query("select count(*) from live.a, live.b") == [(4,)]
 
 

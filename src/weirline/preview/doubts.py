@@ -24,6 +24,7 @@ _SEARCHES = "it searches the catalog, where the change adds or alters a table"
 _HOOK_WRITES = "a preview does not run the on-run-start or on-run-end hook that writes"
 _HOOK_OPAQUE = "a changed on-run-start or on-run-end hook has a statement that could write anything"
 _OTHER_WRITES = "another model's hook writes its table"
+_WRITTEN_BLIND = "a model's hook writes it, from rows that a preview cannot foresee"
 _LEFT_OUT = "it is built from a changed model that --exclude leaves out"
 _SELECTION = "it reads `selected_resources`, and a preview selects less than a run"
 _DOWNSTREAM = "it is built from a model that is not known"
@@ -74,6 +75,7 @@ class Doubts:
             changed |= {self._tables[id]: {id} for id in doubted}
             if changed:
                 self._doubt_the_readers(changed)
+                self._doubt_the_written(changed)
 
     def _doubt_the_builds(self, unchanged_hooks: list[_RunHook]) -> None:
         """The nodes that the preview built, but not as a run would."""
@@ -94,7 +96,7 @@ class Doubts:
                 self._doubt(id, _SELECTION)
             for hook in unchanged_hooks:
                 seen = trial.new.layer.read[id] if hook.is_start else set()
-                if written := hook.sql.writes & (seen | {self._tables[id]}):
+                if written := hook.sql.writes.keys() & (seen | {self._tables[id]}):
                     self.of_nodes.setdefault(id, Doubt(_HOOK_WRITES, sorted(map(dotted, written))))
 
     def _doubt_the_hooks(self, hooks: list[_RunHook], changed: set[Table]) -> None:
@@ -103,8 +105,8 @@ class Doubts:
             if hook.is_changed and hook.sql.is_opaque:
                 for id in self._tables:
                     self._doubt(id, _HOOK_OPAQUE)
-            if hook.is_changed or changed & hook.sql.reads:
-                for table in hook.sql.writes:
+            for table, inputs in hook.sql.writes.items():
+                if hook.is_changed or changed & (inputs | hook.sql.reads):
                     self._doubt_table(table, Doubt(_HOOK_WRITES, [dotted(table)]))
 
     def _doubt_the_readers(self, changed: Mapping[Table, set[str]]) -> None:
@@ -119,24 +121,33 @@ class Doubts:
             reads = found.reads | self._scope.new.renderings[id].looked_up & new_tables
             reads |= self._trial.new.layer.read[id] | {t for t in changed if t[1] in found.words}
             reads.discard(self._tables.get(id, ("", "")))
-            raced = reads & changed.keys()
-            if raced and id in self._scope.affected:
-                before = self._project.ancestors([id])
-                raced = {t for t in raced if not self._precede(t, changed[t], before)}
-            if raced:
+            if raced := self._raced(id, reads, changed):
                 self.of_nodes[id] = Doubt(_BY_NAME, sorted(map(dotted, raced)))
             elif reads & views:
                 self.of_nodes[id] = Doubt(_THROUGH_VIEW, sorted(map(dotted, reads & views)))
             elif any(self._may_find(strings, reshaped) for strings in found.searches):
                 self._doubt(id, _SEARCHES)
-            if id in self.of_nodes:
-                for table in found.writes:
-                    self._doubt_table(table, Doubt(_DOWNSTREAM, [node.name]))
 
-    def _precede(self, table: Table, makers: set[str], ancestors: set[str]) -> bool:
-        """Whether a run surely makes a table before it builds the node that has these ancestors."""
-        makers = {self._nodes[table]} if table in self._nodes else makers
-        return bool(makers) and makers <= ancestors
+    def _doubt_the_written(self, changed: Mapping[Table, set[str]]) -> None:
+        """The tables that nodes write besides their own."""
+        views = self._views_of(set(changed))
+        for id in self._tables.keys() & self._scope.new.renderings.keys():
+            for table, inputs in self._reading(id).writes.items():
+                if id in self.of_nodes or inputs & views or self._raced(id, inputs, changed):
+                    self._doubt_table(table, Doubt(_WRITTEN_BLIND, [self._project[id].name]))
+
+    def _raced(self, id: str, reads: set[Table], changed: Mapping[Table, set[str]]) -> set[Table]:
+        """The changed tables that a node reads, and that a run may or may not have made by then."""
+        raced = reads & changed.keys()
+        if not raced or id not in self._scope.affected:
+            return raced
+        earlier = {id} | self._project.ancestors([id])
+
+        def is_made(table: Table) -> bool:
+            makers = {self._nodes[table]} if table in self._nodes else changed[table]
+            return bool(makers) and makers <= earlier
+
+        return {table for table in raced if not is_made(table)}
 
     def _may_find(self, strings: set[str], reshaped: set[str]) -> bool:
         """A search that names no schema in full may have a pattern for any."""
@@ -179,7 +190,7 @@ class Doubts:
 
     def _read(self, id: str, version: Version | None = None) -> Reading:
         texts = (version or self._scope.new).renderings[id].sql
-        return reading.of(texts, self._database, self._known)
+        return reading.of(texts, self._database, self._known, self._tables.get(id))
 
     def _first_doubted(self, id: str) -> set[str]:
         """The ancestors at which the doubt about a node begins."""

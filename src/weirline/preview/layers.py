@@ -128,6 +128,8 @@ class Layer:
         for name in statement.names(self):
             if name not in places:
                 places[name] = str(self._place_to_read(name, statement, node))
+            if name.table not in tables:
+                self.read[node].add(name.table)
         answer = send(statement.rewritten(places, self._schemas_asked_about(statement)))
         if kind is Kind.CREATE:
             self._own.update(tables)
@@ -137,7 +139,6 @@ class Layer:
 
     def _place_to_read(self, name: Name, statement: Statement, node: str) -> Place:
         table = name.table
-        self.read[node].add(table)
         # In a run, other sessions see the old table until the new one is committed in its place.
         is_being_replaced = not self.holds(table) and self._renamed_by.get(table, node) != node
         if is_being_replaced and table in self._live:

@@ -9,22 +9,34 @@ from weirline.preview.statement import Kind, Table
 
 @dataclass
 class Reading:
-    reads: set[Table] = field(default_factory=set)
-    writes: set[Table] = field(default_factory=set)
+    reads: set[Table] = field(default_factory=set)  # those that its own table may depend on
+    # The other tables that it writes, each with those that the result depends on.
+    writes: dict[Table, set[Table]] = field(default_factory=dict)
     # The strings of its queries that search the catalog, and do not ask about one table.
     searches: list[set[str]] = field(default_factory=list)
     is_opaque: bool = False  # It has a statement that could write anything.
     words: set[str] = field(default_factory=set)  # only if it sets search_path: all its names
 
 
-def of(texts: Iterable[str], database: str, known: Container[Table]) -> Reading:
+def of(
+    texts: Iterable[str], database: str, known: Container[Table], own: Table | None = None
+) -> Reading:
+    """A hook that fills another table, such as a log, has no bearing on the node's `own`."""
     found = Reading()
     statements = [each for text in texts for each in statement.split(text, database)]
     for each in statements:
-        found.writes.update(name.table for name in each.targets(known))
+        if each.kind is Kind.NO_EFFECT:
+            continue
         found.is_opaque |= each.kind is Kind.UNKNOWN
-        if each.kind is not Kind.NO_EFFECT:
-            found.reads.update(name.table for name in each.names(known))
+        targets = each.targets(known)
+        # What an INSERT adds does not depend on the rows that are there.
+        unread = targets if each.only_adds_rows else []
+        reads = {name.table for name in each.names(known) if name not in unread}
+        written = {name.table for name in targets}
+        for table in (table for table in written if table != own):
+            found.writes.setdefault(table, set()).update(reads)
+        if own in written or not written:
+            found.reads |= reads
         if each.reads_the_catalog:
             asked = [table for table in each.named_in_strings if table in known]
             found.reads.update(asked)

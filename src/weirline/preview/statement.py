@@ -120,6 +120,10 @@ class Statement:
         return self.kind is Kind.NO_EFFECT and self._words[0] in ("grant", "revoke", "alter")
 
     @property
+    def only_adds_rows(self) -> bool:
+        return self.kind is Kind.CHANGE and self._words[self._verb] in ("insert", "copy")
+
+    @property
     def is_conditional(self) -> bool:
         return self._has("if", "not", "exists") or self._has("if", "exists")
 

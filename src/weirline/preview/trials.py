@@ -1,8 +1,10 @@
 """Build both versions of some nodes on the same inputs, and compare what they leave."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from weirline import threads
+from weirline.errors import WeirlineError
 from weirline.preview import changes, model_diff, table_diff
 from weirline.preview.findings import Change, Doubt, ModelDiff
 from weirline.preview.sandbox import Build, Sandbox
@@ -12,9 +14,7 @@ from weirline.preview.table_diff import ComparedTable
 from weirline.preview.versions import dotted
 from weirline.progress import several
 
-_MENDED = (
-    "The live release fails to build it, so it is compared with its live table, if it has one."
-)
+_MENDED = "The live release fails to build it, so it is compared with its live table, if any."
 _REFUSED = "the preview's user lacks a privilege that both versions need, and a run may have it"
 _NO_MODEL = "It is no model. A model's hook or Jinja writes it."
 
@@ -115,7 +115,11 @@ class Trial:
             if earlier:
                 model.notes.append(_MENDED)
             if (live := earlier or table) in sandbox.live:
-                with model_diff.noting_failure(model):
+                # A late-binding view that the live release has broken has no rows to compare.
+                is_broken_view = earlier and not sandbox.live.is_table(live)
+                with (
+                    suppress(WeirlineError) if is_broken_view else model_diff.noting_failure(model)
+                ):
                     pair.old = sandbox.describe(sandbox.live.copy(live))
         if not (pair.old or pair.new):
             model.give_up(Doubt("it leaves no table under its own name"))

@@ -44,9 +44,9 @@ def main(seed, projects, edits):
         finally:
             place.stop_all(folder)
     shutil.rmtree(folder / "redshift" if wrong else folder)
-    for what, count in tally.items():
+    for what, count in sorted((+tally).items()):
         click.echo(f"{what}: {count}")
-    share = tally["not known"] / max(tally["models reported"], 1)
+    share = tally["models not known"] / max(tally["models reported"], 1)
     click.echo(f"wrong previews: {wrong}, models not known: {share:.1%} (goal: under {GOAL:.0%})")
     sys.exit(1 if wrong or share >= GOAL else 0)
 

@@ -121,12 +121,17 @@ def _preview(live, working):
 
 def _count(tally, found, before, after):
     """A model that the real build fails or skips has no rows to be known."""
-    built = [model for model in found.models if model.name not in after.named("error", "skipped")]
     tally["edits"] += 1
     tally["relations that the builds changed"] += sum(
         facts != before.tables.get(table) for table, facts in after.tables.items()
     )
-    tally["models reported"] += len(built)
-    tally["not known"] += sum(bool(model.not_known) for model in built)
-    tally["said to need a full refresh"] += sum(model.needs_full_refresh for model in built)
-    tally["reported, and failed or skipped in the build"] += len(found.models) - len(built)
+    for model in found.models:
+        if model.name in after.named("error", "skipped"):
+            tally["models that the builds failed or skipped"] += 1
+            continue
+        kind = "tables of hooks" if model.name == model.relation else "models"
+        tally[f"{kind} reported"] += 1
+        tally[f"{kind} said to need a full refresh"] += model.needs_full_refresh
+        if model.not_known:
+            tally[f"{kind} not known"] += 1
+            tally[f"{kind} not known, because {model.not_known.reason}"] += 1
