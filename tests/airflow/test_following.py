@@ -3,6 +3,7 @@
 import asyncio
 import time
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest import mock
@@ -22,7 +23,7 @@ from weirline.airflow.task_group import follower_tasks
 from weirline.airflow.task_group.following import Follower, cleared_at
 from weirline.airflow.task_group.siblings import Group
 from weirline.dbt.graph import Plan, Task
-from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally
+from weirline.dbt.graph_report import LOG_LINES, PAGE_LENGTH, Tally, span
 from weirline.dbt.results import Line, Node
 
 TASKS = [
@@ -97,6 +98,14 @@ def test_a_task_ends_as_soon_as_all_of_its_nodes_have(run):
     assert run.ends("running", report(ALL_PASS)) == ["success"] * 6
 
 
+def test_a_tasks_time_leaves_out_the_wait_between_the_build_tasks_tries():
+    first, last = (Node("t", "pass", started=at, seconds=1, earlier=True) for at in (10, 70))
+    assert span([first]) == [10, 11]
+    assert span([first, replace(last, earlier=False)]) == [70, 71]
+    assert span([first, last]) == [69, 71]
+    assert span([Node("b", "skipped", started=10)]) is None
+
+
 def test_a_failure_stands_only_once_the_build_task_has_no_retry_left(run):
     early = report(TEST_FAILS, last_try=False)
     assert run.ends("up_for_retry", early) == ["success", *[None] * 5]
@@ -154,16 +163,16 @@ def test_a_task_that_a_sync_adds_too_late_is_skipped_unless_the_run_was_cleared(
         ("success", report(ALL_PASS, ended=False), {}, {}, "failed"),
         ("skipped", report(ALL_PASS, ended=False), {}, {}, "failed"),
         ("failed", report(ALL_PASS), {}, {}, "failed"),
-        ("success", report(ALL_PASS), {}, {}, "success"),
-        ("success", report(ALL_PASS), {"b": "removed"}, {}, "success"),
+        ("success", report(ALL_PASS), {}, {}, "work"),
+        ("success", report(ALL_PASS), {"b": "removed"}, {}, "work"),
         ("success", report(ALL_PASS), {"b": "failed"}, {}, "failed"),
         ("success", report(ALL_PASS), {"b": "running"}, {}, None),
         ("success", report(ALL_PASS), {}, {"b": "failed"}, "failed"),
         ("success", report(ALL_PASS), {"added": "success"}, {}, "failed"),
         ("failed", report(TEST_FAILS), {}, {}, "failed"),
         ("failed", report(TEST_FAILS), {"c": "skipped"}, GREEN | {"c": None}, "failed"),
-        ("failed", report(TEST_FAILS), {}, GREEN, None),
-        ("failed", report(TEST_FAILS), {"assets": "success"}, GREEN, "work"),
+        ("failed", report(TEST_FAILS), {"assets": "running"}, GREEN, None),
+        ("failed", report(TEST_FAILS), {}, GREEN, "work"),
     ],
 )
 def test_a_cleared_verdict_believes_dbt_and_not_the_states(
@@ -171,8 +180,18 @@ def test_a_cleared_verdict_believes_dbt_and_not_the_states(
 ):
     for name, state in alone.items():
         run.xcom[name, "ending"] = state and {"state": state, "error": "", "at": time.time() + 1}
-    ending = run.ending("verdict", build, found, True, **GREEN | states)
+    ending = run.ending("verdict", build, found, True, **GREEN | {"assets": "success"} | states)
     assert (ending and ending.state) == verdict
+
+
+def test_a_pass_does_not_count_for_nodes_that_a_sync_has_since_given_the_task(run):
+    verdict, context = run.group["verdict"], {"ti": run.instance("verdict", cleared=True)}
+    run.xcom["build", "nodes"] = report(ALL_PASS)
+    verdict.work(context)
+    assert run.xcom["verdict", "ending"]["state"] == "success"
+    verdict.build.plan = Plan.of([TASKS[0], TASKS[1]._replace(nodes=["t", "u", "new"])], {})
+    with pytest.raises(AirflowFailException, match=r"changed the nodes of a\.test\."):
+        verdict.work(context)
 
 
 def test_a_task_whose_trigger_is_lost_looks_for_itself_on_a_worker(run, monkeypatch):

@@ -1,13 +1,18 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.serialization.serialized_objects import OperatorSerialization
 
-from weirline.airflow import DbtTaskGroup, published
+from weirline.airflow import DbtTaskGroup, internals, published
+from weirline.airflow.task_group.dbt_tasks import DbtNodesOperator
+from weirline.airflow.task_group.siblings import Group
+from weirline.dbt import builds
 from weirline.dbt.graph import Plan, Selection, Task
+from weirline.dbt.results import Node, Result
 from weirline.errors import BadInput
 from weirline.releases import layout
 
@@ -102,14 +107,33 @@ def test_a_copied_task_is_stored_as_a_constructed_one_and_shares_nothing_with_it
     assert (made.on_failure_callback, dict(made.params)) == ([], {})
 
 
-def test_a_models_asset_is_left_to_the_task_that_tests_it():
-    odd, theirs = Task("build-0123abcd", ["model.p.build"], []), Task("q.m", ["model.q.m"], [])
-    after = {"build.test": odd.id, "q.m.test": theirs.id, "both.test": "c"}
-    tests = [Task(id, [f"test.p.{id}"], [model]) for id, model in after.items()]
-    plan = Plan.of([odd, theirs, PLAN.tasks[4], *tests], {})
+def test_a_models_asset_is_left_to_the_task_in_which_its_last_test_passes(monkeypatch):
+    own, shared = "test.p.own", "test.p.shared"
+    nodes = {
+        "a": Node("model.p.a", "success", relation="a", tests=[own, shared, "test.p.excluded"]),
+        "b": Node("model.p.b", "success", relation="b", tests=[shared]),
+        "c": Node("model.p.c", "success", relation="c"),
+        "a.test": Node(own, "pass", parents=["model.p.a"]),
+        "shared.test": Node(shared, "pass", parents=["model.p.a", "model.p.b"]),
+    }
+    plan, xcom = Plan.of([Task(id, [node.id], []) for id, node in nodes.items()], {}), {}
+    monkeypatch.setattr(Group, "of", lambda ti: Group("d", "r", "dbt", -1))
+    monkeypatch.setattr(Group, "xcom", lambda _, task, key: xcom.get((task, key)))
+    monkeypatch.setattr(internals, "asset_event_extras", lambda *_: [])
 
-    assert [task.id for task in plan.tasks if plan.is_tested_later(task)] == [odd.id, theirs.id]
-    assert list(map(plan.tested_by, tests)) == [odd, theirs, None]
+    def emits(task):
+        ti = SimpleNamespace(try_number=1, xcom_push=lambda k, v: xcom.update({(task.id, k): v}))
+        ti.xcom_push("builds", builds.of([node := nodes[task.id]]))
+        operator = DbtNodesOperator(task_id="t", plan=plan, own=task)
+        return sorted(operator.to_announce({"ti": ti}, Result("build", {node.id: node})))
+
+    assert list(map(emits, plan.tasks)) == [[], [], ["model.p.c"], [], ["model.p.a", "model.p.b"]]
+
+
+def test_an_unchanged_model_is_owed_an_asset_only_if_its_last_build_had_none():
+    left = Node("model.p.a", "unchanged", relation="a", started=9, earlier=True)
+    assert builds.of([left]) == {}
+    assert builds.of([replace(left, last_built=5)])[left.id]["at"] == 5
 
 
 def test_a_dag_that_fails_fast_is_told_which_mode_it_needs(dag):

@@ -13,6 +13,7 @@ from tests.fixtures.dag_runs import (
     end,
     instance,
     mark,
+    mark_run,
     put,
     set_variable,
     start,
@@ -70,6 +71,7 @@ with DAG("mended", **READY):
 
 with DAG("patient", **READY):
     DbtTaskGroup(select="ft_b", vars={"fail": "b"}, retries=1, retry_delay=timedelta(hours=1))
+    DbtTaskGroup("hasty", select="ft_b", vars={"fail": "b"})
 
 with DAG("impatient", **READY):
     for waiting in DbtTaskGroup(select="ft_a", emit_assets=False):
@@ -204,13 +206,18 @@ def test_a_driver_marked_failed_stops_the_tasks_cleared_with_it(stack):
     assert not_passed(end(clear(run, "dbt.build", downstream=True)).check()) == {}
 
 
-def test_a_model_that_will_be_retried_says_why(stack):
+def test_a_model_says_why_it_waits_and_one_behind_it_is_held_back(stack):
     run = start("patient")
     wait_for(run, "dbt.build", "up_for_retry")
     log = rest.route("dags", run[0], "dagRuns", run[1], "taskInstances", "dbt.ft_b", "logs", 1)
     text = until(lambda: "will retry it" in (t := json.dumps(rest.call("GET", log))) and t, pause=1)
     assert "division by zero" in text
-    assert end(mark(run, "dbt.build", "failed")).state == "failed"
+    # A page that has shown an end never asks again, so it must be right while the run goes on.
+    held = until(lambda: (t := instance(run, "hasty.ft_b.test"))["state"] != "deferred" and t, 120)
+    assert (held["state"], held["duration"]) == ("upstream_failed", None)
+    marked = end(mark_run(run, "failed"))
+    assert marked.tasks.items() >= {("dbt.ft_b", "failed"), ("dbt.ft_b.test", "upstream_failed")}
+    assert instance(run, "dbt.ft_b.test")["duration"] is None
 
 
 def test_a_group_ends_although_the_triggerer_hangs(stack):

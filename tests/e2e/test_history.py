@@ -66,6 +66,7 @@ def test_what_ran_is_kept_shown_and_used(laptop, browser, github, tmp_path):
             {"visit": "success", "keyed": "unchanged"},
             ["visit"],
         )
+        hotfix_and_take_it_back(laptop, modified)
         laptop.run("recorded").check()
         quiet = laptop.run("recorded").check()
         assert not [name for name in dag_runs.assets(quiet) if not name.startswith("sources/")]
@@ -84,6 +85,13 @@ def test_what_ran_is_kept_shown_and_used(laptop, browser, github, tmp_path):
     assert SECRET.encode() not in b"".join([*texts, page.encode()])
 
 
+def hotfix_and_take_it_back(laptop, run):
+    """What a task has built by itself counts as modified in the group's next run."""
+    with laptop.changed({"dbt/models/recorded/keyed.sql": f"{TABLE} select 'hotfix' as key"}):
+        dag_runs.end(dag_runs.clear(run, "dbt.keyed")).check()
+    assert dag_runs.assets(laptop.run("modified").check()) == ["keyed"]
+
+
 def look_at(laptop, browser, run):
     stack, path = laptop.stack, f"recorded/{quote(run.run_id, safe='')}"
     page = browser.new_page()
@@ -98,7 +106,7 @@ def look_at(laptop, browser, run):
     tab = page.frame_locator("iframe")
     tab.locator("section.failed").get_by_role("link", name="unique_visit_id").click()
     assert "having count(*) > 1" in tab.locator("pre.sql:visible").inner_text()
-    assert "2 rows" in tab.locator("summary", has_text="visit success").first.inner_text()
+    assert "2 rows" in tab.locator("summary", has_text="visit critical success").first.inner_text()
     page.close()  # Airflow's UI would go on polling.
 
 

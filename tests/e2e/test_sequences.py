@@ -3,7 +3,7 @@
 from tests.fixtures import dag_runs
 from tests.sequences import campaign
 from tests.sequences.pipelines import BAD_ROWS, ERROR, WRONG_TEST, Model, Pipeline
-from tests.sequences.steps import CLEAR_FAILED, DOWNSTREAM, START, Step
+from tests.sequences.steps import CLEAR, CLEAR_FAILED, DOWNSTREAM, START, Step
 
 
 def in_two_steps():
@@ -18,6 +18,8 @@ def in_two_steps():
         wrong.set_fault(None)
         yield Step(CLEAR_FAILED, must_mend=True)
         assert sorted(name for name, _ in judge.before.events) == [f"twice_{x}" for x in "abc"]
+        first.set_fault(ERROR)
+        yield Step(CLEAR, (first.task,))
 
     models = [first, second, wrong]
     return campaign.Sequence(Pipeline("twice", {"dbt": False}, 0, False, True, models), script)
@@ -36,6 +38,9 @@ def from_the_model():
         log = dag_runs.end(sequence.run).log("dbt.tested_a.test")
         assert "clear tested_a with the downstream tasks" in log
         yield Step(DOWNSTREAM, (model.task,), must_mend=True)
+        model.set_fault(WRONG_TEST)
+        yield Step(DOWNSTREAM, ("dbt.tested_b",))
+        assert judge.before.state == "failed"
 
     sequence = campaign.Sequence(
         Pipeline("tested", {"dbt": False}, 2, False, False, models), script
@@ -45,4 +50,4 @@ def from_the_model():
 
 def test_every_screen_agrees_with_the_warehouse_after_each_step(laptop):
     for sequence in campaign.play(laptop, [in_two_steps(), from_the_model()]):
-        assert (len(sequence.story), sequence.wrongs) == (3, []), str(sequence)
+        assert (len(sequence.story), sequence.wrongs) == (4, []), str(sequence)

@@ -49,3 +49,13 @@ def test_a_skipped_or_unchanged_model_has_its_reason_in_its_row(store, page_of):
     rows = re.findall(r"(?s)<summary>(.*?)</summary>", page_of("r"))
     for state, why in reasons.items():
         assert [row for row in rows if f">{state}<" in row and why in row]
+
+
+@pytest.mark.slow
+def test_in_airflows_wide_frame_a_phone_gets_one_narrow_column(store, page_of, browser):  # noqa: F811
+    store("r", scheduled(5))
+    phone = {"width": 375, "height": 700}
+    tab = browser.new_page(viewport=phone, screen=phone)
+    tab.set_content('<iframe style="width: 1006px"></iframe>')
+    tab.frames[1].set_content(page_of("r"))
+    assert tab.frames[1].evaluate("document.body.scrollWidth") <= 375 - 64  # beside Airflow's menu

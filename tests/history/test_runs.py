@@ -5,6 +5,8 @@ import re
 import pytest
 
 from tests.history.conftest import node
+from weirline.history import loads
+from weirline.history.reader import Reader
 from weirline.history.run_state import TaskState
 
 FAILED_TEST = node("unique_a", 1, kind="test", state="fail", message="Got 2 results")
@@ -88,7 +90,37 @@ def test_an_earlier_trys_error_is_not_told_of_a_later_one(store, ask, airflow_sa
     assert "The task dbt failed: See its log." in ask("--run", "r")
 
 
-def test_nothing_is_still_running_in_a_run_that_has_ended(store, told, airflow_says):
+def test_nothing_is_still_running_in_a_run_that_has_ended(store, told, ask, airflow_says):
     store("r", [node("a", state="running")], state="running")
     airflow_says("r", "failed", {"dbt": TaskState("failed", 1)})
     assert told("r") == ("failed", [("a", "error")])
+    assert [row["state"] for row in ask("a", "--json")] == ["error"]
+
+
+def test_a_failure_stands_while_later_tries_stop_before_its_command(store, told):
+    store("r", [node("unique_a", kind="test", state="pass")])
+    store("r", [FAILED_TEST], number=2, at=1)
+    stale = node("s", 9, kind="source", state="error")
+    store("r", [stale], number=3, at=9, command="dbt source freshness")
+    assert told("r") == ("failed", [("s", "error"), ("unique_a", "fail")])
+
+
+def test_a_try_that_builds_a_model_period_by_period_has_their_whole_time(store, ask):
+    for run, start in (("first", 0), ("second", 100)):
+        store(run, [], at=start, command="dbt ls")
+        for at in (start + 1, start + 5):
+            store(run, [node("a", at, 2)], at=at, command="dbt run")
+    assert [(row["run"], row["seconds"]) for row in ask("a", "--json")] == [
+        ("second", 4),
+        ("first", 4),
+    ]
+
+
+def test_each_copy_of_a_mapped_load_has_its_own_result(warehouse, monkeypatch):
+    for name in ("DAG_ID", "DAG_RUN_ID", "TASK_ID"):
+        monkeypatch.setenv(f"AIRFLOW_CTX_{name}", "x")
+    for index in (0, 1):
+        monkeypatch.setenv("AIRFLOW_CTX_MAP_INDEX", str(index))
+        loads.save("raw.t", 1, None, "", failed=not index)
+    (run,) = Reader(warehouse.bucket).runs("x")
+    assert {e.task: e.node.state for e in run.entries} == {"x[0]": "error", "x[1]": "success"}

@@ -101,3 +101,22 @@ def test_no_advice_is_given_that_would_not_shorten_the_run(store, ask, airflow_s
     for run in ("twins", "brief", "beside"):
         assert "would save" not in ask("--run", run), run
     assert "More would save up to 19.0 s" in ask("--run", "alone")
+
+
+def test_a_loads_fetch_and_a_unit_test_are_on_the_path_and_dbts_start_is_not(
+    store, ask, airflow_says
+):
+    store("r", [node("raw", 15, 1, kind="load")], task="load", at=15, command="load")
+    unit = node("unit", 23, 3, ["m"], kind="unit_test")
+    store("r", [node("p", 20, 3), unit, node("m", 26, 3, ["p"])], at=17)
+    tasks = {
+        "load": TaskState("success", 1, ran=(START, START + 16)),
+        "dbt": TaskState("success", 1, ["load"], (START + 16, START + 30)),
+    }
+    airflow_says("r", "success", tasks)
+    assert "takes 25.0 s: load → raw → p → unit → m\nload took 15.0 s." in ask("--run", "r")
+
+    store("again", [node("a", 5, 0.2)], task="dbt.build")
+    store("again", [node("a", 60, 0.2)], task="dbt.a", at=55, build_task="dbt.build")
+    airflow_says("again", "success", {"dbt.build": TaskState("success", 1, ran=(START, START + 6))})
+    assert ask("--run", "again").endswith("takes 0.20 s: a\n")

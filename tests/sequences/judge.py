@@ -14,6 +14,7 @@ CLOSE = 0.02  # seconds, since times are rounded
 class Attempt:
     at: float
     passed: bool
+    edit: int  # for a test, its argument
 
 
 class Judge:
@@ -34,6 +35,9 @@ class Judge:
             self.before, self.marked, self.since = None, set(), began
         old = self.before.tasks if self.before else {}
         cleared = {id for id, task in now.tasks.items() if id not in old or task.id != old[id].id}
+        self.failed_builds = {
+            id for id in old if id.endswith(".build") and old[id].state == "failed"
+        }
         self.marked -= cleared
         if step.action == steps.MARK:
             self.marked |= set(step.tasks)
@@ -41,12 +45,18 @@ class Judge:
         for id in self.inputs:
             if id in cleared - self.marked:
                 yield from self._of_new_try(id, began)
+            elif (
+                self._follows(id)
+                and (old[id].state, now.tasks[id].state) == ("success", "failed")
+                and id not in self.marked
+            ):
+                yield from self._of_new_try(id, began)  # The build task ran its node again.
             elif id not in self.marked and now.tasks[id] != old[id]:
                 yield f"{id} was not cleared, but went from {old[id]} to {now.tasks[id]}"
         yield from self._of_times()
         for group, apart in self.pipeline.per_task.items():
-            if not apart and f"{group}.verdict" in cleared - self.marked:
-                yield from self._of_verdict(group)
+            if not apart and f"{group}.verdict" not in self.marked:
+                yield from self._of_verdict(group, cleared)
         if step.must_mend and {task.state for task in now.tasks.values()} != {"success"}:
             yield "All was mended and cleared, but not every task has passed"
         yield from self._of_events()
@@ -55,7 +65,7 @@ class Judge:
 
     def doubted(self):
         """The tasks whose green state a person could not trust."""
-        return self.marked | {id for id in self.inputs if not self._has_passed(id)}
+        return self.marked | {id for id in self.inputs if not self._is_proved(id)}
 
     def _of_new_try(self, id, began):
         task, ran = self.now.tasks[id], [each for each in self.attempts[id] if each.at > began]
@@ -94,16 +104,23 @@ class Judge:
             if self._follows(id) and not self.attempts.get(id) and (task.start or task.seconds):
                 yield f"dbt has never run {id}, but it shows {task}"
 
-    def _of_verdict(self, group):
+    def _of_verdict(self, group, cleared):
         own = [id for id in self.inputs if id.startswith(f"{group}.")]
-        has_passed = all(map(self._has_passed, own))
+        is_new = f"{group}.verdict" in cleared
+        has_passed = all(map(self._is_proved if is_new else self._has_passed, own))
         shows_failure = any(self.now.tasks[id].state != "success" for id in own)
         is_marked = any(id.startswith(f"{group}.") for id in self.marked)
         build, verdict = (self.now.tasks[f"{group}.{name}"].state for name in ("build", "verdict"))
         if verdict == "success" and not has_passed:
             yield f"The verdict of {group} is green, but dbt has not passed all of it"
-        must_pass = has_passed and not (shows_failure or is_marked or build == "upstream_failed")
-        if must_pass and (build, verdict) != ("success", "success"):
+        is_stopped = shows_failure or is_marked or build == "upstream_failed"
+        if (
+            build == "success"
+            and f"{group}.build" in self.failed_builds - self.marked - cleared
+            and not has_passed
+        ):
+            yield f"The build of {group} has turned green, but dbt has not passed all of it"
+        if is_new and has_passed and not is_stopped and (build, verdict) != ("success", "success"):
             yield f"All of {group} has passed, but its build is {build} and its verdict {verdict}"
 
     def _of_events(self):
@@ -169,6 +186,13 @@ class Judge:
     def _has_passed(self, id):
         return bool(self.attempts[id]) and self.attempts[id][-1].passed
 
+    def _is_proved(self, id):
+        """Whether it has passed as it now is. A test with other arguments is another test."""
+        (model,) = (each for each in self.pipeline.models if id.startswith(each.task))
+        return self._has_passed(id) and (
+            id == model.task or self.attempts[id][-1].edit == model.most
+        )
+
     def _upstream(self, id):
         return {each for other in self.inputs[id] for each in (other, *self._upstream(other))}
 
@@ -186,7 +210,7 @@ def _attempts(tasks, log, since):
     for row in (row for row in log if row["noted"] > since):
         if row["event"] == "passed" and not row["node"].endswith(".test"):
             by_node[row["node"]].pop()
-        by_node[row["node"]].append(Attempt(row["noted"], row["event"] == "passed"))
+        by_node[row["node"]].append(Attempt(row["noted"], row["event"] == "passed", row["edit"]))
     return found
 
 

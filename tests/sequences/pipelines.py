@@ -22,7 +22,7 @@ insert into {LOG} select '{{{{ node.split("_")[0] }}}}', '{{{{ node }}}}', {{{{ 
 {{% set failing %}} select * from {{{{ model }}}} where id > {{{{ most }}}} {{% endset %}}
 {{% if execute and flags.WHICH in ("build", "test") %}}
   {{% set event = "case when exists (" ~ failing ~ ") then 'failed' else 'passed' end" %}}
-  {{% do run_query(noted(model.identifier ~ ".test", event)) %}}
+  {{% do run_query(noted(model.identifier ~ ".test", event, most)) %}}
 {{% endif %}}
 {{{{ failing }}}}
 {{% endtest %}}
@@ -64,6 +64,11 @@ class Model:
     def task(self):
         return f"{self.group}.{self.name}"
 
+    @property
+    def most(self):
+        """The argument of its test."""
+        return 0 if self.fault == WRONG_TEST else 9
+
     def possible_faults(self):
         return [ERROR, ERROR, FLAKY, *([BAD_ROWS, WRONG_TEST] if self.is_tested else [])]
 
@@ -78,8 +83,7 @@ class Model:
         return MODEL.format(edit=self.edits, id=id, parents=parents and f"from {parents}")
 
     def properties(self):
-        most = 0 if self.fault == WRONG_TEST else 9
-        return {"name": self.name, "data_tests": [{"below": {"arguments": {"most": most}}}]}
+        return {"name": self.name, "data_tests": [{"below": {"arguments": {"most": self.most}}}]}
 
 
 @dataclass

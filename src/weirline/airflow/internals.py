@@ -225,12 +225,28 @@ def _rows(database: Any, xcom_keys: Collection[str], *, lock: bool, **where: Any
     wanted = select(*(tasks.c[name] for name in (*_READ, *_WRITTEN))).filter_by(**where)
     found = database.execute(wanted.with_for_update(skip_locked=True) if lock else wanted)
     rows = {(row["task_id"], row["map_index"]): TaskRow(**row) for row in found.mappings()}
-    xcoms = select(XComModel.task_id, XComModel.map_index, XComModel.key, XComModel.value)
-    xcoms = xcoms.filter_by(**where).where(XComModel.key.in_(xcom_keys))
-    for id, index, key, value in database.execute(xcoms).all() if xcom_keys else ():
-        if (id, index) in rows:
-            rows[id, index].xcoms[key] = value
+    if xcom_keys:
+        xcoms = select(XComModel.task_id, XComModel.map_index, XComModel.key, XComModel.value)
+        xcoms = xcoms.filter_by(**where).where(XComModel.key.in_(xcom_keys))
+        for id, index, key, value in database.execute(xcoms).all():
+            if (id, index) in rows:
+                rows[id, index].xcoms[key] = value
     return list(rows.values())
+
+
+def _write(database: Any, rows: list[TaskRow], before: list[dict[str, Any]]) -> None:
+    from airflow.models.taskinstance import TaskInstance, TaskInstanceNote
+    from sqlalchemy import bindparam, insert, select, update
+
+    tasks: Any = TaskInstance.__table__
+    notes: Any = TaskInstanceNote.__table__
+    for row in rows:
+        # A note that a person has written stays.
+        if row.note and not database.scalar(select(notes.c.ti_id).filter_by(ti_id=row.id)):
+            database.execute(insert(notes).values(ti_id=row.id, content=row.note))
+    changed = (row for row, old in zip(rows, before, strict=True) if row.written() != old)
+    if values := [{"ti": row.id} | row.written() for row in changed]:
+        database.execute(update(tasks).where(tasks.c.id == bindparam("ti")), values)
 
 
 def _drawn(run: Any) -> list[Any]:
@@ -297,25 +313,56 @@ def correct_ends_of_triggers(
 def correct_ends_on_workers(
     operators: Collection[str], xcom_key: str, correct: Callable[[TaskRow], None]
 ) -> None:
-    """In the web server, which stores the end that a worker reports."""
+    """In the web server. A task that a worker ends has its row stored as `correct` has it."""
+
+    def corrected(ti: Any, state: str, session: Any) -> dict[str, Any]:
+        (row,) = _rows(session, [xcom_key], lock=False, **_place(ti))
+        row.state = state
+        correct(row)
+        return row.written()
+
+    _when_worker_ends_task(operators, corrected)
+
+
+@_skipped_if_untested
+def rewrite_when_task_fails(
+    operators: Collection[str], other: str, correct: Callable[[str, TaskRow], None]
+) -> None:
+    """In the web server. `correct` gets the task's id, and each row of the `other` operator."""
+
+    def rewrite(ti: Any, state: str, session: Any) -> dict[str, Any]:
+        if state == "failed":
+            run = {"dag_id": ti.dag_id, "run_id": ti.run_id, "map_index": ti.map_index}
+            rows = _rows(session, (), lock=False, operator=other, **run)
+            before = [row.written() for row in rows]
+            for row in rows:
+                correct(ti.task_id, row)
+            _write(session.connection(), rows, before)
+        return {}
+
+    _when_worker_ends_task(operators, rewrite)
+
+
+def _when_worker_ends_task(
+    operators: Collection[str], call: Callable[[Any, str, Any], dict[str, Any]]
+) -> None:
+    """`call` runs in the transaction that ends the task, and gives further values for its row."""
     from airflow.api_fastapi.execution_api.routes import task_instances as routes
     from airflow.models.taskinstance import TaskInstance
 
     make_update = routes._create_ti_state_update_query_and_update_state
 
-    def make_corrected(*, task_instance_id: Any, session: Any, **others: Any) -> Any:
+    def make_and_call(*, task_instance_id: Any, session: Any, **others: Any) -> Any:
         update, state, calls = make_update(
             task_instance_id=task_instance_id, session=session, **others
         )
         ti = session.get(TaskInstance, task_instance_id)
-        if ti and ti.operator in operators and state in ("success", "failed", "skipped"):
-            (row,) = _rows(session, [xcom_key], lock=False, **_place(ti))
-            row.state = state.value
-            correct(row)
-            update = update.values(row.written())
+        has_ended = ti and ti.operator in operators and state in ("success", "failed", "skipped")
+        if has_ended and (values := call(ti, state.value, session)):
+            update = update.values(values)
         return update, state, calls
 
-    routes._create_ti_state_update_query_and_update_state = make_corrected
+    routes._create_ti_state_update_query_and_update_state = make_and_call
 
 
 @_skipped_if_untested
@@ -331,15 +378,11 @@ def rewrite_tasks(
     group and its rows by task id. This runs in the transaction that ends the run, but apart from
     its objects.
     """
-    from airflow.models.taskinstance import TaskInstance, TaskInstanceNote
-    from sqlalchemy import bindparam, insert, select, update
     from sqlalchemy.orm import object_session
 
     groups = [task.task_group for task in _drawn(run) if task.task_type == last_task_type]
     if not groups or not (session := object_session(run)):
         return
-    tasks: Any = TaskInstance.__table__
-    notes: Any = TaskInstanceNote.__table__
     session.flush()
     with (database := session.connection()).begin_nested():
         rows = _rows(database, xcom_keys, lock=True, dag_id=run.dag_id, run_id=run.run_id)
@@ -348,13 +391,7 @@ def rewrite_tasks(
             own = [row for row in rows if row.task_id in group.children]
             for index in {row.map_index for row in own}:
                 correct(group, {row.task_id: row for row in own if row.map_index == index})
-        for row in rows:
-            # A note that a person has written stays.
-            if row.note and not database.scalar(select(notes.c.ti_id).filter_by(ti_id=row.id)):
-                database.execute(insert(notes).values(ti_id=row.id, content=row.note))
-        changed = (row for row, old in zip(rows, before, strict=True) if row.written() != old)
-        if values := [{"ti": row.id} | row.written() for row in changed]:
-            database.execute(update(tasks).where(tasks.c.id == bindparam("ti")), values)
+        _write(database, rows, before)
 
 
 @_refused_if_untested

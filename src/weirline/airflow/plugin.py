@@ -24,6 +24,11 @@ log = logging.getLogger(__name__)
 
 class _TaskListener:
     @hookimpl
+    def on_task_instance_running(self, task_instance: Any) -> None:
+        """A load learns of its task from such variables, and Airflow sets all but this one."""
+        os.environ["AIRFLOW_CTX_MAP_INDEX"] = str(task_instance.map_index)
+
+    @hookimpl
     def on_task_instance_failed(self, task_instance: Any, error: object) -> None:
         from weirline.airflow.alerts import note_error
 

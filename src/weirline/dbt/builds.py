@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypedDict
 
-from weirline.dbt.results import Node
+from weirline.dbt.results import UNCHANGED, Node
 
 
 class Build(TypedDict):
@@ -29,6 +29,7 @@ def of(nodes: Iterable[Node]) -> Builds:
         }
         for node in nodes
         if node.relation and node.passed
+        if node.status != UNCHANGED or node.last_built is not None
     }
 
 

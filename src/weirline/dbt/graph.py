@@ -5,8 +5,7 @@ It is made when a release is built, so that parsing a DAG needs no SQL, credenti
 
 import hashlib
 import json
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +15,7 @@ BUILD_TASK, ASSETS, VERDICT = "build", "assets", "verdict"
 FOLLOWERS = ("DbtNode", "DbtAssets", "DbtVerdict")
 # The build task's XCom, from which the others learn how their nodes ended.
 REPORT = "nodes"
-# A follower's XCom, which says how its last try ended.
+# The XCom in which any task but the build task says how its last try ended.
 ENDING = "ending"
 # The XCom in which a task tells others of the builds whose assets they may have to emit.
 BUILDS = "builds"
@@ -55,6 +54,11 @@ class Task(NamedTuple):
     @property
     def builds(self) -> bool:
         return any(id.startswith(("model.", "seed.", "snapshot.")) for id in self.nodes)
+
+    @property
+    def digest(self) -> str:
+        """A sync may give a task other nodes, and its earlier pass says nothing of those."""
+        return _digest(json.dumps(sorted(self.nodes)))
 
 
 @dataclass(frozen=True)
@@ -98,17 +102,9 @@ class Plan:
                 waited.update(other.upstream)
         return found[::-1]
 
-    def is_tested_later(self, task: Task) -> bool:
-        """Whether it builds one relation, whose tests have a task of their own."""
-        return any(self.tested_by(other) for other in self.tasks if task.id in other.upstream)
-
-    def tested_by(self, task: Task) -> Task | None:
-        """The task of the model, seed or snapshot whose own tests `task` runs, and nothing else."""
-        names = [re.sub(r"-[0-9a-f]{8}$", "", id) for id in (task.id, *task.upstream)]
-        if len(names) != 2 or names[0] != f"{names[1]}.test"[:LONGEST_NAME]:
-            return None
-        model = next(other for other in self.tasks if other.id in task.upstream)
-        return model if model.builds else None
+    def tasks_of(self, nodes: Iterable[str]) -> list[Task]:
+        wanted = set(nodes)
+        return [task for task in self.tasks if not wanted.isdisjoint(task.nodes)]
 
     def commands(self, without: Collection[str] = ()) -> dict[str, set[str]]:
         """The dbt commands that run these tasks, in order, with the nodes of each.

@@ -26,6 +26,7 @@ class Outcome(TypedDict):
     at: float  # when this was known. Like the next, in seconds since the epoch.
     ran: list[float] | None  # when dbt began and ended them
     error: str
+    digest: str  # of the task's nodes, as they then were
 
 
 class TaskOutcome(Outcome):
@@ -42,11 +43,22 @@ class Report(TypedDict):
     error: str | None  # a failure that is no task's, such as a hook's
 
 
+def has_passed(task: Task, outcome: Outcome | None) -> bool:
+    """Whether the outcome is a pass of the nodes that the task has now."""
+    return bool(outcome and outcome["state"] == "success" and outcome.get("digest") == task.digest)
+
+
 def span(nodes: Iterable[Node]) -> list[float] | None:
-    """When dbt began and ended the nodes in this try. None if it ran none of them."""
-    ran = (node for node in nodes if not node.earlier and node.status != "skipped")
-    times = [at for node in ran for at in (node.started, node.ended) if at]
-    return [min(times), max(times)] if times else None
+    """When dbt began and ended the nodes, in the last try that ran any. None if none has."""
+    ran = [node for node in nodes if node.started and node.status != "skipped"]
+    if not ran:
+        return None
+    end = max(node.ended or 0 for node in ran)
+    if now := [node.started or 0 for node in ran if not node.earlier]:
+        return [min(now), end]
+    # They may have passed in different tries, and the wait between those is not their time.
+    work = sum(node.seconds for node in ran)
+    return [max(min(node.started or 0 for node in ran), end - work), end]
 
 
 def details(nodes: Sequence[Node]) -> Iterator[Line]:
@@ -90,13 +102,14 @@ class Tally:
             if all(node.passed for node in ended) or any(node.failed for node in ended):
                 self._end(task)
 
-    def keep(self, task: str, passed_at: float) -> None:
+    def keep(self, task: Task, passed_at: float) -> None:
         """The task passed before the build task was cleared, and is not run again."""
-        self.outcomes[task] = {
+        self.outcomes[task.id] = {
             "state": "success",
             "at": passed_at,
             "ran": None,
             "error": "",
+            "digest": task.digest,
             "log": [],
         }
 
@@ -136,5 +149,6 @@ class Tally:
             "at": time.time(),
             "ran": span(nodes),
             "error": error,
+            "digest": task.digest,
             "log": [[line.level, self._redact(line.text)] for line in log],
         }

@@ -87,10 +87,9 @@ class InGroup:
     # Tests that other tasks of this DAG run have passed. They run again, ahead of the command's
     # `nodes`, if another run has since written a table that they read.
     passed_tests: tuple[str, ...] = ()
-    # For a task that runs dbt by itself: its group's id, and the group's tasks before it.
-    id: str = ""
-    upstream_tasks: tuple[str, ...] = ()
-    is_tested_later: bool = False  # Another task runs its model's tests, and emits the asset.
+    id: str = ""  # For a task that runs dbt by itself: its group's id.
+    # The tasks whose history counts as this one's: those before it, or those that follow it.
+    related_tasks: tuple[str, ...] = ()
     build_task: str | None = None  # The task that as a rule runs these nodes, if it is another.
     drives: str = ""  # For the task that runs a whole group: that group's id.
     task_of: Mapping[str, str] = field(default_factory=dict)  # and the task that shows each node

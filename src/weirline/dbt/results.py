@@ -35,7 +35,7 @@ class Node:
     reason: str | None = None  # why it was run, or was not, where that was decided
     failures: int | None = None  # the rows that fail a test
     saved: float = 0.0  # for an unchanged node, the seconds that its last build took
-    last_built: float | None = None  # and when that build ended
+    last_built: float | None = None  # and when that build ended, if its asset may be owed
 
     def stopped(self) -> Self:
         seconds = round(time.time() - self.started, 3) if self.started else 0.0

@@ -17,7 +17,7 @@ ROUNDING = 0.01  # seconds by which a step may seem to end after the next has be
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A node that ran, or a task that has no nodes."""
+    """A node that ran, or a task's work beside its nodes."""
 
     name: str
     started: float
@@ -30,8 +30,8 @@ class Step:
 def steps_of(run: PastRun, entries: Sequence[PastResult]) -> list[Step]:
     """`entries` are the run's, with their parents."""
     ran = [entry for entry in entries if entry.node.started]
-    with_nodes = {task for entry in entries for task in (entry.task, entry.record.of.task)}
-    others = {id: task.ran for id, task in run.tasks.items() if task.ran and id not in with_nodes}
+    others = _work_beside_nodes(run)
+    parents = {entry.key: entry.node.parents for entry in entries}
     with_steps = {_id(task) for task in (*others, *(t for e in ran for t in _tasks(e)))}
     upstream = {_id(id): task.upstream for id, task in run.tasks.items()}
     tries: dict[str, list[Try]] = defaultdict(list)
@@ -52,13 +52,22 @@ def steps_of(run: PastRun, entries: Sequence[PastResult]) -> list[Step]:
         node, of = entry.node, entry.record.of
         # Where the DAG's order is not known, a node's parent in any task is taken to hold it up.
         place = entry.record.place if upstream else None
-        before = [("try", other) for other in tries[of.task] if other.started < of.started]
-        waits_for = [*awaited(of.task), *before, *_awaited_by(entry, place)]
+        before: list[Hashable] = [
+            ("try", other) for other in tries[of.task] if other.started < of.started
+        ]
+        before += [("own work", of.task)]
+        # A unit test has its model for a parent, but runs before it.
+        inputs = node.parents
+        if node.kind == "unit_test":
+            inputs = tuple(
+                id for model in inputs for id in parents.get((entry.record.place, model), ())
+            )
+        waits_for = [*awaited(of.task), *before, *_awaited_by(entry, inputs, place)]
         gives = [*(("task", _id(task)) for task in _tasks(entry)), *_given_by(entry, place)]
         return Step(node.name, entry.started, node.seconds, waits_for, gives, entry)
 
     tasks = (
-        Step(id, start, end - start, awaited(id), [("task", _id(id))])
+        Step(id, start, end - start, awaited(id), [("task", _id(id)), ("own work", id)])
         for id, (start, end) in others.items()
     )
     return [*map(of_node, ran), *tasks]
@@ -96,13 +105,23 @@ def longest_chain(
     return chain[::-1], max(length.values(), default=0)
 
 
-def _awaited_by(entry: PastResult, place: str | None) -> Iterator[Hashable]:
+def _work_beside_nodes(run: PastRun) -> dict[str, Sequence[float]]:
+    """When each task that runs no node worked, and when one that loads was fetching its rows."""
+    spans = {id: task.ran for id, task in run.tasks.items() if task.ran}
+    for record in (record for record in run.records if record.gives_results):
+        if (span := spans.pop(record.of.task, None)) and record.command == "load":
+            start, loaded = span[0], record.of.started / 1000
+            spans[record.of.task] = (start, loaded) if start < loaded else span
+    return spans
+
+
+def _awaited_by(entry: PastResult, inputs: Sequence[str], place: str | None) -> Iterator[Hashable]:
     node, of = entry.node, entry.record.of
     yield ("try", of) if node.kind == "operation" else ("hook", of)
     yield "unit tests", place, node.id
-    for parent in node.parents:
+    for parent in inputs:
         yield "node", place, parent
-        if not node.is_test:
+        if node.kind != "test":
             yield "tests", place, parent
 
 

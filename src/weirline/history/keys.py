@@ -64,6 +64,10 @@ def of_run(run: str, dag: str | None = None) -> str:
     return f"history/runs/{_path(run, dag) if dag else _path(run)}/"
 
 
+def states(run: str, dag: str) -> str:
+    return f"{of_run(run, dag)}{_path(WHOLE_RUN)}/"
+
+
 def of_task(dag: str, task: str) -> str:
     return f"history/tasks/{_path(dag, task)}/"
 

@@ -11,11 +11,13 @@ from weirline.progress import say
 
 
 def save(table: str, seconds: float, rows: int | None, message: str, *, failed: bool) -> None:
-    # Airflow sets these for a task, and a warm process is given the task's variables.
+    # These are set for a task, and a warm process is given the task's variables.
     names = ("DAG_ID", "DAG_RUN_ID", "TASK_ID", "TRY_NUMBER")
     dag, run, task, number = (os.environ.get(f"AIRFLOW_CTX_{name}", "") for name in names)
     if not (dag and run and VARIABLE in os.environ):
         return
+    if (index := os.environ.get("AIRFLOW_CTX_MAP_INDEX", "")).isdigit():
+        task += f"[{index}]"
     started, seconds = round(time.time() - seconds, 3), round(seconds, 3)
     of = Try(dag, run, task, int(started * 1000))
     state = "error" if failed else "success"

@@ -43,15 +43,15 @@ class Past:
                 return record
         raise Unknown("this task has no earlier green run")
 
-    def last_states(self, upstream: Collection[str]) -> set[tuple[str, str]]:
-        """What became of each node in the last other run, and in the `upstream` tasks since."""
+    def last_states(self, related: Collection[str]) -> set[tuple[str, str]]:
+        """What became of each node in the last other run, and in the `related` tasks since."""
         others = (record for record in self._tries() if record.of.run != self._now.run)
         last = next(others, None)
         if last is None:
             raise Unknown("this task has not run before")
         if last.state == RUNNING or last.error:
             raise Unknown(f"the run {last.of.run} did not get through its nodes")
-        theirs = (r for r in self._of_other_tasks(upstream, last.of) if r.of.run != self._now.run)
+        theirs = (r for r in self._of_other_tasks(related, last.of) if r.of.run != self._now.run)
         records = sorted([*theirs, *self._of_run(last.of.run)], key=lambda r: r.of.started)
         newest = {
             (record.of.run, record.of.task.partition("[")[2], node.id): (node.id, node.state)
@@ -70,16 +70,17 @@ class Past:
             return self._manifest_of(record)
         raise Unknown("this task has no earlier green run")
 
-    def built_since_green(self, digest: str | None, upstream: Collection[str] = ()) -> set[str]:
+    def built_since_green(self, digest: str | None, related: Collection[str] = ()) -> set[str]:
         """What was built with some third manifest: by later tries, by that run's other tries, or
-        by the `upstream` tasks, whose failure may have kept this one from running at all.
+        by the `related` tasks. One of those may have failed before this one could run, or may
+        have run a node in its place.
         """
         green, found = self.green, set()
         tries = self._tries()
         later = [*takewhile(lambda record: record is not green, tries)]
         with suppress(Unknown):  # One that began before it may have waited, and built after it.
             later += takewhile(lambda r: r.of.started + r.seconds * 1000 > green.of.started, tries)
-        theirs = self._of_other_tasks(upstream, green.of)
+        theirs = self._of_other_tasks(related, green.of)
         later += [record for record in theirs if record.of.started > green.of.started]
         known = {digest, (green.manifest or "").rpartition("/")[2]} - {None, ""}
         for record in (*later, *self._of_run(green.of.run)):
@@ -91,9 +92,9 @@ class Past:
             found |= built | self._overwritten_by(record, built)
         return found
 
-    def of_this_run(self, artifact: str, upstream: Collection[str], own_tries: bool) -> list[Any]:
-        """The artifact of each try of the `upstream` tasks in this run, and perhaps of this one."""
-        records = self._of_other_tasks(upstream, self._now)
+    def of_this_run(self, artifact: str, related: Collection[str], own_tries: bool) -> list[Any]:
+        """The artifact of each try of the `related` tasks in this run, and perhaps of this one."""
+        records = self._of_other_tasks(related, self._now)
         records = [r for r in records if r.of.run == self._now.run and r.command == self._command]
         records += self._of_run(self._now.run) if own_tries else []
         for record in records:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -79,17 +79,19 @@ class Reader:
 
     def node(self, name: str, limit: int, dag: str | None = None) -> list[PastResult]:
         """A node's newest results."""
-        found: list[Record] = []
+        found: dict[tuple[str, str], list[Record]] = defaultdict(list)
         for (each, task), day in self.tasks_of(name, dag).items():
             tries = self.tries(each, task, before=(day + 1) * DAY, batch=limit + 1)
             runs: set[str] = set()
-            for record in takewhile(lambda record: record.gives_results, tries):
-                if nodes := tuple(node for node in record.nodes if node.is_called(name)):
-                    found.append(replace(record, nodes=nodes, artifacts={}))
-                    runs.add(record.of.run)
-                if len(runs) == limit:
+            for record in tries:
+                if len(runs) == limit and record.of.run not in runs:
                     break
-        entries = last_tries(sorted(found, key=lambda record: -record.of.started))
+                if nodes := tuple(node for node in record.results if node.is_called(name)):
+                    found[each, record.of.run].append(replace(record, nodes=nodes, artifacts={}))
+                    runs.add(record.of.run)
+        states = _each(lambda run: self._state(*run), found)
+        past = (_run(*run, found[run], state) for run, state in zip(found, states, strict=True))
+        entries = (entry for run in past for entry in run.entries)
         return sorted(entries, key=lambda entry: -entry.started)[:limit]
 
     def markers(self, dag: str, task: str, before: int, page: int) -> Iterator[keys.Try]:
@@ -175,6 +177,11 @@ class Reader:
     def _keys_of_run(self, run: str, dag: str | None) -> list[str]:
         return list(s3.keys(self._bucket, keys.of_run(run, dag)))
 
+    def _state(self, dag: str, run: str) -> RunState | None:
+        newest = next(s3.keys(self._bucket, keys.states(run, dag), page=1), None)
+        saved = newest and self.read(newest)
+        return RunState.from_json(saved) if saved else None
+
     def _runs(self, listed: Iterable[str]) -> list[PastRun]:
         """The runs that have these keys, with the one that worked last first."""
         tries, newest = [], dict[tuple[str, str], str]()
@@ -198,7 +205,8 @@ class Reader:
 
 def _run(dag: str, run: str, records: Iterable[Record], state: RunState | None) -> PastRun:
     created = state.created * 1000 if state else 0
-    return PastRun(dag, run, tuple(each for each in records if each.of.started >= created), state)
+    own = (record for record in records if record.of.started >= created)
+    return PastRun(dag, run, tuple(sorted(own, key=lambda record: -record.of.started)), state)
 
 
 def _last_start(run: PastRun) -> float:

@@ -115,19 +115,34 @@ class PastRun:
 def last_tries(records: Iterable[Record]) -> list[PastResult]:
     """Each node's result in each task, from the last try that had it. `records` are newest first.
 
-    A later try does all that had not passed. If it lacks such a node, an edit has removed that.
+    A later try of a command does all that had not passed. If it lacks such a node, an edit has
+    removed that node, and so it has no result.
     """
     found: dict[tuple[str, ...], PastResult] = {}
-    last_try: dict[tuple[str, str, str], int] = {}  # of each task, in the records so far
+    removed: set[tuple[str, ...]] = set()
+    last_try: dict[tuple[str, ...], int] = {}  # of each task's command, in the records so far
     for record in (record for record in records if record.results):
-        dag, run, task = record.of.dag, record.of.run, record.of.task
-        is_last = last_try.setdefault((dag, run, task), record.number) == record.number
+        run, task = (record.of.dag, record.of.run), record.of.task
+        is_last = last_try.setdefault((*run, record.command, task), record.number) == record.number
         for entry in (PastResult(node, record) for node in record.results):
+            if newer := found.get(key := (*run, *entry.key)):
+                found[key] = _with_earlier_part(newer, entry)
+                continue
+            found[key] = entry
             others = {entry.task, record.place} - {task}  # In a group, either may run the node.
-            is_replaced = not is_last or any((dag, run, other) in last_try for other in others)
-            if entry.node.passed or not is_replaced:
-                found.setdefault((dag, run, *entry.key), entry)
-    return list(found.values())
+            was_run_since = any((*run, record.command, other) in last_try for other in others)
+            if not entry.node.passed and (was_run_since or not is_last):
+                removed.add(key)
+    return [entry for key, entry in found.items() if key not in removed]
+
+
+def _with_earlier_part(result: PastResult, older: PastResult) -> PastResult:
+    """One try may run a node several times, as a rebuild does for each period."""
+    tries = {(each.record.of.task, each.record.number) for each in (result, older)}
+    if len(tries) > 1 or not older.node.started:
+        return result
+    seconds = round(older.node.seconds + result.node.seconds, 3)
+    return replace(result, node=replace(result.node, started=older.node.started, seconds=seconds))
 
 
 def _cut_off(entry: PastResult) -> PastResult:

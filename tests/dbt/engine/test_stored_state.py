@@ -26,7 +26,7 @@ class Chain:
 
     def task(self, day, at):
         others = self.ids[:at] + self.ids[at + 1 :]
-        group = InGroup(other_nodes=others, id="dbt", upstream_tasks=self.ids[:at])
+        group = InGroup(other_nodes=others, id="dbt", related_tasks=self.ids[:at])
         job = {"attempt": attempt(day, self.ids[at]), "group": group}
         return self.project.run(select=self.select, nodes=(self.ids[at],), job=job).ok
 

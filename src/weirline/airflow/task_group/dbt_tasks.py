@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,12 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from weirline.airflow import assets, masking
 from weirline.airflow.operators import DbtBuildOperator
+from weirline.airflow.task_group.following import Ending
 from weirline.airflow.task_group.kept import NOTHING, Kept, KeptStore
 from weirline.airflow.task_group.siblings import Group
 from weirline.dbt import builds
 from weirline.dbt.command import selecting
-from weirline.dbt.graph import BUILDS, REPORT, Plan, Task
+from weirline.dbt.graph import BUILDS, ENDING, REPORT, Plan, Task
 from weirline.dbt.graph_report import Report, Tally, details
 from weirline.dbt.job import InGroup, Job
 from weirline.dbt.results import Line, Node, Result
@@ -77,7 +78,7 @@ class DbtNodesOperator(DbtBuildOperator):
         """A node that fails on a table from before the clearing may need that table built anew."""
         if not (node.failed and self._not_cleared):
             return
-        failing = (task for task in self.plan.tasks if node.id in task.nodes)
+        failing = self.plan.tasks_of([node.id])
         builders = (each for task in failing for each in self.plan.builders_of_inputs(task))
         if names := ", ".join(task.id for task in builders if task.id in self._not_cleared):
             advice = (
@@ -92,13 +93,13 @@ class DbtNodesOperator(DbtBuildOperator):
         group = (self.task_group and self.task_group.node_id) or ""
         if not self.own:
             shown = {id: f"{group}.{task.id}" for task in self.plan.tasks for id in task.nodes}
-            return replace(place, drives=group, task_of=shown)
+            followers = tuple({*shown.values()}) if job.command.may_compare else ()
+            return replace(place, drives=group, task_of=shown, related_tasks=followers)
         upstream = self.get_flat_relative_ids(upstream=True) if job.command.may_compare else ()
         return replace(
             place,
             id=group,
-            upstream_tasks=tuple(upstream),
-            is_tested_later=self.plan.is_tested_later(self.own),
+            related_tasks=tuple(upstream),
             build_task=self.task_id if isinstance(self, DbtGroupOperator) else None,
         )
 
@@ -135,18 +136,33 @@ class DbtNodesOperator(DbtBuildOperator):
         return details(list(result.nodes.values())) if self.own else super().details(result)
 
     def to_announce(self, context: "Context", result: Result) -> builds.Builds:
-        """A model whose tests have a task of their own leaves its asset to that task."""
-        if self.own and self.plan.is_tested_later(self.own):
-            return {}
-        if self.own and (model := self.plan.tested_by(self.own)):
-            return assets.unannounced(Group.of(context["ti"]).builds([model]))
-        kept = self._tested(self._kept.builds, result)
-        return assets.unannounced(kept) | super().to_announce(context, result)
+        """A build's asset is left to the task in which the last of its tests passes."""
+        passed = dict.fromkeys(result.nodes, inf)
+        if not self.own:
+            kept = self._tested(self._kept.builds, passed | self._kept.nodes(self.plan))
+            return assets.unannounced(kept) | super().to_announce(context, result)
+        own = self._tested(super().to_announce(context, result), passed)
+        tests = (result.nodes[id] for id in self.own.nodes if id.startswith("test."))
+        if not (tested := {parent for test in tests for parent in test.parents} - passed.keys()):
+            return own
+        # This comes first, so that of two tasks that test one model, one at least sees the other.
+        ending = Ending("success", digest=self.own.digest)
+        context["ti"].xcom_push(ENDING, ending.as_xcom(context["ti"].try_number))
+        return own | self._tested_by_all(Group.of(context["ti"]), tested, passed)
 
-    def _tested(self, built: builds.Builds, result: Result) -> builds.Builds:
+    def _tested_by_all(
+        self, group: Group, nodes: set[str], passed: dict[str, float]
+    ) -> builds.Builds:
+        """Of the builds that other tasks made of these nodes, those whose assets are now owed."""
+        known = group.builds(self.plan.tasks_of(nodes))
+        built = {id: known[id] for id in nodes & known.keys()}
+        others = {test for build in built.values() for test in build["tests"]} - passed.keys()
+        passed_elsewhere = group.passed_at(self.plan.tasks_of(others))
+        return assets.unannounced(self._tested(built, passed_elsewhere | passed))
+
+    def _tested(self, built: builds.Builds, passed_at: Mapping[str, float]) -> builds.Builds:
         planned = {id for task in self.plan.tasks for id in task.nodes}
-        now = {id: inf for id, node in result.nodes.items() if node.passed}
-        return builds.tested(built, planned, now | self._kept.nodes(self.plan))
+        return builds.tested(built, planned, passed_at)
 
 
 class DbtGroupOperator(DbtNodesOperator):
@@ -189,7 +205,7 @@ class DbtGroupOperator(DbtNodesOperator):
                 self._kept = store.load() if job.attempt.is_retry else store.renew(self.plan)
             for task in self.plan.tasks:
                 if task.id in self._kept.passed_at:
-                    tally.keep(task.id, self._kept.passed_at[task.id])
+                    tally.keep(task, self._kept.passed_at[task.id])
             result = super().invoke(context, job)
         except BaseException as error:
             result = Result(self.verb, error=f"{type(error).__name__}: {error}")
@@ -205,7 +221,8 @@ class DbtGroupOperator(DbtNodesOperator):
             built = self._kept.builds | builds.of(tally.nodes.values())
             if self.emit_assets and not result.ok:
                 ti.xcom_push(BUILDS, built)
-                report["tested"] = list(self._tested(built, replace(result, nodes=tally.nodes)))
+                now = {id: inf for id, node in tally.nodes.items() if node.passed}
+                report["tested"] = list(self._tested(built, now | self._kept.nodes(self.plan)))
             report["ok"] = result.ok
             report["last_try"] |= result.permanent
             send()
@@ -213,7 +230,7 @@ class DbtGroupOperator(DbtNodesOperator):
         started = any("-on-run-start-" in id for id in result.nodes)
         if report["last_try"] and not (result.ok or report["error"] or started):
             passed = {id: o["at"] for id, o in tally.outcomes.items() if o["state"] == "success"}
-            store.save(Kept(passed, built))
+            store.save(Kept(passed, built), self.plan)
         elif ti.try_number > 1 and (result.ok or report["last_try"]):
             store.forget()
         return result

@@ -177,7 +177,7 @@ class DbtNode(DbtFollower):
         except WeirlineError as error:
             _note(context, Ending("failed", str(error), ran))
             raise AirflowFailException(str(error)) from None
-        _note(context, Ending("success", ran=ran))
+        _note(context, Ending("success", ran=ran, digest=own.digest))
         return summary
 
     def on_kill(self) -> None:
@@ -198,11 +198,13 @@ class DbtVerdict(DbtFollower):
     """Passes only if dbt has passed every node of the group."""
 
     def work(self, context: "Context") -> None:
-        """The build task failed, and other tasks have mended it. Nothing runs after this one."""
+        """Other tasks have run dbt since the build task did, perhaps in a later release."""
         group, tasks = Group.of(context["ti"]), self.build.plan.tasks
-        report, passed_at = group.xcom(BUILD_TASK, REPORT), dict[str, float]()
-        for task in tasks:
-            if outcome := group.last_outcome(task.id, report):
-                passed_at |= dict.fromkeys(task.nodes, outcome["at"])
-        tested = builds.tested(group.builds(tasks), passed_at, passed_at)
-        assets.announce(context, assets.unannounced(tested))
+        passed_at = group.passed_at(tasks)
+        if undone := [task.id for task in tasks if not passed_at.keys() >= set(task.nodes)]:
+            why = f"A sync has changed the nodes of {', '.join(undone)}."
+            self._end(context, Ending("failed", f"{why} Clear them, with what follows."))
+        if self.build.emit_assets:  # Nothing runs after this, so it emits what is still owed.
+            tested = builds.tested(group.builds(tasks), passed_at, passed_at)
+            assets.announce(context, assets.unannounced(tested))
+        _note(context, Ending("success"))

@@ -25,6 +25,7 @@ class Ending(NamedTuple):
     why: str = ""
     ran: list[float] | None = None  # when dbt began and ended its nodes for this try
     at: float | None = None  # when that was known, if it was before now
+    digest: str = ""  # of the nodes that it is about
 
     def as_xcom(self, try_number: int) -> dict[str, Any]:
         """An `Outcome`, and its try: Airflow keeps a deferred task's XCom when it is cleared."""
@@ -34,6 +35,7 @@ class Ending(NamedTuple):
             "error": self.why,
             "ran": self.ran,
             "at": at,
+            "digest": self.digest,
             "try": try_number,
         }
 
@@ -75,7 +77,9 @@ class Follower:
             final = outcome["state"] == "success" or report["last_try"] or build in ENDED
             if outcome["at"] != self.shown:
                 self._show(outcome, final)
-            ending = Ending(outcome["state"], outcome["error"], outcome["ran"], outcome["at"])
+            ending = Ending(
+                outcome["state"], outcome["error"], outcome["ran"], outcome["at"], outcome["digest"]
+            )
             return ending if final else None
         if build not in ENDED:
             return None
@@ -131,11 +135,13 @@ class Follower:
         if undone := sorted(id for id in unknown if not self._has_passed(id, report)):
             why = "Whatever their states say, dbt has not passed"
             return Ending("failed", f"{why} {', '.join(undone)}. Clear them, with what follows.")
-        if report["ok"] or ASSETS not in states:
+        if passed and not unknown:
             return Ending("success", "Every node ran and passed.")
-        if states[ASSETS] not in ENDED:
+        if states.get(ASSETS, "removed") not in ENDED:
             return None
-        return Ending("work", "Every node has passed. This emits the assets that are still owed.")
+        return Ending(
+            "work", "Each task has passed at some time. A worker compares that with the project."
+        )
 
     def _has_passed(self, task: str, report: Report) -> bool:
         outcome = self.group.last_outcome(task, report)

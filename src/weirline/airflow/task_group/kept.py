@@ -9,6 +9,7 @@ from weirline.airflow import task_state
 from weirline.airflow.task_group.siblings import Group
 from weirline.dbt import builds
 from weirline.dbt.graph import Plan
+from weirline.dbt.graph_report import has_passed
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -34,10 +35,9 @@ class KeptStore:
     def __init__(self, context: "Context") -> None:
         self._store, self._ti = task_state.store(context), context["ti"]
 
-    def save(self, kept: Kept) -> None:
-        self._store.set(
-            KEY, {"at": time.time(), "passed_at": kept.passed_at, "builds": kept.builds}
-        )
+    def save(self, kept: Kept, plan: Plan) -> None:
+        digests = {task.id: task.digest for task in plan.tasks if task.id in kept.passed_at}
+        self._store.set(KEY, {"at": time.time(), "digests": digests, **vars(kept)})
 
     def forget(self) -> None:
         self._store.delete(KEY)
@@ -47,7 +47,7 @@ class KeptStore:
         return Kept(saved["passed_at"], saved["builds"]) if saved else NOTHING
 
     def renew(self, plan: Plan) -> Kept:
-        """After a clearing: the tasks that were not cleared, and whose nodes passed when last run.
+        """After a clearing: the tasks that were not cleared, and whose present nodes have passed.
 
         This is saved, so that a retry leaves out the same.
         """
@@ -59,12 +59,12 @@ class KeptStore:
         for task in (task for task in plan.tasks if states.get(task.id) == "success"):
             ending = group.ending(task.id)
             if ending and ending["at"] > saved["at"]:
-                if ending["state"] == "success":
+                if has_passed(task, ending):
                     passed_at[task.id] = ending["at"]
                     ran_since.append(task)
-            elif task.id in saved["passed_at"]:
+            elif saved["digests"].get(task.id) == task.digest:
                 passed_at[task.id] = saved["passed_at"][task.id]
         nodes = Kept(passed_at, {}).nodes(plan)
         built = builds.newest([saved["builds"], group.builds(ran_since)])
-        self.save(kept := Kept(passed_at, {id: built[id] for id in built if id in nodes}))
+        self.save(kept := Kept(passed_at, {id: built[id] for id in built if id in nodes}), plan)
         return kept

@@ -6,7 +6,7 @@ from typing import Any
 
 from weirline.dbt import builds
 from weirline.dbt.graph import BUILD_TASK, BUILDS, ENDING, REPORT, Task
-from weirline.dbt.graph_report import Outcome, Report
+from weirline.dbt.graph_report import Outcome, Report, has_passed
 
 ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 FAILED = ("failed", "upstream_failed")
@@ -49,14 +49,22 @@ class Group:
         }
 
     def ending(self, task: str) -> Outcome | None:
-        """How a follower's last try ended."""
+        """How a task's last try ended."""
         ending: Outcome | None = self.xcom(task, ENDING)
         return ending
 
-    def last_outcome(self, task: str, report: Report) -> Outcome | None:
+    def last_outcome(self, task: str, report: Report | None) -> Outcome | None:
         """A follower may have run dbt since the build task did, and the other way round."""
-        known = filter(None, [report["tasks"].get(task), self.ending(task)])
+        known = filter(None, [report["tasks"].get(task) if report else None, self.ending(task)])
         return max(known, key=lambda outcome: outcome["at"], default=None)
+
+    def passed_at(self, tasks: Iterable[Task]) -> dict[str, float]:
+        """When each node passed, for those of the tasks whose last outcome is a pass."""
+        tasks = list(tasks)
+        report = self.xcom(BUILD_TASK, REPORT) if tasks else None
+        outcomes = ((task, self.last_outcome(task.id, report)) for task in tasks)
+        passed = ((task, last) for task, last in outcomes if last and has_passed(task, last))
+        return {id: last["at"] for task, last in passed for id in task.nodes}
 
     def builds(self, tasks: Iterable[Task]) -> builds.Builds:
         """The last known builds of the tasks' nodes, by themselves or by the build task."""

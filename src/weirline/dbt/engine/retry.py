@@ -30,7 +30,17 @@ from weirline.dbt.results import Node
 from weirline.deployment import Deployment
 
 _INVOCATION = "asked"  # the entry that is no node's
-_KEPT = ("status", "message", "seconds", "rows", "table_rows", "started", "thread", "failures")
+_KEPT = (
+    "status",
+    "message",
+    "seconds",
+    "rows",
+    "table_rows",
+    "started",
+    "thread",
+    "failures",
+    "last_built",
+)
 _FOUND_BY_RECEIPT = "An earlier try committed its rows, and was cut off before it could say so."
 
 

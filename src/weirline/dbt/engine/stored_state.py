@@ -31,7 +31,7 @@ class StoredState:
         self._space, self._kept = space, kept
         given = [space.env.get("DBT_STATE"), *flags.values(space.job.command.flags, "--state")]
         self._given = space.source / given[-1] if given[-1] else None
-        self._upstream = space.job.group.upstream_tasks
+        self._related = space.job.group.related_tasks
         command = space.job.command
         chosen = command.select, command.exclude, command.selector
         if any(chosen) or b"default" in space.selectors:
@@ -91,7 +91,7 @@ class StoredState:
             if versions.minor(green["metadata"]["dbt_version"]) != versions.dbt():
                 raise Unknown("another version of dbt made its last green run")
             # A try that failed may have left tables that other code built.
-            rebuilt = self._known().built_since_green(parsed.digest, self._upstream)
+            rebuilt = self._known().built_since_green(parsed.digest, self._related)
         except Unknown as lack:
             _say_unknown("state", lack)
             return state.empty_manifest(parsed.manifest())
@@ -101,7 +101,7 @@ class StoredState:
 
     def _results(self, parsed: Parsed, included: Sequence[str]) -> Any:
         try:
-            return state.run_results(self._known().last_states(self._upstream))
+            return state.run_results(self._known().last_states(self._related))
         except Unknown as lack:
             _say_unknown("result", lack)
             only_excludes = "result" not in selection.comparisons(included)
@@ -112,7 +112,7 @@ class StoredState:
         now = self._loaded(copy, parsed)
         try:
             is_retry = bool(self._space.job.attempt and self._space.job.attempt.is_retry)
-            looks = self._known().of_this_run(_LOADED, self._upstream, own_tries=is_retry)
+            looks = self._known().of_this_run(_LOADED, self._related, own_tries=is_retry)
             self._kept[_LOADED] = now = state.agreed(now, looks)
             if (before := self._known().green.artifacts.get(_LOADED)) is None:
                 raise Unknown("its last green run did not look at the sources")

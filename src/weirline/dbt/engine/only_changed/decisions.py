@@ -122,8 +122,8 @@ class OnlyChanged(Observer):
             reason=_same(node.id),
             table_rows=self._turns[node.id].own.rows,
             saved=last.seconds,
-            last_built=last.built_at,
             # The task that built it may have failed, or left its asset to another.
+            last_built=None if last.announced else last.built_at,
             relation=None if last.announced else node.relation,
         )
 
@@ -135,8 +135,9 @@ class OnlyChanged(Observer):
 
     def finish(self) -> None:
         nodes = self._ended
-        emits = not self._job.group.is_tested_later and all(node.passed for node in nodes.values())
-        announced = nodes.keys() if emits else ()
+        passed = nodes.values() if all(node.passed for node in nodes.values()) else ()
+        # In a group, the asset of a node with tests may be left to the task that runs those.
+        announced = {node.id for node in passed if not (self._job.group.id and node.tests)}
         kept = {
             id: replace(memo, announced=memo.announced or id in announced)
             for id, memo in (self._memos | self._confirmed()).items()
