@@ -69,6 +69,8 @@ class Judge:
 
     def _of_new_try(self, id, began):
         task, ran = self.now.tasks[id], [each for each in self.attempts[id] if each.at > began]
+        if self._cannot_log(id):
+            return
         if not ran:
             if task.state not in self._states_if_not_run(id):
                 yield f"{id} did not run, but shows {task.state}"
@@ -101,7 +103,8 @@ class Judge:
         for id, task in self.now.tasks.items():
             if task.start and task.end and abs(task.end - task.start - task.seconds) > CLOSE:
                 yield f"The times of {id} disagree: {task}"
-            if self._follows(id) and not self.attempts.get(id) and (task.start or task.seconds):
+            has_run = self.attempts.get(id) or (id in self.inputs and self._cannot_log(id))
+            if self._follows(id) and not has_run and (task.start or task.seconds):
                 yield f"dbt has never run {id}, but it shows {task}"
 
     def _of_verdict(self, group, cleared):
@@ -159,7 +162,7 @@ class Judge:
                 ):
                     yield f"History has {id} as skipped, for no reason"
             elif not (newest and attempts):
-                if newest or (attempts and attempts[-1].passed):
+                if (newest and not self._cannot_log(id)) or (attempts and attempts[-1].passed):
                     yield f"History has {newest} for {id}, whose attempts are {attempts}"
             elif (newest["state"] in ("success", "pass")) != attempts[-1].passed:
                 yield f"History has {newest['state']} for {id}, whose last was {attempts[-1]}"
@@ -189,8 +192,21 @@ class Judge:
     def _is_proved(self, id):
         """Whether it has passed as it now is. A test with other arguments is another test."""
         (model,) = (each for each in self.pipeline.models if id.startswith(each.task))
-        return self._has_passed(id) and (
-            id == model.task or self.attempts[id][-1].edit == model.most
+        if id == model.task or not self._has_passed(id):
+            return self._has_passed(id)
+        last = self.attempts[id][-1]
+        is_rebuilt = any(each.passed and each.at > last.at for each in self.attempts[model.task])
+        return last.edit == model.most and not is_rebuilt
+
+    def _cannot_log(self, id):
+        """A test fails before it notes anything if its model was only marked as passed."""
+        model = id.removesuffix(".test")
+        has_table = any(each.passed for each in self.attempts[model])
+        return (
+            id != model
+            and not has_table
+            and self.now.tasks[id].state == "failed"
+            and model in self.marked
         )
 
     def _upstream(self, id):

@@ -50,11 +50,12 @@ def announce(context: "Context", builds: "Builds") -> None:
         context["outlet_events"][BUILT].add(node_asset(id, build["package"]), extra)
 
 
-def unannounced(builds: "Builds") -> "Builds":
+def unannounced(builds: "Builds", or_later: bool = False) -> "Builds":
     """Of builds that another task or try has made, those for which Airflow has no event.
 
     No note of a task's can say so, since it may fail or be marked after writing one. An Airflow
-    that is not tested cannot be asked, and there a second event is better than none.
+    that is not tested cannot be asked, and there a second event is better than none. With
+    `or_later`, the event of a later build counts too.
     """
 
     def has_event(id: str, build: "Build") -> bool:
@@ -62,9 +63,9 @@ def unannounced(builds: "Builds") -> "Builds":
         extras = internals.asset_event_extras(
             node_asset(id, build["package"]), built - CLOCKS_DIFFER
         )
-        return any(
-            extra.get("built") == built.isoformat(timespec="milliseconds") for extra in extras
-        )
+        own = built.isoformat(timespec="milliseconds")
+        times = (str(extra.get("built", "")) for extra in extras)
+        return any(at == own or (or_later and at > own) for at in times)
 
     if not internals.is_tested():
         return builds

@@ -204,7 +204,7 @@ class DbtBaseOperator(internals.RenderingHook, BaseOperator):
         """The builds whose assets a green task emits."""
         made = builds.of(node for node in result.nodes.values() if node.status != UNCHANGED)
         left = builds.of(node for node in result.nodes.values() if node.status == UNCHANGED)
-        return made | assets.unannounced(left)
+        return made | assets.unannounced(left, or_later=True)
 
     def on_line(self, line: Line) -> None:
         text = line.text if internals.is_tested() else masking.redact(line.text)

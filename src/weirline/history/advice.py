@@ -1,12 +1,11 @@
 """What would make a run shorter. Each change is first tried on the run's own times."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from weirline.history.critical_path import Step, longest_chain
 from weirline.history.keys import Try
-from weirline.history.record import NodeRun
 from weirline.history.timing import NOTICED, duration
 
 WORTHWHILE = 0.1  # of the run's time, which a change must be able to save
@@ -42,14 +41,15 @@ def advise(steps: Sequence[Step], run_seconds: float) -> Iterator[Advice]:
 
 
 def _short_of_threads(steps: Sequence[Step]) -> set[Try]:
-    nodes: dict[Try, list[NodeRun]] = defaultdict(list)
-    for entry in (step.entry for step in steps if step.entry):
-        if entry.node.thread and entry.node.kind != "operation":  # Hooks run on none of them.
-            nodes[entry.record.of].append(entry.node)
-    return {of for of, ran in nodes.items() if _were_busy(ran)}
+    tries: dict[Try, dict[Step, str]] = defaultdict(dict)  # with each step's thread
+    for step in steps:
+        # Hooks run on none of the threads.
+        if (entry := step.entry) and entry.node.thread and entry.node.kind != "operation":
+            tries[entry.record.of][step] = entry.node.thread
+    return {of for of, threads in tries.items() if _were_busy(threads)}
 
 
-def _were_busy(nodes: Sequence[NodeRun]) -> bool:
-    span = max(node.ended for node in nodes) - min(node.started or 0 for node in nodes)
-    threads = len({node.thread for node in nodes})
-    return sum(node.seconds for node in nodes) > BUSY * span * threads
+def _were_busy(threads: Mapping[Step, str]) -> bool:
+    first = min(step.started for step in threads)
+    span = max(step.started + step.seconds for step in threads) - first
+    return sum(step.seconds for step in threads) > BUSY * span * len(set(threads.values()))

@@ -64,7 +64,9 @@ def steps_of(run: PastRun, entries: Sequence[PastResult]) -> list[Step]:
             )
         waits_for = [*awaited(of.task), *before, *_awaited_by(entry, inputs, place)]
         gives = [*(("task", _id(task)) for task in _tasks(entry)), *_given_by(entry, place)]
-        return Step(node.name, entry.started, node.seconds, waits_for, gives, entry)
+        return Step(
+            node.name, entry.started + entry.later_waits, node.seconds, waits_for, gives, entry
+        )
 
     tasks = (
         Step(id, start, end - start, awaited(id), [("task", _id(id)), ("own work", id)])

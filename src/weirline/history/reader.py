@@ -115,18 +115,26 @@ class Reader:
         tries = {entry.record.of: entry.record for entry in entries}.values()
         longest = sorted(tries, key=lambda record: -record.seconds)[: MOST_RECORDS // limit]
 
+        shown_by = {entry.task for entry in entries if entry.task != entry.record.place}
+
         def before(record: Record) -> list[keys.Try]:
-            markers = self.markers(record.of.dag, record.place, record.of.started, page=3 * limit)
-            others = [each for each in islice(markers, 3 * limit) if each.run != record.of.run]
-            runs = list(dict.fromkeys(each.run for each in others))[:limit]
-            return [each for each in others if each.run in runs]
+            runs = self._runs_before(record, limit)
+            found = [each for tries in runs.values() for each in tries]
+            # In a group, a task that was cleared has replaced some of the build task's results.
+            for tries in _each(
+                lambda run: self.tries_of_run(run, record.of.dag), runs if shown_by else ()
+            ):
+                found += (each for each in tries if each.task in shown_by)
+            return sorted(found, key=lambda each: -each.started)
 
         wanted = dict(zip((record.of for record in longest), _each(before, longest), strict=True))
         stored = self._records({each.record for found in wanted.values() for each in found})
         records = {record.of: record for record in stored}
+        places = {record.of: record.place for record in longest}
         known: dict[tuple[keys.Try, str], list[NodeRun]] = defaultdict(list)
         for of, found in wanted.items():
-            for result in last_tries(records[each] for each in found if each in records):
+            own = (records[each] for each in found if each in records)
+            for result in last_tries(each for each in own if each.place == places[of]):
                 known[of, result.node.id].append(result.node)
         return {entry.key: known[entry.record.of, entry.node.id] for entry in entries}
 
@@ -138,9 +146,7 @@ class Reader:
         def whole(entry: PastResult) -> PastResult:
             node = entry.node
             sql, parents = (shared.get(entry.record.shared_sql) or {}).get(node.id, (None, ()))
-            return PastResult(
-                replace(node, sql=node.sql or sql, parents=tuple(parents)), entry.record
-            )
+            return replace(entry, node=replace(node, sql=node.sql or sql, parents=tuple(parents)))
 
         return list(map(whole, entries))
 
@@ -151,6 +157,20 @@ class Reader:
     def read(self, key: str) -> Any:
         found = s3.get(self._bucket, key)
         return found and unpack(found[0])
+
+    def _runs_before(self, record: Record, limit: int) -> dict[str, list[keys.Try]]:
+        """The tries of its task in each earlier run. A rebuild has one for each of its periods."""
+        runs: dict[str, list[keys.Try]] = defaultdict(list)
+        markers = self.markers(record.of.dag, record.place, record.of.started, page=10 * limit)
+        for count, marker in enumerate(markers, start=1):
+            if marker.run == record.of.run:
+                continue
+            if len(runs) == limit and marker.run not in runs:
+                break
+            runs[marker.run].append(marker)
+            if count == MOST_RECORDS:  # This run may have more, and a part would look fast.
+                del runs[marker.run]
+        return runs
 
     def _of_all(self, limit: int) -> Iterator[keys.Try]:
         return map(keys.run_of_recent, s3.keys(self._bucket, keys.RECENT, page=3 * limit))

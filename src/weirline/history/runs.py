@@ -20,6 +20,10 @@ class PastResult:
 
     node: NodeRun
     record: Record
+    # For a node that one try ran several times, how long it waited in each call after the first.
+    # With all its seconds after that wait, it keeps its place among the other nodes.
+    later_waits: float = 0.0
+    wait: float | None = None  # in the first of those calls
 
     @property
     def started(self) -> float:
@@ -123,7 +127,10 @@ def last_tries(records: Iterable[Record]) -> list[PastResult]:
     last_try: dict[tuple[str, ...], int] = {}  # of each task's command, in the records so far
     for record in (record for record in records if record.results):
         run, task = (record.of.dag, record.of.run), record.of.task
-        is_last = last_try.setdefault((*run, record.command, task), record.number) == record.number
+        is_last = last_try.get((*run, record.command, task), record.number) == record.number
+        may_have_stopped_short = record.state == RUNNING or record.error
+        if not may_have_stopped_short:
+            last_try.setdefault((*run, record.command, task), record.number)
         for entry in (PastResult(node, record) for node in record.results):
             if newer := found.get(key := (*run, *entry.key)):
                 found[key] = _with_earlier_part(newer, entry)
@@ -142,7 +149,12 @@ def _with_earlier_part(result: PastResult, older: PastResult) -> PastResult:
     if len(tries) > 1 or not older.node.started:
         return result
     seconds = round(older.node.seconds + result.node.seconds, 3)
-    return replace(result, node=replace(result.node, started=older.node.started, seconds=seconds))
+    node = replace(result.node, started=older.node.started, seconds=seconds)
+    return PastResult(node, result.record, result.later_waits + _wait(result), _wait(older))
+
+
+def _wait(result: PastResult) -> float:
+    return result.started - result.record.of.started / 1000 if result.wait is None else result.wait
 
 
 def _cut_off(entry: PastResult) -> PastResult:

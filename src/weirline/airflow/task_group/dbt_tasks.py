@@ -61,7 +61,7 @@ class DbtNodesOperator(DbtBuildOperator):
             whole = replace(ended, verb=self.verb, nodes=nodes, seconds=seconds)
         if self.own and "The graph and the run disagree" in (whole.error or ""):
             self._skip_if_overtaken(context)
-        if self.own and self.emit_assets and (built := builds.of(whole.nodes.values())):
+        if self.own and (built := builds.of(whole.nodes.values())):
             context["ti"].xcom_push(BUILDS, built)
         return whole
 

@@ -204,7 +204,11 @@ class DbtVerdict(DbtFollower):
         if undone := [task.id for task in tasks if not passed_at.keys() >= set(task.nodes)]:
             why = f"A sync has changed the nodes of {', '.join(undone)}."
             self._end(context, Ending("failed", f"{why} Clear them, with what follows."))
+        built = group.builds(tasks)
+        tested = builds.tested(built, passed_at, passed_at)
+        if untested := self.build.plan.tasks_of(built.keys() - tested.keys()):
+            why = f"{', '.join(task.id for task in untested)} was built again after its tests."
+            self._end(context, Ending("failed", f"{why} Clear its tests, with what follows."))
         if self.build.emit_assets:  # Nothing runs after this, so it emits what is still owed.
-            tested = builds.tested(group.builds(tasks), passed_at, passed_at)
             assets.announce(context, assets.unannounced(tested))
         _note(context, Ending("success"))

@@ -84,7 +84,8 @@ class Build:
         plan = self._plan(project, nodes, held, as_airflow)
 
         group = GroupHooks(self._space.bucket, self._job) if self._job.group.id else None
-        hooks = Hooks(project, plan, self._progress, group)
+        others = project.resources.keys() - nodes if self._job.group.build_task else ()
+        hooks = Hooks(project, plan, self._progress, group, project.tables(others))
         observers = [*self._observers(copy, project, as_airflow), hooks, self._sessions, held]
         tries = None
         if self._progress:

@@ -1,20 +1,21 @@
 """Carry out plan/hooks.py: say how each start and end hook is to run, and note what it did."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from weirline.dbt.engine import report, retry
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.group_hooks import GroupHooks
 from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.saved_progress import Progress
+from weirline.dbt.graph import BUILD_TASK
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan import hooks, statements
 from weirline.dbt.plan.hooks import HookTrail, Mode, PassedHook
 from weirline.dbt.plan.project import END, START, Project, Resource
 from weirline.dbt.plan.retries import RetryPlan
 from weirline.dbt.results import PASSED, UNCHANGED, Node
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
 
 _WAITS = "on-run-end waits for the retry, which will finish this run."
 
@@ -34,8 +35,15 @@ class Ending:
 
 class Hooks(Observer):
     def __init__(
-        self, project: Project, plan: RetryPlan, progress: Progress | None, group: GroupHooks | None
+        self,
+        project: Project,
+        plan: RetryPlan,
+        progress: Progress | None,
+        group: GroupHooks | None,
+        built_before: Collection[str] = (),
     ) -> None:
+        """`built_before` are the tables that the group has built, and this job will not."""
+        self._built_before = built_before
         self.ending = Ending()
         self.held: set[str] = set()  # the end hooks that this call has left for later
         self._project, self._fingerprints = project, plan.fingerprints
@@ -84,6 +92,11 @@ class Hooks(Observer):
             if self._group and kind == START and is_last:
                 self._group.end(self._done, all_passed=has_passed)
 
+    def amended(self, node: Node) -> Node:
+        """A hook that did not do its work again keeps the result that it had."""
+        has_run = node.passed and self._modes.get(node.id, Mode.RUN) is not Mode.RUN
+        return replace(node, earlier=True) if has_run else node
+
     def node_ended(self, node: Node) -> None:
         if not node.id.startswith("operation."):
             self._ended.append(node)
@@ -117,6 +130,13 @@ class Hooks(Observer):
                 f"{self._project[id].name} had run already, and has now changed the warehouse "
                 "through the adapter. It may have undone what was built, so all must run again."
             )
+        if kind == START and statements.may_remove(sql):
+            named = {".".join(target.split(".")[-2:]) for target in statements.targets(sql)}
+            if undone := sorted(named.intersection(self._built_before)):
+                raise BadInput(
+                    f"{self._project[id].name} has changed {', '.join(undone)}, which this task "
+                    f"does not build. Clear the task {BUILD_TASK} with its downstream tasks."
+                )
 
     def _note(self, kind: str, passed: Mapping[str, PassedHook]) -> None:
         new = {id: hook for id, hook in passed.items() if self._modes[id] is Mode.RUN}

@@ -10,7 +10,7 @@ from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.queries import Direct, QueryFailed
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan.built_relations import BuiltRelations
-from weirline.dbt.plan.project import START, Project, Relation
+from weirline.dbt.plan.project import POINTER, START, Project, Relation
 from weirline.dbt.results import UNCHANGED, Node
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
@@ -18,7 +18,6 @@ from weirline.warehouse.sharing import Sharing, despite_conflicts
 from weirline.warehouse.sql import identifier
 
 _NOT_CLONED = "No-op"  # the message of a clone that passes without making anything
-_POINTER = "__latest_version_pointer"  # ends the id of the view beside a model's latest version
 
 
 class ReaderGrants(Observer):
@@ -56,7 +55,7 @@ class ReaderGrants(Observer):
 
     def hear(self, event: Event) -> None:
         if event.name == "weirline.pointer" and event.node:
-            self._pointers[event.node.removesuffix(_POINTER)] = event.data.lower()
+            self._pointers[event.node.removesuffix(POINTER)] = event.data.lower()
 
     def node_ended(self, node: Node) -> None:
         relation = self._relations.get(node.id)

@@ -14,6 +14,7 @@ from weirline.dbt.engine.parsing import Parsed
 from weirline.dbt.engine.tracker import RUN_RESULTS
 from weirline.dbt.job import Job
 from weirline.dbt.overlay.orders import Order
+from weirline.dbt.plan.project import reach
 from weirline.dbt.results import Node
 from weirline.history.record import Record
 from weirline.history.writer import Writer
@@ -79,14 +80,20 @@ class Recorder(Observer):
                 self._writer.save(self._record(list(self._nodes.copy().values())))
 
     def _record(self, nodes: list[Node]) -> Record:
-        linked = (replace(node, parents=self._parents(node)) for node in nodes)
+        ran = {node.id for node in nodes if node.started}
+        linked = (replace(node, parents=self._parents(node, ran)) for node in nodes)
         return replace(recording.record(self._job, linked), release=self._release)
 
-    def _parents(self, node: Node) -> list[str]:
-        """An ephemeral model has no result, so its own parents stand for it."""
+    def _parents(self, node: Node, ran: set[str]) -> list[str]:
+        """What it waited for. dbt keeps the order of nodes even if those between do not run."""
         if not self.parsed or not node.parents:
             return []
-        return sorted(self.parsed.project.named_parents(node.id))
+        project = self.parsed.project
+        parents = project.named_parents(node.id)
+        if project[node.id].is_test:
+            return sorted(parents)
+        behind = reach(parents, lambda id: () if id in ran else project[id].parents)
+        return sorted(parents | (behind & ran))
 
     def _stored_manifest(self) -> str | None:
         if not (parsed := self.parsed):

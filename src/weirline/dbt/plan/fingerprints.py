@@ -14,7 +14,17 @@ from weirline.dbt.plan.project import Project, Resource
 
 # Code with one of these words may read something that the command or its variables give.
 READS_INVOCATION = frozenset(
-    {"var", "env_var", "context", "builtins", "flags", "graph", "target", "model"}
+    {
+        "var",
+        "env_var",
+        "context",
+        "builtins",
+        "flags",
+        "graph",
+        "target",
+        "model",
+        "invocation_args_dict",
+    }
 )
 
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 BUILT_KINDS = ("model", "seed", "snapshot")
 # Jinja with one of these words may change the warehouse as it is rendered.
@@ -15,6 +17,7 @@ SENDS_QUERIES = frozenset({"run_query", "statement", "adapter"})
 OF_ONE_CALL = frozenset({"invocation_id", "run_started_at"})
 _PLAIN_STRATEGIES = {None, "default", "append", "delete+insert", "merge", "check", "timestamp"}
 START, END = "on-run-start", "on-run-end"
+POINTER = "__latest_version_pointer"  # ends the id of the view beside a model's latest version
 
 
 @dataclass(frozen=True)
@@ -176,6 +179,11 @@ class Project:
         nodes = (each for each in self.resources.values() if each.kind != "source")
         return {node.id: node.relation for node in nodes if node.relation}
 
+    def tables(self, ids: Iterable[str]) -> set[str]:
+        """The relations that these nodes build, as SCHEMA.NAME."""
+        built = (self[id] for id in ids if self[id].is_built)
+        return {node.relation.table for node in built if node.relation}
+
     def hooks(self, kind: str) -> list[Resource]:
         """The hooks of the kind START or END, of the project and its packages."""
         operations = (each for each in self.resources.values() if each.kind == "operation")
@@ -230,7 +238,7 @@ def called_as(macro: str) -> str:
     return macro.split("__")[-1]
 
 
-def reach(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+def reach(start: Iterable[T], step: Callable[[T], Iterable[T]]) -> set[T]:
     """`start`, and all that repeating `step` leads to."""
     found = set(start)
     waiting = list(found)

@@ -46,7 +46,10 @@ class OnlyChanged(Observer):
         assert space.job.attempt
         assert space.bucket
         self._job, self._copy, self._project, self._warehouse = space.job, copy, project, warehouse
-        self._place = space.bucket, keys.memos(space.job.attempt.dag_id, space.job.attempt.task)
+        # A group's task that was cleared builds in the place of the group's build task.
+        attempt, build_task = space.job.attempt, space.job.group.build_task
+        task = attempt.copy_of(build_task) if build_task else attempt.task
+        self._place = space.bucket, keys.memos(attempt.dag_id, task)
         self._memos = memos.load(*self._place)
         self._questions = Questions(space.scratch / "pipes")
         self._code: dict[str, set[str]] = {}  # for each node that will ask, its hooks' macros
@@ -145,7 +148,10 @@ class OnlyChanged(Observer):
         }
         if kept != self._memos:
             with suppress(BotoCoreError, ClientError):  # The next run then builds more.
-                memos.save(*self._place, kept)
+                theirs = memos.load(*self._place) if self._job.group.build_task else {}
+                memos.save(
+                    *self._place, kept | {id: theirs[id] for id in theirs.keys() - nodes.keys()}
+                )
         same = [node for node in nodes.values() if node.status == UNCHANGED]
         report.say(
             f"{len(same)} of {len(nodes)} nodes were unchanged. "
