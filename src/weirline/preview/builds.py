@@ -22,6 +22,7 @@ from dbt.config.utils import parse_cli_vars
 from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flag_obj, get_flags
 from dbt_common.events.contextvars import get_node_info
+from dbt_common.exceptions import CompilationError
 from dbt_common.utils.encoding import JSONEncoder
 
 from weirline import threads
@@ -29,6 +30,7 @@ from weirline.dbt.engine import profile
 from weirline.dbt.job import END, START, Profile
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.plan import manifest as manifests
+from weirline.dbt.plan.project import POINTER
 from weirline.dbt.speedups.patching import briefly, swap
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
@@ -47,7 +49,7 @@ _rendered_node = ContextVar("rendered_node", default="")
 
 def current_node() -> str:
     """The id of the node that this thread is rendering or building, or "" between nodes."""
-    return _rendered_node.get() or str(get_node_info().get("unique_id", ""))
+    return _rendered_node.get() or str(get_node_info().get("unique_id", "")).removesuffix(POINTER)
 
 
 class Builder:
@@ -148,7 +150,7 @@ class Builder:
         def render(node: Any) -> Rendering:
             _rendered_node.set(id := node.unique_id)
             texts: list[str] = []
-            is_whole = True
+            is_whole, error = True, None
             # An edit may show only in an increment, or only in a full refresh.
             for full in (False, True) if node.config.materialized == "incremental" else (False,):
                 try:
@@ -156,11 +158,13 @@ class Builder:
                         texts += self._render(compiler, manifest, node, full)
                 except Stopped:
                     raise
-                except Exception:  # A build will give the message, if the node is to be built.
+                except Exception as failure:
                     is_whole = False
+                    error = failure.msg if isinstance(failure, CompilationError) else None
             sent = self._read_only.sent[id]
-            is_whole &= id not in self._read_only.held_back
-            return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole)
+            if id in self._read_only.held_back:
+                is_whole, error = False, None
+            return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole, error)
 
         nodes = [*manifest.nodes.values(), *manifest.functions.values()]
         contexts = [(copy_context(), node) for node in nodes]  # dbt keeps its variables there.

@@ -16,6 +16,8 @@ from weirline.dbt.plan.project import Resource, words
 from weirline.preview.versions import Version
 
 _OF_THE_PARSE = ("created_at", "root_path")  # These differ between any two parses of a node.
+_OF_THE_COMMAND = {"selected_resources", "invocation_args_dict"}
+_SNAPSHOT_CLOCK = ("snapshot_get_time", "snapshot_string_as_time", "current_timestamp")
 
 
 def modified(old: Version, new: Version) -> set[str]:
@@ -45,8 +47,8 @@ class _Fingerprints:
     def of(self, id: str) -> str:
         node = self._project[id]
         if node.kind == "unit_test":
-            return node.definition
-        sql: list[object] = [self._version.renderings[id].sql]
+            return self._of_unit_test(node)
+        sql: list[object] = [self._version.renderings[id].sql, node.is_latest_version]
         if node.kind == "seed":  # dbt's own checksum leaves out a large one.
             sql.append(content_digest(self._version.roots[node.package] / node.file))
         if node.kind == "function":  # dbt writes its signature from its YAML.
@@ -54,6 +56,12 @@ class _Fingerprints:
         code = self._with_macros(" ".join(self._unrendered(node)))
         surroundings = fingerprints.digest(self._version.settings, *self._read_by(node, code))
         return fingerprints.rendering(node, fingerprints.digest(*sql), [code], surroundings)
+
+    def _of_unit_test(self, test: Resource) -> str:
+        """Its `overrides` may lead to a branch of its model that no rendering takes."""
+        models = [self._project[id] for id in test.parents]
+        code = self._with_macros(" ".join(self._version.nodes[m.id]["raw_code"] for m in models))
+        return fingerprints.digest(test.definition, code, *self._read_by(test, code))
 
     def _unrendered(self, node: Resource) -> Iterator[str]:
         entry = self._version.nodes[node.id]
@@ -65,12 +73,11 @@ class _Fingerprints:
             yield from sorted(self._version.replaced_macros)
         if node.kind == "snapshot":
             yield f"snapshot_{node.strategy}_strategy"
+            yield from _SNAPSHOT_CLOCK
 
     def _is_shown_by_rendering(self, node: Resource) -> bool:
-        """A build gives Jinja things that rendering cannot: results, a batch and a selection."""
-        needs_a_build = (
-            node.kind == "operation" or node.batching or "selected_resources" in node.words
-        )
+        """A build gives Jinja things that rendering cannot: results, a batch and its command."""
+        needs_a_build = node.kind == "operation" or node.batching or _OF_THE_COMMAND & node.words
         return self._version.renderings[node.id].is_whole and not needs_a_build
 
     def _read_by(self, node: Resource, code: str) -> Iterator[object]:

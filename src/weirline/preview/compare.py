@@ -1,20 +1,23 @@
 """A preview from start to end: build both versions on the same inputs, and compare the tables."""
 
+from weirline.dbt.plan.project import END, START, words
 from weirline.preview import failures, model_diff, refreshes, written_names
 from weirline.preview.doubts import Doubts
 from weirline.preview.findings import ModelDiff, Preview
 from weirline.preview.sandbox import Sandbox
 from weirline.preview.scope import Scope
 from weirline.preview.trials import Trial
-from weirline.preview.versions import dotted
+from weirline.preview.versions import Result, Version, dotted
 from weirline.progress import several
 
+_OF_A_RUN = {"results", "schemas", "database_schemas"}  # Rendering leaves these empty.
 _RUN_HOOKS = "on-run-start or on-run-end has changed. A preview runs neither."
 _LEFT_UNDONE = "Built without a hook's write to a table that a preview may not read."
 _STAYS = "dbt does not drop it from the warehouse, and no longer updates it."
+_PROCEDURE = "A model or a hook calls a procedure, or the like. What that writes is not compared."
 
 
-def run(scope: Scope, sandbox: Sandbox, database: str) -> Preview:
+def run(scope: Scope, sandbox: Sandbox) -> Preview:
     preview, old, new = Preview(), scope.old, scope.new
     gone = old.nodes.keys() - new.nodes.keys()
     if any(id.startswith("operation.") for id in scope.affected | gone):
@@ -24,14 +27,25 @@ def run(scope: Scope, sandbox: Sandbox, database: str) -> Preview:
 
     trial = Trial(sandbox, scope, scope.wanted | scope.tests, full_refresh=False)
     trial.compare()
-    failures.note(preview, trial, trial.old.results, trial.new.results)
-    refreshes.judge(sandbox, scope, trial)
-    doubts = Doubts(scope, trial, sandbox.live, database)
+    full = refreshes.judge(sandbox, scope, trial)
+    doubts = Doubts(scope, trial, sandbox.live, sandbox.database)
     doubts.find()
+    failures.note(preview, trial, _unrendered_hooks(scope, old), _unrendered_hooks(scope, new))
+    for each in filter(None, (trial, full)):
+        failures.note(preview, each, each.old.results, each.new.results, doubts.excused)
+    preview.notes += [_PROCEDURE] * doubts.calls_a_procedure()
     preview.models = _models(scope, trial, doubts)
     removed = sorted(scope.removed & scope.selected & old.tables.keys())
     preview.models += (_removed(scope, sandbox, id) for id in removed)
-    _test(preview, scope, sandbox, trial)
+    results = _test(preview, scope, sandbox, trial, scope.tests | doubts.tests_by_name())
+    if full:
+        refreshed = {id for id, pair in trial.pairs.items() if pair.model.needs_full_refresh}
+        tests = {id for id in scope.tests if refreshed & new.project.inputs([id])}
+        again = _test(preview, scope, sandbox, full, tests)
+        results |= {id: each for id, each in again.items() if each.status != "pass"}
+    preview.tests_passed = sum(each.status == "pass" for each in results.values())
+    warning = (id for id, each in results.items() if each.status == "warn")
+    preview.tests_warned = sorted(new.project[id].name for id in warning)
 
     reached = scope.affected | doubts.of_nodes.keys()
     unseen = (reached & new.tables.keys() | scope.removed & old.tables.keys()) - scope.selected
@@ -45,6 +59,17 @@ def run(scope: Scope, sandbox: Sandbox, database: str) -> Preview:
     return preview
 
 
+def _unrendered_hooks(scope: Scope, version: Version) -> dict[str, Result]:
+    """The changed start and end hooks whose Jinja fails. No build of a preview's would show it."""
+    hooks = (*version.project.hooks(START), *version.project.hooks(END))
+    return {
+        hook.id: Result("error", error)
+        for hook in hooks
+        if hook.id in scope.affected and (error := version.renderings[hook.id].error)
+        if not _OF_A_RUN & words(version.project.with_macros(hook.code))
+    }
+
+
 def _models(scope: Scope, trial: Trial, doubts: Doubts) -> list[ModelDiff]:
     tables = scope.new.tables
     models = {key: pair.model for key, pair in trial.pairs.items()}
@@ -52,7 +77,9 @@ def _models(scope: Scope, trial: Trial, doubts: Doubts) -> list[ModelDiff]:
         models[id].notes.append(_LEFT_UNDONE)
     for id in sorted(doubts.of_nodes.keys() & tables.keys()):
         unbuilt = ModelDiff(scope.new.project[id].name, "downstream", relation=dotted(tables[id]))
-        models.setdefault(id, unbuilt).give_up(doubts.of_nodes[id])
+        model = models.setdefault(id, unbuilt)
+        model.not_known = None if id in doubts.excused else model.not_known
+        model.give_up(doubts.of_nodes[id])
     for table, doubt in sorted(doubts.of_tables.items()):
         unbuilt = ModelDiff(dotted(table), "downstream", relation=dotted(table))
         models.setdefault(dotted(table), unbuilt).give_up(doubt)
@@ -75,15 +102,17 @@ def _removed(scope: Scope, sandbox: Sandbox, id: str) -> ModelDiff:
     return model
 
 
-def _test(preview: Preview, scope: Scope, sandbox: Sandbox, trial: Trial) -> None:
+def _test(
+    preview: Preview, scope: Scope, sandbox: Sandbox, trial: Trial, tests: set[str]
+) -> dict[str, Result]:
     """Each test that fails is also run on the live release, where it may have failed too."""
     wanted = scope.new.buildable(scope.affected) | trial.new.results.keys()
     unbuilt = [id for id in wanted if not trial.new.passed(id)]
-    if not (tests := scope.tests - scope.new.project.descendants(unbuilt)):
-        return
+    if not (tests := tests - scope.new.project.descendants(unbuilt)):
+        return {}
     sandbox.say(f"Running {several(len(tests), 'test')}")
     after = sandbox.test(trial.new, tests)
     failed = {id for id, result in after.items() if result.failed}
     before = sandbox.test(trial.old, failed & scope.old.nodes.keys())
     failures.note(preview, trial, before, after)
-    preview.tests_passed = sum(result.passed for result in after.values())
+    return after

@@ -27,6 +27,7 @@ _OTHER_WRITES = "another model's hook writes its table"
 _WRITTEN_BLIND = "a model's hook writes it, from rows that a preview cannot foresee"
 _LEFT_OUT = "it is built from a changed model that --exclude leaves out"
 _SELECTION = "it reads `selected_resources`, and a preview selects less than a run"
+_NOT_ALLOWED = "it writes a table that the user of a run may not write"
 _DOWNSTREAM = "it is built from a model that is not known"
 
 
@@ -47,7 +48,11 @@ class Doubts:
         self._project, self._tables = scope.new.project, scope.new.tables
         self._nodes = {table: id for id, table in self._tables.items()}
         self._known = {*live, *self._nodes, *(pair.table for pair in trial.pairs.values())}
+        self._known |= {*scope.old.functions.values(), *scope.new.functions.values()}
+        self._known |= {table for hook in self._hooks() for table in hook.sql.writes}
         self._reading = cache(self._read)
+        self.changed: dict[Table, set[str]] = {}  # that may, with the nodes known to make each
+        self.excused: set[str] = set()  # They lacked something that a run would have given them.
         self.of_nodes: dict[str, Doubt] = {}
         self.of_tables: dict[Table, Doubt] = {}  # that no node has
 
@@ -55,14 +60,26 @@ class Doubts:
         pairs, built = self._trial.pairs, self._trial.new.results.keys()
         hooks = list(self._hooks())
         self._doubt_the_builds([hook for hook in hooks if not hook.is_changed])
-        # The tables that may change, each with the nodes that are known to make it.
-        changed = {
+        changed, functions = self.changed, self._scope.new.functions
+        changed |= {
             p.table: p.makers for p in pairs.values() if p.model.differs or p.model.not_known
         }
+        changed |= {functions[id]: {id} for id in self._scope.affected & functions.keys()}
         unbuilt = self._scope.affected & self._tables.keys() - built
         changed |= {self._tables[id]: set() for id in unbuilt}
         for id in built & self._project.descendants(unbuilt):
             self._doubt(id, _LEFT_OUT, self._project.ancestors([id]) & unbuilt)
+            self.excused.add(id)
+        prepared = {
+            table
+            for hook in hooks
+            if hook.is_start and hook.is_changed
+            for table in hook.sql.writes
+        }
+        for id in built & self._tables.keys() if prepared else ():
+            if lacked := prepared & (self._reading(id).reads | self._reading(id).writes.keys()):
+                self.of_nodes.setdefault(id, Doubt(_HOOK_WRITES, sorted(map(dotted, lacked))))
+                self.excused.add(id)
         # Each doubt may lead to more, so this goes round until it finds no new one.
         found_before = None
         while found_before != len(self.of_nodes) + len(self.of_tables):
@@ -76,6 +93,18 @@ class Doubts:
             if changed:
                 self._doubt_the_readers(changed)
                 self._doubt_the_written(changed)
+
+    def tests_by_name(self) -> set[str]:
+        """Those that read a table which the preview has changed, and to which no `ref` leads."""
+        doubted = {*self.of_tables, *(self._tables.get(id) for id in self.of_nodes)}
+        known = self.changed.keys() - doubted
+        tests = (id for id in self._scope.selected - self._scope.affected if id.startswith("test."))
+        return {id for id in tests if self._reading(id).reads & known} if known else set()
+
+    def calls_a_procedure(self) -> bool:
+        """Whether a run has a statement that could write anything from a table that changes."""
+        ids = (id for id in self._scope.new.renderings if not self._project[id].is_test)
+        return bool(self.changed) and any(self._reading(id).is_opaque for id in ids)
 
     def _doubt_the_builds(self, unchanged_hooks: list[_RunHook]) -> None:
         """The nodes that the preview built, but not as a run would."""
@@ -92,6 +121,9 @@ class Doubts:
                 ):
                     self._doubt(self._nodes[table], _OTHER_WRITES, makers & self._tables.keys())
         for id in trial.pairs.keys() & self._tables.keys():
+            needs = (each for each in trial.new.layer.needs[id] if each[1] not in self._nodes)
+            if closed := {table for what, table in needs if not self._live.run_may(what, table)}:
+                self.of_nodes.setdefault(id, Doubt(_NOT_ALLOWED, sorted(map(dotted, closed))))
             if "selected_resources" in self._project[id].words:
                 self._doubt(id, _SELECTION)
             for hook in unchanged_hooks:

@@ -1,27 +1,38 @@
 """Tell what the edit broke from what was broken before."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 
-from weirline.preview.findings import Preview
+from weirline.preview.findings import IN_FULL_REFRESH, Preview
 from weirline.preview.trials import Trial
 from weirline.preview.versions import Result, dotted, table
 
 
 def note(
-    preview: Preview, trial: Trial, before: Mapping[str, Result], after: Mapping[str, Result]
+    preview: Preview,
+    trial: Trial,
+    before: Mapping[str, Result],
+    after: Mapping[str, Result],
+    excused: Container[str] = (),
 ) -> None:
-    """`before` are results of the live release's nodes, and `after` of the working folder's."""
+    """`before` are results of the live release's nodes, and `after` of the working folder's.
+
+    The `excused` nodes lacked something that a run would have given them.
+    """
+    when = IN_FULL_REFRESH if trial.is_full else ""
     project, layer = trial.new.version.project, trial.new.layer
     # These fail in a preview, which says nothing about a run. They are reported as not known.
     unable = layer.unable | (layer.refused & trial.old.layer.refused & trial.pairs.keys())
     for id, result in sorted(after.items()):
-        if not result.failed or id in unable:
+        if not result.failed or id in unable or id in excused:
             continue
         name, earlier = project[id].name, before.get(id)
+        if name in preview.errors or name in preview.broken_before:
+            continue  # The next run meets its fault first.
         if earlier and earlier.failed:
-            preview.broken_before[name] = cause(earlier)
+            preview.broken_before[name] = when + cause(earlier)
         if not (earlier and earlier.failed and _is_no_worse(earlier, result)):
-            preview.errors[name] = cause(result)
+            preview.errors[name] = when + cause(result)
         sources = (project[each] for each in project.named_parents(id))
         read = (table(each) for each in sources if each.kind == "source")
         missing = sorted(dotted(each) for each in read if not layer.holds(each))
@@ -45,5 +56,5 @@ def _is_no_worse(earlier: Result, result: Result) -> bool:
 
 
 def _gist(result: Result) -> str:
-    """Numbers tell where in the SQL a fault is, which any edit may move."""
-    return "".join(each for each in cause(result).splitlines()[0] if not each.isdigit())
+    """Numbers tell where in the SQL a fault is, or when dbt made a temporary table."""
+    return re.sub(r"\b\d+\b|(?<=__dbt_tmp)\w+", "", cause(result).splitlines()[0])

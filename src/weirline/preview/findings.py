@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from weirline.preview.table_diff import Example
 
 Change = Literal["added", "removed", "modified", "downstream"]
+IN_FULL_REFRESH = "In a full refresh: "  # starts the cause of a failure that the next run is spared
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class ModelDiff:
     columns_added: list[str] = field(default_factory=list)
     columns_removed: list[str] = field(default_factory=list)
     columns_retyped: list[str] = field(default_factory=list)
+    columns_reordered: bool = False
     # These three are None if the rows were not compared, and `not_known` then says why.
     rows_added: int | None = None
     rows_removed: int | None = None
@@ -82,7 +84,7 @@ class ModelDiff:
 
     @property
     def affected(self) -> bool:
-        return self.differs or bool(self.settings_changed)
+        return self.differs or self.columns_reordered or bool(self.settings_changed)
 
     def give_up(self, doubt: Doubt) -> None:
         """No count is better than one that the run may not bear out."""
@@ -110,6 +112,7 @@ class Preview:
     left_out: list[str] = field(default_factory=list)  # reached by the change, and not selected
     notes: list[str] = field(default_factory=list)
     tests_passed: int = 0
+    tests_warned: list[str] = field(default_factory=list)
     exposures: list[str] = field(default_factory=list)
     schemas: list[str] = field(default_factory=list)  # those kept
     # The names of columns and tables that the project's files have. Any other may be made of data.

@@ -17,6 +17,8 @@ CurrentNode = Callable[[], str]  # the id of the node that this thread works on,
 _REFUSALS = ("permission denied", "must be owner", "not authorized")
 _NOT_RUN = "a preview cannot run one of its statements, such as a CALL or a COPY"
 _TOO_LONG = "one of its statements is longer than the 100 KB that the Data API takes"
+_SEVERAL_TABLES = "it asks the catalog about several tables at once, and one of them is built anew"
+DBTS_OWN = ("__dbt_tmp", "__dbt_backup")  # how the names of its working tables end
 _SEARCH_PATH = "it sets search_path, so it may have read live tables"
 
 
@@ -52,12 +54,15 @@ class Layer:
         self._purpose, self._live, self._scratch = purpose, live, scratch
         self._query, self._current_node = query, current_node
         self._own: set[Table] = set()
+        self._functions: set[Table] = set()  # those among them
+        self.new_schemas: set[str] = set()  # that a run would have made by now
         self._stands_for: dict[Table, Table | None] = {}  # the live table behind a name, if any
         self._renamed_by: dict[Table, str] = {}
         self._locks: dict[Table, threading.Lock] = defaultdict(threading.Lock)
         # By node:
         self.read: dict[str, set[Table]] = defaultdict(set)
         self.written: dict[str, set[Table]] = defaultdict(set)
+        self.needs: dict[str, set[tuple[str | None, Table]]] = defaultdict(set)  # privileges
         self.grants: dict[str, list[str]] = defaultdict(list)  # its hooks', which are not sent
         self.doubts: dict[str, str] = {}  # why its build was not as a run's would be
         self.unable: set[str] = set()  # those that failed where a run would not have
@@ -81,6 +86,8 @@ class Layer:
             self.doubts[node] = _SEARCH_PATH
         if statement.changes_access:
             self.grants[node].append(statement.rewritten())
+        if schema := statement.new_schema:
+            self.new_schemas.add(schema)
         if statement.kind is Kind.NO_EFFECT:
             return Answer()
         if statement.kind is Kind.UNKNOWN and statement.is_readable:
@@ -116,6 +123,8 @@ class Layer:
             # The warehouse will say whether such a table is missing, or closed to a preview.
             targets = [name for name in targets if name.table in self]
         tables = [name.table for name in targets]
+        for table in tables:
+            self._meet_the_live_side(statement, table, node)
         self.written[node].update(tables)
         if kind in (Kind.DROP, Kind.RENAME) and tables and self._own.isdisjoint(tables):
             self._note(statement, tables, node)
@@ -125,17 +134,47 @@ class Layer:
                 self._take_over(table)
 
         places = {name: str(self._own_place(name.table)) for name in targets}
-        for name in statement.names(self):
+        for name in (*statement.names(self), *statement.bare_calls(self._functions)):
             if name not in places:
                 places[name] = str(self._place_to_read(name, statement, node))
             if name.table not in tables:
                 self.read[node].add(name.table)
-        answer = send(statement.rewritten(places, self._schemas_asked_about(statement)))
+        answer = send(statement.rewritten(places, self._schemas_asked_about(statement, node)))
         if kind is Kind.CREATE:
             self._own.update(tables)
+            self._functions.update(tables if statement.makes_a_function else ())
         elif kind in (Kind.DROP, Kind.RENAME):
             self._note(statement, tables, node)
         return self._with_live_names(answer)
+
+    def _meet_the_live_side(self, statement: Statement, table: Table, node: str) -> None:
+        """A run would meet tables and views that a scratch schema lacks. Raise as it would."""
+        live, origin, name = self._live, self._origin(table), ".".join(table)
+        if statement.kind is Kind.CREATE:
+            if table[0] not in self.new_schemas and table[0] not in live.schemas:
+                raise WeirlineError(f'schema "{table[0]}" does not exist')
+            # A bound view goes whenever dbt replaces the table under it.
+            if origin and statement.needs_a_free_name and not live.is_bound(origin):
+                raise WeirlineError(f'relation "{name}" already exists')
+            return
+        if not self.holds(table) and not statement.is_conditional:
+            raise WeirlineError(f'relation "{name}" does not exist')
+        if table in live:
+            self.needs[node].add((statement.privilege, table))
+        if column := statement.dropped_column:
+            # dbt alters a table that it has kept, to which the live views are still bound.
+            views = live.bound_to(table, column) if table not in self._renamed_by else set()
+        elif statement.kind is Kind.DROP and origin and not table[1].endswith(DBTS_OWN):
+            views = live.bound_to(origin)
+        else:
+            return
+        views = {view for view in views if self._origin(view) == view}
+        if views and not statement.cascades:
+            what = f"column {column} of {name}" if column else name
+            listed = ", ".join(sorted(map(".".join, views)))
+            raise WeirlineError(f"cannot drop {what}, because these depend on it: {listed}")
+        self.written[node].update(views)
+        self._stands_for.update(dict.fromkeys(views))
 
     def _place_to_read(self, name: Name, statement: Statement, node: str) -> Place:
         table = name.table
@@ -170,13 +209,15 @@ class Layer:
                 self._query(f"insert into {place} select * from {copy}")
                 self._own.add(table)
 
-    def _schemas_asked_about(self, statement: Statement) -> dict[str, str]:
+    def _schemas_asked_about(self, statement: Statement, node: str) -> dict[str, str]:
         """A query of the catalog about one table is put to the schema where that table is now."""
         if statement.kind is not Kind.QUERY or not statement.reads_the_catalog:
             return {}
         match [table for table in statement.named_in_strings if table in self]:
             case [table] if self._origin(table) is None:
                 return {table[0]: self._own_place(table).schema}
+            case tables if not all(map(self._origin, tables)):
+                self.doubts[node] = _SEVERAL_TABLES
         return {}
 
     def _with_live_names(self, answer: Answer) -> Answer:

@@ -2,15 +2,26 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from weirline.dbt.plan.project import reach
 from weirline.preview import schemas
 from weirline.preview.schemas import Place, Scratch
 from weirline.preview.statement import Table
 from weirline.preview.table_diff import Query
+from weirline.warehouse.sql import literal
 
 _NOT_SYSTEM = "not in ('pg_catalog', 'information_schema', 'pg_internal', 'pg_automv')"
+_BINDINGS = """
+select distinct tn.nspname, t.relname, a.attname, vn.nspname, v.relname
+from pg_depend as d
+join pg_rewrite as r on r.oid = d.objid
+join pg_class as v on v.oid = r.ev_class join pg_namespace as vn on vn.oid = v.relnamespace
+join pg_class as t on t.oid = d.refobjid join pg_namespace as tn on tn.oid = t.relnamespace
+left join pg_attribute as a on a.attrelid = t.oid and a.attnum = d.refobjsubid
+where v.oid <> t.oid and vn.nspname {}
+"""
 
 
 class Live:
@@ -19,8 +30,8 @@ class Live:
     So both versions read the same rows, and no live table stays locked, or has a view bound to it.
     """
 
-    def __init__(self, query: Query, scratch: Scratch) -> None:
-        self._query, self._scratch = query, scratch
+    def __init__(self, query: Query, scratch: Scratch, run_user: str) -> None:
+        self._query, self._scratch, self._run_user = query, scratch, run_user
         self._copies: dict[Table, Place] = {}
         self._locks: dict[Table, threading.Lock] = defaultdict(threading.Lock)
 
@@ -44,6 +55,40 @@ class Live:
                 self._query(f"create table {copy} as select * from {self.place(table)}")
                 self._copies[table] = copy
         return self._copies[table]
+
+    def bound_to(self, table: Table, column: str | None = None) -> set[Table]:
+        """The views that could not stay without a table, or one column of it."""
+        bound = self._bindings.get(table, set())
+        first = {view for name, view in bound if column in (None, name)}
+        return reach(first, lambda each: (view for _, view in self._bindings.get(each, ())))
+
+    def is_bound(self, view: Table) -> bool:
+        return any(view == each for bound in self._bindings.values() for _, each in bound)
+
+    def run_may(self, privilege: str | None, table: Table) -> bool:
+        """Whether the user of a run may write a table. With no `privilege`, it must own it."""
+        user, place = literal(self._run_user), self.place(table)
+        test = f"has_table_privilege({user}, c.oid, '{privilege}')" if privilege else "false"
+        return bool(
+            self._query(
+                "select 1 from pg_class as c join pg_namespace as n on n.oid = relnamespace "
+                f"where nspname = {literal(place.schema)} and relname = {literal(place.name)} "
+                f"and (pg_get_userbyid(relowner) = {user} or {test})"
+            )
+        )
+
+    @cached_property
+    def schemas(self) -> set[str]:
+        return {name.lower() for (name,) in self._query("select nspname from pg_namespace")}
+
+    @cached_property
+    def _bindings(self) -> Mapping[Table, set[tuple[str | None, Table]]]:
+        """For each table, its columns with the views that read them."""
+        found = defaultdict(set)
+        for schema, name, column, *view in self._query(_BINDINGS.format(_NOT_SYSTEM)):
+            if (bound := (view[0].lower(), view[1].lower())) in self:
+                found[schema.lower(), name.lower()].add((column and column.lower(), bound))
+        return found
 
     @cached_property
     def views(self) -> dict[Table, str]:

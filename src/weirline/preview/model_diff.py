@@ -37,6 +37,7 @@ def compare(
     model.columns_added = [name for name in new.columns if name not in old.columns]
     model.columns_removed = [name for name in old.columns if name not in new.columns]
     model.columns_retyped = [name for name in shared if old.columns[name] != new.columns[name]]
+    model.columns_reordered = shared != [name for name in old.columns if name in new.columns]
     model.types = {name: [old.columns[name], new.columns[name]] for name in model.columns_retyped}
     model.key = _key(keys, [name for name in shared if name not in model.volatile_columns])
     rows = table_diff.diff(query, old, new, shared, model.key, work, noise)

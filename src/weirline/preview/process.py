@@ -145,9 +145,10 @@ def _outcome(request: Request, prefix: str, driver: Driver) -> dict[str, Any]:
 def _compare(request: Request, prefix: str, driver: Driver) -> Preview:
     builder = Builder(driver, Path(request.work), _Heartbeat().beat)
     old, new = _read(builder, request)
-    sandbox = Sandbox(builder, schemas.Scratch(driver.query, prefix), driver.query, say)
+    scratch, warehouse = schemas.Scratch(driver.query, prefix), Deployment.current().warehouse
+    sandbox = Sandbox(builder, scratch, driver.query, warehouse, say)
     reached = scope.find(old, new, request.selection, builder.select)
-    return compare.run(reached, sandbox, driver.database)
+    return compare.run(reached, sandbox)
 
 
 def _read(builder: Builder, request: Request) -> tuple[Version, Version]:

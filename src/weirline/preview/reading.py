@@ -33,6 +33,7 @@ def of(
         unread = targets if each.only_adds_rows else []
         reads = {name.table for name in each.names(known) if name not in unread}
         written = {name.table for name in targets}
+        reads |= {name.table for name in each.bare_calls(known)} - written
         for table in (table for table in written if table != own):
             found.writes.setdefault(table, set()).update(reads)
         if own in written or not written:

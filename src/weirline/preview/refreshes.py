@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from weirline.errors import WeirlineError
 from weirline.preview import table_diff
-from weirline.preview.findings import ModelDiff
+from weirline.preview.findings import Doubt, ModelDiff
 from weirline.preview.sandbox import Sandbox
 from weirline.preview.scope import Scope
 from weirline.preview.table_diff import ComparedTable, Query
@@ -15,17 +15,23 @@ from weirline.preview.trials import Pair, Trial
 
 _FORBIDDEN = "Its `full_refresh: false` must be lifted for that."
 _ONLY_REFRESHED = "dbt refreshes a materialized view, and takes up new SQL only in a full refresh."
+_UNSURE = Doubt("a preview cannot tell what a full refresh of it would give")
 
 
-def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> None:
-    """Give each model of the `run` that needs a full refresh the report of one."""
+def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> Trial | None:
+    """Give each model of the `run` that needs a full refresh the report of one.
+
+    Return the trial of a full refresh, if one was needed to tell.
+    """
     project = scope.new.project
     nodes = run.pairs.keys() & project.resources.keys()
-    for id in nodes & scope.modified:
-        model = run.pairs[id].model
-        if project[id].materialized == "materialized_view" and (model.rows or model.columns):
-            model.needs_full_refresh = True
-            model.notes.append(_ONLY_REFRESHED)
+    differing = {id for id in nodes if run.pairs[id].model.rows or run.pairs[id].model.columns}
+    views = {
+        id for id in differing & scope.modified if project[id].materialized == "materialized_view"
+    }
+    for id in views | (project.descendants(views) & differing):
+        run.pairs[id].model.needs_full_refresh = True
+        run.pairs[id].model.notes += [_ONLY_REFRESHED] * (id in views)
     kept = {
         id
         for id in nodes
@@ -33,12 +39,12 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> None:
         and sandbox.live.is_table(scope.new.tables[id])
     }
     if not kept:
-        return
+        return None
     reached = kept | (project.descendants(kept) & nodes)
     # Seeds seldom need one, and have no ancestors to build. So they are tried by themselves first.
     seeds = {id for id in kept if project[id].kind == "seed"}
     if seeds == kept and not _undelivered(sandbox, run, Trial(sandbox, scope, seeds, True), seeds):
-        return
+        return None
     full = Trial(sandbox, scope, reached, full_refresh=True)
     causes = _undelivered(sandbox, run, full, kept)
     behind = project.descendants(causes) & nodes
@@ -48,6 +54,7 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> None:
         if project[id].full_refresh is False:
             model.notes.append(_FORBIDDEN)
         run.pairs[id].model = model
+    return full
 
 
 def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> set[str]:
@@ -57,7 +64,11 @@ def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> se
     unlike = {id for id in built if not _ends_alike(query, run.pairs[id], full.pairs[id], set())}
     if unlike:
         full.compare()
-    return {id for id in unlike if not _delivers(query, run.pairs[id], full.pairs[id])}
+    unknown = {id for id in unlike if full.pairs[id].model.not_known}
+    # It may have failed, or have been skipped for a model that did.
+    for id in unknown | (ids & full.pairs.keys() - built):
+        run.pairs[id].model.give_up(_UNSURE)
+    return {id for id in unlike - unknown if not _delivers(query, run.pairs[id], full.pairs[id])}
 
 
 def _delivers(query: Query, run: Pair, full: Pair) -> bool:
@@ -65,7 +76,7 @@ def _delivers(query: Query, run: Pair, full: Pair) -> bool:
     model = full.model
     if not run.new or not full.new:
         return False
-    if model.not_known or not (model.rows or model.columns):
+    if not (model.rows or model.columns):
         return True
     touched = (*model.columns_added, *model.columns_removed, *model.columns_retyped)
     if any(_type(run.new, name) != _type(full.new, name) for name in touched):

@@ -148,6 +148,8 @@ def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
     def counted(name: str) -> str:
         return f"{style.code(name)} ({model.changed_columns[name]:,})"
 
+    if model.columns_reordered:
+        yield "Its columns come in another order."
     if model.types:
         yield f"Retyped: {style.names(model.types, retyped)}"
     if changed := model.changed_columns:
@@ -206,6 +208,8 @@ def _rest(preview: Preview, style: _Style) -> Iterator[str]:
         yield f"Reached by the change, and not selected: {left_out}"
     if preview.exposures:
         yield f"Exposures affected: {_listed(map(style.code, preview.exposures))}"
+    if preview.tests_warned:
+        yield f"Tests that warn: {_listed(map(style.code, preview.tests_warned))}"
     if preview.tests_passed:
         yield f"Tests passed: {preview.tests_passed:,}"
 

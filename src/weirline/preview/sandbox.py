@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from weirline import threads
+from weirline.dbt.plan.project import START
+from weirline.deployment import Warehouse
 from weirline.errors import WeirlineError
-from weirline.preview import builds, table_diff
+from weirline.preview import builds, statement, table_diff
 from weirline.preview.builds import Builder
-from weirline.preview.layers import Layer
+from weirline.preview.layers import DBTS_OWN, Layer
 from weirline.preview.live import Live
 from weirline.preview.schemas import Place, Scratch
 from weirline.preview.statement import Table
 from weirline.preview.table_diff import ComparedTable, Query
 from weirline.preview.versions import Result, Version
 from weirline.progress import several
-
-_DBTS_OWN = ("__dbt_tmp", "__dbt_backup")  # A model that fails may leave one behind.
 
 
 @dataclass
@@ -34,17 +34,22 @@ class Build:
         found: dict[Table, set[str]] = {}
         for id in self.results.keys() & self.version.tables.keys():
             for table in self.layer.written[id] - {self.version.tables[id]}:
-                if not table[1].endswith(_DBTS_OWN):
+                if not table[1].endswith(DBTS_OWN):  # A model that fails may leave one.
                     found.setdefault(table, set()).add(id)
         return found
 
 
 class Sandbox:
     def __init__(
-        self, builder: Builder, scratch: Scratch, query: Query, say: Callable[[str], None]
+        self,
+        builder: Builder,
+        scratch: Scratch,
+        query: Query,
+        warehouse: Warehouse,
+        say: Callable[[str], None],
     ) -> None:
         self.builder, self._scratch, self.query, self.say = builder, scratch, query, say
-        self.live = Live(query, scratch)
+        self.live, self.database = Live(query, scratch, warehouse.user), warehouse.database
         self._numbers = itertools.count()
 
     def build(
@@ -53,6 +58,10 @@ class Sandbox:
         if ids:
             self.say(f"Building {several(len(ids), 'node')} of {title}")
         layer = Layer(purpose, self.live, self._scratch, self.query, builds.current_node)
+        hooks = version.project.hooks(START)
+        for sql in (sql for hook in hooks for sql in version.renderings[hook.id].sql):
+            made = (each.new_schema for each in statement.split(sql, self.database))
+            layer.new_schemas.update(filter(None, made))
         build = Build(version, layer, self.builder.run("build", version, ids, layer, full_refresh))
 
         def read(id: str) -> None:

@@ -30,6 +30,8 @@ _BEFORE_OBJECT = {"or", "replace", "local", "materialized", *_TEMPORARY}
 _BEFORE_TARGET = {"if", "not", "exists", "into", "from", "on", "column", "only", "constraint"}
 _BEFORE_TARGET |= _OBJECTS | _BEFORE_OBJECT
 _KEEP_ROWS = {"grant", "revoke", "analyze", "analyse", "vacuum", "lock", "unload"}
+_PRIVILEGES = {"insert": "insert", "copy": "insert", "update": "update", "merge": "update"}
+_PRIVILEGES |= {"delete": "delete", "truncate": "delete"}
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _SYSTEM_PREFIXES = ("pg_", "svv_", "stv_", "stl_", "svl_", "svcs_", "sys_")
 
@@ -92,7 +94,7 @@ class Statement:
         if not self._tokens:
             return Kind.UNKNOWN
         verb, rest = self._words[self._verb], self._words[self._verb + 1 :]
-        what = next((word for word in rest if word not in _BEFORE_OBJECT), "")
+        what = self._object
         if verb in _QUERIES:
             return Kind.QUERY
         if verb in ("set", "reset"):
@@ -126,6 +128,37 @@ class Statement:
     @property
     def is_conditional(self) -> bool:
         return self._has("if", "not", "exists") or self._has("if", "exists")
+
+    @property
+    def cascades(self) -> bool:
+        return self._words[-1:] == ["cascade"]
+
+    @property
+    def makes_a_function(self) -> bool:
+        return self.kind is Kind.CREATE and self._object in ("function", "procedure")
+
+    @property
+    def needs_a_free_name(self) -> bool:
+        """Whether it makes a table or a view, and fails if one of that name is there."""
+        may_replace = self.is_conditional or self._has("or", "replace") or self.makes_a_function
+        return self.kind is Kind.CREATE and not may_replace
+
+    @property
+    def privilege(self) -> str | None:
+        """What it takes to write its target. None if only the owner may."""
+        return _PRIVILEGES.get(self._words[self._verb])
+
+    @property
+    def new_schema(self) -> str | None:
+        if self._words[:2] != ["create", "schema"]:
+            return None
+        return self._text(5 if self.is_conditional else 2)
+
+    @property
+    def dropped_column(self) -> str | None:
+        if self._words[:1] != ["alter"] or not self._has("drop") or self._has("drop", "constraint"):
+            return None
+        return self._text(len(self._tokens) - 1 - (self._words[-1] in ("cascade", "restrict")))
 
     @cached_property
     def is_temporary(self) -> bool:
@@ -183,6 +216,11 @@ class Statement:
         names = ((chain, self._name(chain)) for chain in self._chains)
         return [name for chain, name in names if name.table in known and self._is_table(chain)]
 
+    def bare_calls(self, known: Container[Table]) -> list[Name]:
+        """Each place where it calls one of the `known` functions, and does not name its schema."""
+        calls = (self._name(c) for c in self._chains if len(c) == 1 and self._is_call(c))
+        return [name for name in calls if name.table in known]
+
     def rewritten(
         self, names: Mapping[Name, str] | None = None, strings: Mapping[str, str] | None = None
     ) -> str:
@@ -207,6 +245,12 @@ class Statement:
             return 0
         verbs = (at for at in self._outside_brackets() if self._words[at] in {"into", *_ROW_VERBS})
         return next((at for at in verbs if self._words[at - 1] != "as"), 0)
+
+    @property
+    def _object(self) -> str:
+        """The kind of thing that it makes, alters or drops."""
+        after = self._words[self._verb + 1 :]
+        return next((word for word in after if word not in _BEFORE_OBJECT), "")
 
     @cached_property
     def _chains(self) -> list[range]:

@@ -237,8 +237,9 @@ def _text(name: str, own: str, other: str) -> str:
     column, kinds = identifier(name), {_kind(own), _kind(other)}
     if digits := _digits(own, other):
         number = f"cast({column} as double precision)"
-        # The half keeps 0.9999… and 1.0 on one side of a change of exponent.
-        exponent = f"(floor(log(abs({number})) + 0.5) - {digits - 1})"
+        # The half keeps 0.9999… and 1.0 on one side of a change of exponent. It costs a digit
+        # of some numbers, so all are given one more.
+        exponent = f"(floor(log(abs({number})) + 0.5) - {digits})"
         return (
             f"case when {number} = 0 then '0' when abs({number}) between {_TINY} and {_HUGE} then "
             f"cast(cast(round({number} / power(10, {exponent})) as bigint) as varchar) || 'e' || "

@@ -16,7 +16,8 @@ from weirline.progress import several
 
 _MENDED = "The live release fails to build it, so it is compared with its live table, if any."
 _REFUSED = "the preview's user lacks a privilege that both versions need, and a run may have it"
-_NO_MODEL = "It is no model. A model's hook or Jinja writes it."
+_NO_MODEL = "It is no model. The build of one writes it, as a hook does."
+_REPLACES = "It takes the place of a live table that no model has, whose rows are lost."
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Trial:
     """Of the next run, or of a run with a full refresh."""
 
     def __init__(self, sandbox: Sandbox, scope: Scope, ids: set[str], full_refresh: bool) -> None:
-        self._sandbox, self._scope, self._is_full = sandbox, scope, full_refresh
+        self._sandbox, self._scope, self.is_full = sandbox, scope, full_refresh
         self._old_ids, new_ids = scope.to_build(ids, sandbox.live)
         # In this order, a column that holds the time differs in the two builds of the old code.
         self.old = self._build("old", self._old_ids, "the live release")
@@ -89,9 +90,9 @@ class Trial:
 
     def _build(self, purpose: str, ids: set[str], title: str) -> Build:
         version = self._scope.new if purpose == "new" else self._scope.old
-        if self._is_full:
+        if self.is_full:
             purpose, title = f"full{purpose}", f"{title}, with a full refresh"
-        return self._sandbox.build(purpose, version, ids, title, self._is_full)
+        return self._sandbox.build(purpose, version, ids, title, self.is_full)
 
     def _of_node(self, id: str) -> Pair:
         sandbox, old, new = self._sandbox, self._scope.old, self._scope.new
@@ -102,6 +103,8 @@ class Trial:
         if earlier:
             model.moved_from = dotted(earlier) if earlier != table else None
             model.settings_changed = changes.settings(old, new, id)
+        if model.moved_from and table in sandbox.live and table not in old.tables.values():
+            model.notes.append(_REPLACES)
         pair = Pair(model, table, {id}, list(new.keys(id)))
         if not self.new.passed(id):
             model.give_up(self._why_unbuilt(id))

@@ -20,6 +20,7 @@ class Rendering:
     looked_up: frozenset[Table] = frozenset()  # the tables of which it asked whether they exist
     # False if its Jinja failed, or tried to write. Its code must then stand for it as well.
     is_whole: bool = True
+    error: str | None = None  # of its Jinja, if nothing that a preview withheld can be the cause
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class Version:
         built = (node for node in self.project.resources.values() if node.is_built)
         return {node.id: table(node) for node in built if not node.is_empty}
 
+    @cached_property
+    def functions(self) -> dict[str, Table]:
+        nodes = (self.manifest.get("functions") or {}).items()
+        return {id: (node["schema"].lower(), node["alias"].lower()) for id, node in nodes}
+
     def buildable(self, ids: Iterable[str]) -> set[str]:
         known = self.project.resources.keys() & set(ids)
         return {id for id in known if id in self.tables or self.project[id].kind == "function"}
@@ -70,6 +76,9 @@ class Version:
         """The sets of columns that are said to identify a row of a model, the best first."""
         node = self.nodes[id]
         found: list[Any] = [node["config"].get("unique_key")]
+        if node["resource_type"] == "snapshot":  # It has a row for each version of a key.
+            renamed = node["config"].get("snapshot_meta_column_names") or {}
+            found.insert(0, renamed.get("dbt_scd_id") or "dbt_scd_id")
         for test in (self.nodes[child] for child in self.project.children[id]):
             generic = test.get("test_metadata")
             if generic and test["attached_node"] == id and "unique" in generic["name"]:

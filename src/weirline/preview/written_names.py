@@ -12,8 +12,8 @@ from weirline.preview.versions import Version, dotted
 def among(preview: Preview, versions: Iterable[Version]) -> list[str]:
     """Of the names of tables and columns that the preview has."""
     versions = list(versions)
-    names = set(_names(preview))
-    if not names:
+    tables, columns = set(_tables(preview)), set(_columns(preview))
+    if not tables:
         return []
     text = "\n".join(each for version in versions for each in _texts(version)).lower()
     whole = set(re.findall(r"\w+", text))
@@ -25,20 +25,27 @@ def among(preview: Preview, versions: Iterable[Version]) -> list[str]:
 
     def is_written(name: str) -> bool:
         is_phrase = not name.isidentifier() and f'"{name.lower()}"' in text
-        return name in whole or is_phrase or all(part in whole for part in name.lower().split("."))
+        return name in whole or name.lower() in whole or is_phrase
 
-    return sorted(filter(is_written, names))
+    # A table's schema and name may be written apart. The parts of a column such as 12.50 may not.
+    apart = {name for name in tables - columns if all(map(is_written, name.split(".")))}
+    return sorted(apart.union(filter(is_written, tables | columns)))
 
 
-def _names(preview: Preview) -> Iterator[str]:
+def _tables(preview: Preview) -> Iterator[str]:
     for tables in preview.missing_inputs.values():
         yield from tables
     for model in preview.models:
         yield from filter(None, (model.name, model.relation, model.moved_from))
         for each in filter(None, (model, model.next_run)):
+            yield from each.not_known.names if each.not_known else ()
+
+
+def _columns(preview: Preview) -> Iterator[str]:
+    for model in preview.models:
+        for each in filter(None, (model, model.next_run)):
             yield from (*each.columns_added, *each.columns_removed, *each.columns_retyped)
             yield from (*each.changed_columns, *each.volatile_columns)
-            yield from each.not_known.names if each.not_known else ()
 
 
 def _texts(version: Version) -> Iterator[str]:

@@ -49,8 +49,11 @@ class Chain:
             after = self._build(working)
             wrong = list(verdict.mistakes(found, state, after))
             _count(tally, found, state, after)
-            if any(model.needs_full_refresh for model in found.models) and rng.random() < 0.5:
+            is_advised = any(model.needs_full_refresh for model in found.models)
+            if "fail_on_an_old_row" in made or (is_advised and rng.random() < 0.5):
                 refreshed = self._build(working, "--full-refresh")
+                if not (state.named("error", "fail") or after.named("error", "fail")):
+                    wrong += verdict.mistakes_in_a_refresh(found, refreshed)
                 wrong += verdict.needless_refreshes(found, after, refreshed)
                 after = refreshed
             if wrong:

@@ -28,7 +28,7 @@ def draw_edit(rng, project):
     edits = rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=rng.choice([1, 1, 1, 2, 3]))
     edits.sort(key=lambda edit: edit is not reader_by_name)  # It goes by what is built now.
     # A broken model sometimes stays so, and the next preview meets it on both sides.
-    if any(model.is_broken for model in project.models) and rng.random() < 0.6:
+    if any(model.is_broken or model.fails_on_id for model in project.models) and rng.random() < 0.6:
         edits.insert(0, mend)
     for edit in edits:
         edit(rng, project)
@@ -171,9 +171,19 @@ def break_a_model(rng, project):
     rng.choice(project.models).is_broken = True
 
 
+def fail_on_an_old_row(rng, project):
+    growing = [model for model in project.models if model.kind == "watermark"]
+    rng.choice(growing or project.models).fails_on_id = 6
+
+
+def column_order(rng, project):
+    model = rng.choice(project.models)
+    model.is_reordered = not model.is_reordered
+
+
 def mend(rng, project):
     for model in project.models:
-        model.is_broken = False
+        model.is_broken, model.fails_on_id = False, None
 
 
 WEIGHTS = dict.fromkeys([formula, row_filter, seed_row, hook], 3)
@@ -181,6 +191,7 @@ WEIGHTS |= dict.fromkeys([space_in_a_string, column_meta, materialization, macro
 WEIGHTS |= dict.fromkeys([add_model, remove_model, parents, column, space_in_code, seed_meta], 1)
 WEIGHTS |= dict.fromkeys([description_and_test, place, grants, var_of_a_dag, env_var], 1)
 WEIGHTS |= dict.fromkeys([macro_of_a_hook, hook_of_the_run, reader_by_name, break_a_model], 1)
+WEIGHTS |= dict.fromkeys([fail_on_an_old_row, column_order], 1)
 
 
 def _parents(rng, earlier):

@@ -30,6 +30,7 @@ TERMS = {
     "macro at run time": "{% if execute %}{{ context['bon' ~ 'us']() }}{% else %}0{% endif %}",
     "query": "{{ largest(ref('fixed')) }}",
     "graph": "{{ weight_of('fixed') }}",
+    "command": "{{ var('step') if invocation_args_dict.which == 'build' else 0 }}",
 }
 HOOKS = {
     "update": ["update {{ this }} set n = case when id = %(id)d then 0 else n /* as is */ end"],
@@ -70,6 +71,8 @@ class Model:
     is_tested: bool = False
     has_extra_column: bool = False
     is_broken: bool = False
+    fails_on_id: int | None = None  # which an incremental model may have taken in long ago
+    is_reordered: bool = False
     hook: str | None = None
     hooked_id: int = 1
     description: str = ""
@@ -94,6 +97,10 @@ class Model:
             *(["a.id * 2 as extra"] if self.has_extra_column else []),
             *(["a.no_such_column"] if self.is_broken else []),
         ]
+        if self.fails_on_id:
+            columns[0] = f"a.id + 0 * (1 / (a.id - {self.fails_on_id})) as id"
+        if self.is_reordered:
+            columns.reverse()
         sql = f"select {self.indent}{', '.join(columns)}\nfrom {rows} where a.id >= {self.least}"
         if self.kind == "watermark":
             newer = "and a.id > (select coalesce(max(id), 0) from {{ this }})"

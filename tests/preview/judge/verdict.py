@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tests.differential.contents import UNREADABLE
+from weirline.preview.findings import IN_FULL_REFRESH
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,15 @@ def needless_refreshes(found, after, refreshed):
             yield f"{model.name} was said to need a full refresh, which changed nothing"
 
 
+def mistakes_in_a_refresh(found, refreshed):
+    """For a project that nothing had broken, and whose next run has passed."""
+    failed, unbuilt = refreshed.named("error", "fail"), refreshed.named("skipped")
+    for name in sorted(failed - found.errors.keys() - found.broken_before.keys()):
+        yield f"{name} fails in a full refresh, and was not reported"
+    for name in sorted(found.errors.keys() - failed - unbuilt):
+        yield f"{name} was said to fail in a full refresh, and did not"
+
+
 def node_of(table):
     return table.partition(".")[2].removesuffix("_moved")
 
@@ -60,11 +70,21 @@ def node_of(table):
 def _about_failures(found, before, after):
     failed, unbuilt_before = after.named("error", "fail"), before.named("error", "fail", "skipped")
     for name in sorted(failed - unbuilt_before - found.errors.keys()):
-        yield f"{name} now fails, and was not reported"
-    for name in sorted(found.errors.keys() - failed - after.named("skipped")):
+        if not _is_test_of(name, found.errors):
+            yield f"{name} now fails, and was not reported"
+    for name in sorted(_in_next_run(found.errors) - failed - after.named("skipped")):
         yield f"{name} was said to fail, and did not: {found.errors[name]}"
-    for name in sorted(found.broken_before.keys() - unbuilt_before):
+    for name in sorted(_in_next_run(found.broken_before) - unbuilt_before):
         yield f"{name} was said to be broken before, and was not: {found.broken_before[name]}"
+
+
+def _is_test_of(name, models):
+    """dbt passes a late-binding view that no one can read, and so goes on to fail its tests."""
+    return any(name == f"unique_{model}_id" for model in models)
+
+
+def _in_next_run(causes):
+    return {name for name, cause in causes.items() if not cause.startswith(IN_FULL_REFRESH)}
 
 
 def _about_a_table(model, old, new):
@@ -79,6 +99,8 @@ def _about_a_table(model, old, new):
     claimed = Effect(*counts, sorted(said.columns_added), sorted(said.columns_removed))
     if claimed != real:
         yield f"{model.relation}: the preview said {claimed}, and the build made {real}"
+    if old and UNREADABLE not in old and _is_reordered(old, new) != said.columns_reordered:
+        yield f"{model.relation}: the preview is wrong about the order of its columns"
     if old and _grants(old) != _grants(new) and not model.settings_changed:
         yield f"The grants of {model.relation} changed, and no setting was named"
 
@@ -112,6 +134,15 @@ def _rows(facts):
 
 def _columns(facts):
     return {fact.split()[2] for fact in facts if fact.startswith("column ")}
+
+
+def _is_reordered(old, new):
+    def in_order(facts):
+        places = (fact.split() for fact in facts if fact.startswith("column "))
+        names = [name for _, _, name, *_ in sorted(places, key=lambda words: int(words[1][:-1]))]
+        return [name for name in names if name in _columns(old) & _columns(new)]
+
+    return in_order(old) != in_order(new)
 
 
 def _grants(facts):
