@@ -116,19 +116,20 @@ def test_no_macro_hook_or_statement_reaches_a_live_table(project, preview, wareh
     naming = "{% macro generate_schema_name(custom, node) %}live{% endmacro %}"
     project.write({"macros/naming.sql": naming})
     project.models(a="select 1 as id union all select 2", b="select id from {{ ref('a') }}")
+    project.models(d="select 1 as id")
     project.run().check()
     hook = "{{ config(pre_hook='delete from live.a') }}"
     found = preview(
         {
             "models/b.sql": hook + "select id from {{ ref('a') }} where id = 1",
-            "models/c.sql": "{% if execute %}{% do run_query('drop table live.b') %}{% endif %} "
+            "models/c.sql": "{% if execute %}{% do run_query('drop table live.d') %}{% endif %} "
             "select 1 as id",
         }
     )
     assert report(found)["c"] == ("added", 1, 0, 0, {})
     doubts = {model.name: model.not_known.names for model in found.models if model.not_known}
-    assert doubts == {"a": ["b"], "b": ["c"]}  # Each is written by that other model.
-    assert warehouse.query("select count(*) from live.a, live.b") == [(4,)]
+    assert doubts == {"a": ["b"], "b": ["a"], "d": ["c"]}
+    assert warehouse.query("select count(*) from live.a, live.b, live.d") == [(4,)]
 
 
 def test_a_folder_that_does_not_parse_is_refused(project, preview, warehouse):

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Container, Mapping
 
+import click
+
 from weirline.preview.findings import IN_FULL_REFRESH, Preview
 from weirline.preview.trials import Trial
 from weirline.preview.versions import Result, dotted, table
@@ -42,7 +44,7 @@ def note(
 
 def cause(result: Result) -> str:
     """dbt's message, without the lines that name the node, and a file that will be gone."""
-    lines = [line.strip() for line in result.message.splitlines()]
+    lines = [line.strip() for line in click.unstyle(result.message).splitlines()]
     if len(lines) > 1 and " Error in " in lines[0]:
         del lines[0]
     kept = (line for line in lines if line and not line.startswith("compiled code at "))
