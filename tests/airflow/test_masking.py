@@ -25,6 +25,7 @@ from weirline.aws import s3
 from weirline.dbt import docs_site
 from weirline.history import page
 from weirline.history.reader import Reader
+from weirline.history.run_report import RunReport
 
 SECRET = "Planted'\"\\é😀<x>Planted"
 PIN = 73915528
@@ -182,6 +183,7 @@ def test_dbt_gets_nested_secrets_whole_and_nothing_stored_holds_one(project, war
     for key in s3.keys(warehouse.bucket, ""):
         body = s3.get(warehouse.bucket, key)[0]
         assert not leaks(gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body), key
-    shown = page.page(Reader(warehouse.bucket), "d", "r")
+    reader = Reader(warehouse.bucket)
+    shown = page.page(RunReport.of(reader, *reader.runs("r")))
     assert "md5(" in shown and not leaks(shown)
     assert b"function(" in s3.get(warehouse.bucket, docs_site.KEY)[0]

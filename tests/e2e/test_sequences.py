@@ -38,6 +38,8 @@ def from_the_model():
         log = dag_runs.end(sequence.run).log("dbt.tested_a.test")
         assert "clear tested_a with the downstream tasks" in log
         yield Step(DOWNSTREAM, (model.task,), must_mend=True)
+        yield Step(CLEAR, (model.task, "dbt.verdict"))
+        assert "was built again after its tests" in dag_runs.end(sequence.run).log("dbt.verdict")
         model.set_fault(WRONG_TEST)
         yield Step(DOWNSTREAM, ("dbt.tested_b",))
         assert judge.before.state == "failed"
@@ -49,5 +51,6 @@ def from_the_model():
 
 
 def test_every_screen_agrees_with_the_warehouse_after_each_step(laptop):
-    for sequence in campaign.play(laptop, [in_two_steps(), from_the_model()]):
-        assert (len(sequence.story), sequence.wrongs) == (4, []), str(sequence)
+    played = campaign.play(laptop, [in_two_steps(), from_the_model()])
+    for sequence, steps in zip(played, (4, 5), strict=True):
+        assert (len(sequence.story), sequence.wrongs) == (steps, []), str(sequence)

@@ -120,3 +120,29 @@ def test_a_loads_fetch_and_a_unit_test_are_on_the_path_and_dbts_start_is_not(
     store("again", [node("a", 60, 0.2)], task="dbt.a", at=55, build_task="dbt.build")
     airflow_says("again", "success", {"dbt.build": TaskState("success", 1, ran=(START, START + 6))})
     assert ask("--run", "again").endswith("takes 0.20 s: a\n")
+
+
+def test_a_rebuilds_path_has_each_model_for_all_its_periods(store, ask):
+    for period in range(3):
+        at = 10 * period
+        store("r", [node("a", at + 1, 2), node("b", at + 3, 1, ["a"])], at=at)
+    assert "takes 9.0 s: a → b\n" in ask("--run", "r")
+
+
+def test_a_long_rebuild_is_compared_with_whole_rebuilds(store, ask, page_of):
+    for run in range(4):
+        for period in range(50):
+            at = 100 * run + period
+            store(f"r{run}", [node("a", at, 0.5)], at=at)
+    assert "Nothing is clearly slower" in page_of("r3")
+    assert "is steady, at about 25.0 s" in ask("a")
+
+
+def test_a_trend_has_the_tries_of_a_groups_cleared_tasks(store, ask, page_of):
+    for run, seconds in enumerate([0.2, 0.2, 0.2, 3.2]):
+        at, shown = 60 * run, {"shown_by": "dbt.a"}
+        store(f"r{run}", [node("a", at, 0.1, state="error", **shown)], task="dbt.build", at=at)
+        again = [node("a", at + 9, seconds, **shown)]
+        store(f"r{run}", again, task="dbt.a", at=at + 9, build_task="dbt.build")
+    for shown in (ask("a"), page_of("r3")):
+        assert "last took 3.2 s, and usually takes 0.20 s" in shown

@@ -11,6 +11,7 @@ from weirline.aws import s3
 from weirline.dbt.job import Attempt
 from weirline.history import page
 from weirline.history.reader import Reader
+from weirline.history.run_report import RunReport
 from weirline.warehouse import data_api
 
 pytestmark = pytest.mark.slow
@@ -70,10 +71,17 @@ def test_a_failed_run_is_stored_with_dbt_s_artifacts_and_no_secret(project, ware
 
     bodies = [s3.get(warehouse.bucket, key)[0] for key in s3.keys(warehouse.bucket, "")]
     texts = [gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body for body in bodies]
-    assert (
-        b"hunter2"
-        not in b"".join(texts) + page.page(Reader(warehouse.bucket), "shop", "run1").encode()
-    )
+    reader = Reader(warehouse.bucket)
+    shown = page.page(RunReport.of(reader, *reader.runs("run1")))
+    assert b"hunter2" not in b"".join(texts) + shown.encode()
+
+
+def test_a_node_waits_for_those_behind_a_model_that_is_not_selected(project, warehouse, run):
+    project.models(a="select 1 as id", b="select * from {{ ref('a') }}")
+    project.models(c="select * from {{ ref('b') }}")
+    run().check()
+    run(exclude=["b"]).check()
+    assert "model.p.a" in entries(warehouse, "run2")["c"].node.parents
 
 
 def test_a_killed_dbt_is_stored_as_far_as_it_got(project, warehouse, run, gate):

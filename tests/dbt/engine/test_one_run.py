@@ -10,6 +10,7 @@ from tests.dbt.overlay.test_project_shapes import settings
 from weirline.dbt.by_hand import by_hand
 from weirline.dbt.job import InGroup
 from weirline.errors import WeirlineError
+from weirline.history.reader import Reader
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +109,24 @@ def test_a_groups_task_runs_again_only_the_start_hooks_that_were_undone(project,
         job = {"attempt": replace(FIRST, task_id=name), "group": InGroup(id="dbt")}
         project.run(nodes=(f"model.p.{name}",), job=job).check()
     assert count(warehouse, "dbt.b") == 1
+
+
+def test_a_start_hook_that_a_retry_spares_keeps_its_result(project, warehouse):
+    project.write(settings(**{"on-run-start": "create table dbt.once (n int)"}))
+    project.models(a="select * from dbt.later")
+    in_two_tries(project, warehouse)
+    (run,) = Reader(warehouse.bucket).runs(FIRST.run_id)
+    tries = {entry.node.kind: entry.record.number for entry in run.entries}
+    assert tries == {"operation": 1, "model": 2}
+
+
+def test_a_cleared_model_fails_if_a_start_hook_empties_another(project, warehouse):
+    warehouse.query("create table dbt.a (id int)")
+    project.write(settings(**{"on-run-start": "delete from dbt.a"}))
+    project.models(a=APPENDS, b="select 1 as id")
+    job = {"attempt": replace(FIRST, task_id="dbt.b"), "group": InGroup(build_task="dbt.build")}
+    with pytest.raises(WeirlineError, match=r"changed dbt\.a, which this task does not build"):
+        project.run(nodes=("model.p.b",), job=job).check()
 
 
 @pytest.mark.parametrize("between", ["a sibling", "another run, and a try with no login"])
