@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests.fixtures.dbt import GATED, until
-from weirline.dbt.results import tested as passed_their_tests
+from weirline.dbt import builds
 from weirline.errors import BadInput, WeirlineError
 
 pytestmark = pytest.mark.slow
@@ -78,7 +78,12 @@ def test_each_result_says_what_was_run_and_when_and_what_is_there_now(project, w
     assert a.thread.startswith("Thread")
     (test,) = a.tests
     assert warehouse.query(nodes[test].sql) == [(1, 2)]
-    assert {node.id for node in passed_their_tests(nodes)} == {v.id, log.id, "seed.p.s"}
+    passed_at = {id: node.ended for id, node in nodes.items() if node.passed}
+    assert set(builds.tested(builds.of(nodes.values()), nodes, passed_at)) == {
+        v.id,
+        log.id,
+        "seed.p.s",
+    }
 
 
 def test_a_failure_names_the_node_and_the_databases_error(project, warehouse):
