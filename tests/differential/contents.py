@@ -53,7 +53,7 @@ def _ours(grantee, warehouse):
 def _rows(connection, relation):
     try:
         rows = connection.execute(f"select to_jsonb(t) from {relation} t").fetchall()
-    except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn):
+    except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.DataError):
         # A late-binding view outlasts what it reads, and is not checked when it is made.
         return [UNREADABLE]
     return [json.dumps(row | {c: bool(row[c]) for c in _TIMED if c in row}) for (row,) in rows]

@@ -54,21 +54,19 @@ def pair(seed):
 
 
 def in_python(old, new, key_size):
-    """Rows added, removed and changed, and the least and most changes that a column can have."""
+    """Rows added, removed and changed, and the changes in each column."""
     gone, come = defaultdict(list), defaultdict(list)
     for rows, one, other in ((gone, old, new), (come, new, old)):
         for row in (Counter(one) - Counter(other)).elements():
             rows[row[:key_size] if key_size else row].append(row)
-    changed, least, most = 0, Counter(), Counter()
+    changed, columns = 0, Counter()
     for key in gone.keys() & come.keys():
-        pairs = min(len(gone[key]), len(come[key]))
-        changed += pairs
-        for column in range(len(gone[key][0])):
-            unequal = [a[column] != b[column] for a in gone[key] for b in come[key]]
-            least[f"c{column}"] += pairs * all(unequal)
-            most[f"c{column}"] += pairs * any(unequal)
+        if len(gone[key]) == len(come[key]) == 1:
+            changed += 1
+            cells = enumerate(zip(*gone[key], *come[key], strict=True))
+            columns.update(f"c{column}" for column, (a, b) in cells if a != b)
     added, removed = (sum(map(len, rows.values())) - changed for rows in (come, gone))
-    return (added, removed, changed), least, most
+    return (added, removed, changed), columns
 
 
 @pytest.mark.slow
@@ -81,13 +79,12 @@ def test_200_generated_pairs_count_as_in_python(module_warehouse):
         found = table_diff.diff(
             module_warehouse.query, *tables, names, names[:key_size], "public.w"
         )
-        counts, least, most = in_python(old, new, key_size)
+        counts, columns = in_python(old, new, key_size)
         assert (found.added, found.removed, found.changed) == counts, seed
-        for name in names:
-            assert least[name] <= found.columns.get(name, 0) <= most[name], (seed, name)
+        assert found.columns == columns, seed
         assert len(found.examples) == sum(min(count, table_diff.EXAMPLES) for count in counts)
         seen.update(kind for kind, count in zip("+-~", counts, strict=True) if count)
-    assert min(seen[kind] for kind in "+-~") > 40
+    assert min(seen[kind] for kind in "+-~") > 20
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from dbt.config import RuntimeConfig
 from dbt.config.utils import parse_cli_vars
 from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flag_obj, get_flags
+from dbt.utils import args_to_dict
 from dbt_common.events.contextvars import get_node_info
 from dbt_common.exceptions import CompilationError
 from dbt_common.utils.encoding import JSONEncoder
@@ -30,7 +32,7 @@ from weirline.dbt.engine import profile
 from weirline.dbt.job import END, START, Profile
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.plan import manifest as manifests
-from weirline.dbt.plan.project import POINTER
+from weirline.dbt.plan.project import POINTER, Project
 from weirline.dbt.speedups.patching import briefly, swap
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
@@ -41,6 +43,7 @@ from weirline.preview.statement import Table
 from weirline.preview.versions import Rendering, Result, Version
 
 TAG = "weirline_preview"
+_OWN_VERBS = {"model": "run", "seed": "seed", "snapshot": "snapshot"}
 # What a project logs or prints may hold rows.
 _QUIET = ("--log-level=none", "--log-level-file=none", "--no-print", "--no-write-json")
 
@@ -60,6 +63,7 @@ class Builder:
         self._read_only = ReadOnly(current_node)
         self._gate: Gate = self._read_only
         self._env: dict[str, str] = {}
+        self._arguments: dict[str, Any] = {}  # of the parse that is being rendered
         now = datetime.now(UTC)
         # A preview belongs to no run, so its data interval is the last whole day.
         days = {START: now.date() - timedelta(1), END: now.date()}
@@ -95,7 +99,7 @@ class Builder:
             frozenset(manifests.replaced_macros(found["macros"], overriding)),
         )
         self._gate = self._read_only
-        version.renderings.update(self._render_all(manifest, config))
+        version.renderings.update(self._render_all(manifest, config, version.project))
         # `on-run-start` and `on-run-end` are about the live run.
         for id in [id for id in manifest.nodes if id.startswith("operation.")]:
             del manifest.nodes[id]
@@ -130,9 +134,10 @@ class Builder:
             for each in outcome.result.results
         }
 
-    def _render_all(self, manifest: Any, config: Any) -> dict[str, Rendering]:
+    def _render_all(self, manifest: Any, config: Any, project: Project) -> dict[str, Rendering]:
         adapter, compiler = get_adapter(config), Compiler(config)
         looked_up: dict[str, set[Table]] = defaultdict(set)
+        self._arguments = args_to_dict(config.args)
         self._read_only.sent.clear()
         self._read_only.held_back.clear()
 
@@ -149,13 +154,16 @@ class Builder:
 
         def render(node: Any) -> Rendering:
             _rendered_node.set(id := node.unique_id)
-            texts: list[str] = []
+            verbs: dict[str, list[str]] = {"build": []}
+            if {"flags", "invocation_args_dict"} & project[id].words and project[id].is_built:
+                verbs[_OWN_VERBS[project[id].kind]] = []
             is_whole, error = True, None
             # An edit may show only in an increment, or only in a full refresh.
-            for full in (False, True) if node.config.materialized == "incremental" else (False,):
+            refreshes = (False, True) if node.config.materialized == "incremental" else (False,)
+            for verb, full in product(verbs, refreshes):
                 try:
                     with adapter.connection_named(id):
-                        texts += self._render(compiler, manifest, node, full)
+                        verbs[verb] += self._render(compiler, manifest, node, verb, full)
                 except Stopped:
                     raise
                 except Exception as failure:
@@ -164,7 +172,9 @@ class Builder:
             sent = self._read_only.sent[id]
             if id in self._read_only.held_back:
                 is_whole, error = False, None
-            return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole, error)
+            texts = verbs.pop("build")
+            other = next((tuple(each) for each in verbs.values() if each != texts), ())
+            return Rendering((*texts, *sent), frozenset(looked_up[id]), is_whole, other, error)
 
         nodes = [*manifest.nodes.values(), *manifest.functions.values()]
         contexts = [(copy_context(), node) for node in nodes]  # dbt keeps its variables there.
@@ -172,11 +182,14 @@ class Builder:
             found = threads.each(lambda each: each[0].run(render, each[1]), contexts)
         return {node.unique_id: each for node, each in zip(nodes, found, strict=True)}
 
-    def _render(self, compiler: Any, manifest: Any, original: Any, full: bool) -> Iterator[str]:
+    def _render(
+        self, compiler: Any, manifest: Any, original: Any, verb: str, full: bool
+    ) -> Iterator[str]:
         """The SQL of a node, of its hooks and of its header."""
         node, flags = _copy(original), get_flag_obj()
-        flags.WHICH, flags.FULL_REFRESH = "build", full
-        given = self._one_call | {"flags": flags}
+        flags.WHICH, flags.FULL_REFRESH = verb, full
+        arguments = self._arguments | {"which": verb}
+        given = self._one_call | {"flags": flags, "invocation_args_dict": arguments}
         if node.resource_type == "operation":
             given |= {"results": [], "schemas": [], "database_schemas": []}
         if node.resource_type != "seed":

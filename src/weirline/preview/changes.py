@@ -48,7 +48,8 @@ class _Fingerprints:
         node = self._project[id]
         if node.kind == "unit_test":
             return self._of_unit_test(node)
-        sql: list[object] = [self._version.renderings[id].sql, node.is_latest_version]
+        rendering = self._version.renderings[id]
+        sql: list[object] = [rendering.sql, rendering.in_own_verb, node.is_latest_version]
         if node.kind == "seed":  # dbt's own checksum leaves out a large one.
             sql.append(content_digest(self._version.roots[node.package] / node.file))
         if node.kind == "function":  # dbt writes its signature from its YAML.

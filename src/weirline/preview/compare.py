@@ -14,6 +14,7 @@ _OF_A_RUN = {"results", "schemas", "database_schemas"}  # Rendering leaves these
 _RUN_HOOKS = "on-run-start or on-run-end has changed. A preview runs neither."
 _LEFT_UNDONE = "Built without a hook's write to a table that a preview may not read."
 _STAYS = "dbt does not drop it from the warehouse, and no longer updates it."
+_GOES = "It is a bound view, so it goes when dbt next replaces a relation that it reads."
 _PROCEDURE = "A model or a hook calls a procedure, or the like. What that writes is not compared."
 
 
@@ -37,10 +38,11 @@ def run(scope: Scope, sandbox: Sandbox) -> Preview:
     preview.models = _models(scope, trial, doubts)
     removed = sorted(scope.removed & scope.selected & old.tables.keys())
     preview.models += (_removed(scope, sandbox, id) for id in removed)
-    results = _test(preview, scope, sandbox, trial, scope.tests | doubts.tests_by_name())
+    tests = (scope.tests | doubts.tests_by_name()) - new.project.descendants(doubts.excused)
+    results = _test(preview, scope, sandbox, trial, tests)
     if full:
         refreshed = {id for id, pair in trial.pairs.items() if pair.model.needs_full_refresh}
-        tests = {id for id in scope.tests if refreshed & new.project.inputs([id])}
+        tests = {id for id in tests if refreshed & new.project.inputs([id])}
         again = _test(preview, scope, sandbox, full, tests)
         results |= {id: each for id, each in again.items() if each.status != "pass"}
     preview.tests_passed = sum(each.status == "pass" for each in results.values())
@@ -48,7 +50,7 @@ def run(scope: Scope, sandbox: Sandbox) -> Preview:
     preview.tests_warned = sorted(new.project[id].name for id in warning)
 
     reached = scope.affected | doubts.of_nodes.keys()
-    unseen = (reached & new.tables.keys() | scope.removed & old.tables.keys()) - scope.selected
+    unseen = (new.buildable(reached) | scope.removed) - scope.selected
     resources = {**old.project.resources, **new.project.resources}
     preview.left_out = sorted(resources[id].name for id in unseen)
     exposures = (each for each in resources.values() if each.kind == "exposure")
@@ -96,7 +98,7 @@ def _removed(scope: Scope, sandbox: Sandbox, id: str) -> ModelDiff:
     model = ModelDiff(scope.old.project[id].name, "removed", relation=dotted(table))
     model.rows_added = model.rows_removed = model.rows_changed = 0
     if table in sandbox.live and table not in scope.new.tables.values():
-        model.notes.append(_STAYS)
+        model.notes.append(_GOES if sandbox.live.is_bound(table) else _STAYS)
         with model_diff.noting_failure(model):
             model_diff.removed(model, sandbox.query, sandbox.describe(sandbox.live.place(table)))
     return model

@@ -25,6 +25,8 @@ _HOOK_WRITES = "a preview does not run the on-run-start or on-run-end hook that 
 _HOOK_OPAQUE = "a changed on-run-start or on-run-end hook has a statement that could write anything"
 _OTHER_WRITES = "another model's hook writes its table"
 _WRITTEN_BLIND = "a model's hook writes it, from rows that a preview cannot foresee"
+_WRITER_UNBUILT = "it is written by the hook of a model that is removed or not selected"
+_VERB = "it sends other SQL in `dbt run` than in `dbt build`, and that SQL has changed"
 _LEFT_OUT = "it is built from a changed model that --exclude leaves out"
 _SELECTION = "it reads `selected_resources`, and a preview selects less than a run"
 _NOT_ALLOWED = "it writes a table that the user of a run may not write"
@@ -65,8 +67,10 @@ class Doubts:
             p.table: p.makers for p in pairs.values() if p.model.differs or p.model.not_known
         }
         changed |= {functions[id]: {id} for id in self._scope.affected & functions.keys()}
-        unbuilt = self._scope.affected & self._tables.keys() - built
-        changed |= {self._tables[id]: set() for id in unbuilt}
+        unbuilt = self._scope.new.buildable(self._scope.affected) - built
+        changed |= {self._tables[id]: set() for id in unbuilt & self._tables.keys()}
+        changed |= {table: set() for table in self._scope.old.tables.values() - self._nodes.keys()}
+        self._doubt_the_unseen_writes(unbuilt)
         for id in built & self._project.descendants(unbuilt):
             self._doubt(id, _LEFT_OUT, self._project.ancestors([id]) & unbuilt)
             self.excused.add(id)
@@ -126,10 +130,20 @@ class Doubts:
                 self.of_nodes.setdefault(id, Doubt(_NOT_ALLOWED, sorted(map(dotted, closed))))
             if "selected_resources" in self._project[id].words:
                 self._doubt(id, _SELECTION)
+            old, new = (each.renderings.get(id) for each in (self._scope.old, self._scope.new))
+            if old and new and old.in_own_verb != new.in_own_verb:
+                self._doubt(id, _VERB)
             for hook in unchanged_hooks:
                 seen = trial.new.layer.read[id] if hook.is_start else set()
                 if written := hook.sql.writes.keys() & (seen | {self._tables[id]}):
                     self.of_nodes.setdefault(id, Doubt(_HOOK_WRITES, sorted(map(dotted, written))))
+
+    def _doubt_the_unseen_writes(self, unbuilt: set[str]) -> None:
+        """What the hooks of removed and unselected nodes write, or wrote."""
+        for version in (self._scope.old, self._scope.new):
+            for id in (unbuilt | self._scope.removed) & version.tables.keys():
+                for table in self._read(id, version).writes:
+                    self._doubt_table(table, Doubt(_WRITER_UNBUILT, [version.project[id].name]))
 
     def _doubt_the_hooks(self, hooks: list[_RunHook], changed: set[Table]) -> None:
         """What a start or end hook writes, if it has changed or reads a table that has."""
@@ -221,8 +235,9 @@ class Doubts:
                     yield _RunHook(self._read(id, version), f"-{START}-" in id, is_changed)
 
     def _read(self, id: str, version: Version | None = None) -> Reading:
-        texts = (version or self._scope.new).renderings[id].sql
-        return reading.of(texts, self._database, self._known, self._tables.get(id))
+        version = version or self._scope.new
+        texts = version.renderings[id].sql
+        return reading.of(texts, self._database, self._known, version.tables.get(id))
 
     def _first_doubted(self, id: str) -> set[str]:
         """The ancestors at which the doubt about a node begins."""

@@ -24,17 +24,16 @@ def note(
     when = IN_FULL_REFRESH if trial.is_full else ""
     project, layer = trial.new.version.project, trial.new.layer
     # These fail in a preview, which says nothing about a run. They are reported as not known.
-    unable = layer.unable | (layer.refused & trial.old.layer.refused & trial.pairs.keys())
+    unable = {id for id in layer.unable & after.keys() if not project[id].is_test}
     for id, result in sorted(after.items()):
         if not result.failed or id in unable or id in excused:
             continue
+        # The first cause is kept, since the next run comes before a full refresh.
         name, earlier = project[id].name, before.get(id)
-        if name in preview.errors or name in preview.broken_before:
-            continue  # The next run meets its fault first.
         if earlier and earlier.failed:
-            preview.broken_before[name] = when + cause(earlier)
+            preview.broken_before.setdefault(name, when + cause(earlier))
         if not (earlier and earlier.failed and _is_no_worse(earlier, result)):
-            preview.errors[name] = when + cause(result)
+            preview.errors.setdefault(name, when + cause(result))
         sources = (project[each] for each in project.named_parents(id))
         read = (table(each) for each in sources if each.kind == "source")
         missing = sorted(dotted(each) for each in read if not layer.holds(each))
@@ -52,11 +51,13 @@ def cause(result: Result) -> str:
 
 
 def _is_no_worse(earlier: Result, result: Result) -> bool:
-    if earlier.status == result.status == "fail":  # A test has found rows.
-        return result.failures <= earlier.failures
+    if earlier.status == result.status == "fail":
+        if result.message.startswith("Got "):  # A data test has found rows.
+            return result.failures <= earlier.failures
+        return cause(earlier) == cause(result)
     return _gist(earlier) == _gist(result)
 
 
 def _gist(result: Result) -> str:
     """Numbers tell where in the SQL a fault is, or when dbt made a temporary table."""
-    return re.sub(r"\b\d+\b|(?<=__dbt_tmp)\w+", "", cause(result).splitlines()[0])
+    return re.sub(r"\b\d+\b|(?<=__dbt_tmp)\w+", "", cause(result))

@@ -51,6 +51,7 @@ class ModelDiff:
     rows_before: int | None = None
     rows_after: int | None = None
     key: list[str] = field(default_factory=list)
+    has_shared_keys: bool = False  # Some rows that differ could not be paired by the key.
     types: dict[str, list[str]] = field(default_factory=dict)  # old and new, of those retyped
     volatile_columns: list[str] = field(default_factory=list)  # some cells differ in any two builds
     relation: str | None = None

@@ -16,10 +16,11 @@ CurrentNode = Callable[[], str]  # the id of the node that this thread works on,
 
 _REFUSALS = ("permission denied", "must be owner", "not authorized")
 _NOT_RUN = "a preview cannot run one of its statements, such as a CALL or a COPY"
+_REFUSED = "the preview's user lacks a privilege that it needs, and a run may have it"
 _TOO_LONG = "one of its statements is longer than the 100 KB that the Data API takes"
 _SEVERAL_TABLES = "it asks the catalog about several tables at once, and one of them is built anew"
 DBTS_OWN = ("__dbt_tmp", "__dbt_backup")  # how the names of its working tables end
-_SEARCH_PATH = "it sets search_path, so it may have read live tables"
+_SEARCH_PATH = "it sets search_path, which would lead a preview to the live tables"
 
 
 class ReadOnly:
@@ -65,8 +66,7 @@ class Layer:
         self.needs: dict[str, set[tuple[str | None, Table]]] = defaultdict(set)  # privileges
         self.grants: dict[str, list[str]] = defaultdict(list)  # its hooks', which are not sent
         self.doubts: dict[str, str] = {}  # why its build was not as a run's would be
-        self.unable: set[str] = set()  # those that failed where a run would not have
-        self.refused: set[str] = set()  # those that failed for want of a privilege
+        self.unable: set[str] = set()  # those that may fail where a run would not
         self.left_undone: set[str] = set()  # those with a write to a table that it cannot read
 
     def __contains__(self, table: object) -> bool:
@@ -84,6 +84,8 @@ class Layer:
         node = self._current_node()
         if statement.sets_search_path:
             self.doubts[node] = _SEARCH_PATH
+            self.unable.add(node)
+            return Answer()
         if statement.changes_access:
             self.grants[node].append(statement.rewritten())
         if schema := statement.new_schema:
@@ -103,7 +105,8 @@ class Layer:
             if _is_refusal(error):
                 if self._can_do_without(statement, node):
                     return Answer()
-                self.refused.add(node)
+                self.doubts[node] = _REFUSED
+                self.unable.add(node)
             raise type(error)(self._scratch.as_live(str(error))) from None
 
     def _can_do_without(self, refused: Statement, node: str) -> bool:

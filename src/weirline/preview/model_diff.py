@@ -39,8 +39,11 @@ def compare(
     model.columns_retyped = [name for name in shared if old.columns[name] != new.columns[name]]
     model.columns_reordered = shared != [name for name in old.columns if name in new.columns]
     model.types = {name: [old.columns[name], new.columns[name]] for name in model.columns_retyped}
-    model.key = _key(keys, [name for name in shared if name not in model.volatile_columns])
-    rows = table_diff.diff(query, old, new, shared, model.key, work, noise)
+    for key in _usable(keys, [name for name in shared if name not in model.volatile_columns]):
+        model.key, rows = key, table_diff.diff(query, old, new, shared, key, work, noise)
+        if not rows.has_shared_keys:
+            break
+    model.has_shared_keys = rows.has_shared_keys
     model.rows_added, model.rows_removed = rows.added, rows.removed
     model.rows_changed, model.changed_columns = rows.changed, rows.columns
     model.rows_before = (model.rows_after or 0) - rows.added + rows.removed
@@ -67,7 +70,7 @@ def discount_noise(
     volatile = set(table_diff.unequal_columns(query, old, again, shared))
     steady = [name for name in shared if name not in volatile]
     # The same values may also be dealt to other rows, as by a row_number() with ties.
-    dealt = table_diff.diff(query, old, again, steady, _key(keys, steady), work)
+    dealt = table_diff.diff(query, old, again, steady, _usable(keys, steady)[0], work)
     volatile |= dealt.columns.keys()
     if dealt.added or dealt.removed or not volatile:
         model.give_up(NOISY)
@@ -85,5 +88,6 @@ def noting_failure(model: ModelDiff) -> Iterator[None]:
         model.give_up(Doubt("the warehouse could not compare its rows"))
 
 
-def _key(keys: Keys, columns: Collection[str]) -> list[str]:
-    return next((list(key) for key in keys if set(key) <= set(columns)), [])
+def _usable(keys: Keys, columns: Collection[str]) -> list[list[str]]:
+    """The keys to try, which is the empty one if there is no other."""
+    return [list(key) for key in keys if set(key) <= set(columns)] or [[]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 from weirline.preview import statement
 from weirline.preview.statement import Kind, Table
@@ -43,6 +44,10 @@ def of(
             found.reads.update(asked)
             if not asked:
                 found.searches.append(each.strings)
-    if any(each.sets_search_path for each in statements):
+    if paths := [each for each in statements if each.sets_search_path]:
         found.words = {name for each in statements for name in each.bare_names}
+        schemas = {name for each in paths for name in each.bare_names | each.strings}
+        names = {name for each in statements for name in each.bare_targets}
+        for table in (table for table in product(schemas, names) if table in known):
+            found.writes.setdefault(table, set())
     return found

@@ -27,7 +27,9 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> Trial | None:
     nodes = run.pairs.keys() & project.resources.keys()
     differing = {id for id in nodes if run.pairs[id].model.rows or run.pairs[id].model.columns}
     views = {
-        id for id in differing & scope.modified if project[id].materialized == "materialized_view"
+        id
+        for id in differing & scope.modified
+        if project[id].materialized == scope.old.project[id].materialized == "materialized_view"
     }
     for id in views | (project.descendants(views) & differing):
         run.pairs[id].model.needs_full_refresh = True

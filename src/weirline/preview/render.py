@@ -131,6 +131,9 @@ def _percent(share: float) -> str:
 def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
     if model.needs_full_refresh:
         yield f"It needs a full refresh.{_without_refresh(model.next_run)}"
+        held = model.next_run and model.next_run.rows_before
+        if held and model.rows_before is not None and (lost := held - model.rows_before) > 0:
+            yield f"A full refresh loses {several(lost, 'row')} that its inputs no longer give."
     if model.moved_from and model.relation:
         moved = f"{style.name(model.moved_from)} to {style.name(model.relation)}"
         yield f"It moves from {moved}. dbt no longer updates the old one."
@@ -156,6 +159,8 @@ def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
         yield f"Changed in {style.names(sorted(changed, key=lambda n: -changed[n]), counted)}"
     if model.rows_added and model.rows_removed and not model.key:
         yield "It has no key, so a changed row counts as one removed and one added."
+    if model.has_shared_keys:
+        yield "Rows that share a key cannot be paired, so they count as removed and added."
     yield from map(style.text, model.notes)
 
 

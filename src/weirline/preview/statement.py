@@ -211,6 +211,10 @@ class Statement:
         is_new = self.kind is Kind.CREATE
         return [name for chain, name in names if len(chain) > 1 or is_new or name.table in known]
 
+    @property
+    def bare_targets(self) -> set[str]:
+        return {self._text(chain.start) for chain in self._target_chains() if len(chain) == 1}
+
     def names(self, known: Container[Table]) -> list[Name]:
         """Each place where it names one of the `known` tables or functions."""
         names = ((chain, self._name(chain)) for chain in self._chains)

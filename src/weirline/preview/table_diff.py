@@ -1,11 +1,12 @@
 """Compare two tables in the warehouse, in SQL that Redshift accepts.
 
 Rows that both tables have cancel out first, copy by copy. Those left are paired by key: a pair is
-a changed row, and the rest were added or removed. Only counts and a few examples come back.
+a changed row, and the rest were added or removed. If more than two have one key, none is paired.
+Only counts and a few examples come back.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from weirline.warehouse.sql import as_text, hash_sum, identifier, literal
@@ -51,6 +52,7 @@ class RowDiff:
     changed: int = 0
     columns: dict[str, int] = field(default_factory=dict)  # those in which some row changed
     examples: list[Example] = field(default_factory=list)
+    has_shared_keys: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -126,10 +128,17 @@ def diff(
             where side * surplus > 0
         )
         select side, key_hash,
-            row_number() over (partition by key_hash, side order by row_hash) as pair {kept}
+            row_number() over (partition by key_hash, side order by row_hash)
+            * case when count(*) over (partition by key_hash) > 2 then side else 1 end as pair
+            {kept}
         from numbered where nth <= abs(surplus)"""
     )
     found = _tally(query, scratch, cells)
+    if key and found.added and found.removed:
+        unpaired = (
+            f"select 1 from {scratch} group by key_hash having min(pair) < 0 and max(pair) > 0"
+        )
+        found = replace(found, has_shared_keys=bool(query(f"{unpaired} limit 1")))
     if found:
         floats = [name for name in columns if _digits(old.columns[name], new.columns[name])]
         found.examples.extend(_examples(query, scratch, cells, floats))

@@ -15,7 +15,6 @@ from weirline.preview.versions import dotted
 from weirline.progress import several
 
 _MENDED = "The live release fails to build it, so it is compared with its live table, if any."
-_REFUSED = "the preview's user lacks a privilege that both versions need, and a run may have it"
 _NO_MODEL = "It is no model. The build of one writes it, as a hook does."
 _REPLACES = "It takes the place of a live table that no model has, whose rows are lost."
 
@@ -132,8 +131,6 @@ class Trial:
         project, results = self._scope.new.project, self.new.results
         if id in self.new.layer.unable:
             return Doubt(self.new.layer.doubts[id])
-        if id in self.new.layer.refused & self.old.layer.refused:
-            return Doubt(_REFUSED)
         failed = [each for each in project.ancestors([id]) & results.keys() if results[each].failed]
         if failed and not (id in results and results[id].failed):
             names = sorted(project[each].name for each in failed)

@@ -20,6 +20,8 @@ class Rendering:
     looked_up: frozenset[Table] = frozenset()  # the tables of which it asked whether they exist
     # False if its Jinja failed, or tried to write. Its code must then stand for it as well.
     is_whole: bool = True
+    # Its SQL under `dbt run` or `dbt snapshot`, if that is not as under `dbt build`.
+    in_own_verb: tuple[str, ...] = ()
     error: str | None = None  # of its Jinja, if nothing that a preview withheld can be the cause
 
 

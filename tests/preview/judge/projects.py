@@ -13,9 +13,10 @@ KINDS = {
     "late": {"materialized": "view", "bind": False},
     "ephemeral": {"materialized": "ephemeral"},
     "keyed": {"materialized": "incremental", "unique_key": "id"},
+    "grouped": {"materialized": "table", "unique_key": "label"},  # Masking makes rows share it.
     "watermark": {"materialized": "incremental"},
 }
-HAVE_ROWS = ("table", "keyed", "watermark")
+HAVE_ROWS = ("table", "grouped", "keyed", "watermark")
 RAW_TABLES = (
     "create table raw_data.events (id int, label varchar(60), n int)",
     "create table raw_data.totals (model varchar(20), total bigint)",
@@ -30,7 +31,7 @@ TERMS = {
     "macro at run time": "{% if execute %}{{ context['bon' ~ 'us']() }}{% else %}0{% endif %}",
     "query": "{{ largest(ref('fixed')) }}",
     "graph": "{{ weight_of('fixed') }}",
-    "command": "{{ var('step') if invocation_args_dict.which == 'build' else 0 }}",
+    "command": "{{ var('step') if invocation_args_dict.which in ('run', 'build') else 0 }}",
 }
 HOOKS = {
     "update": ["update {{ this }} set n = case when id = %(id)d then 0 else n /* as is */ end"],

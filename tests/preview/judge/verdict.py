@@ -106,7 +106,7 @@ def _about_a_table(model, old, new):
 
 
 def _effect(old, new, key):
-    """Rows that both have cancel out. Of the rest, two with one key are a changed row."""
+    """Rows that both have cancel out. Of the rest, the only two with one key are a changed row."""
     if old is None or UNREADABLE in old:
         return Effect(len(_rows(new)), 0, 0, sorted(_columns(new)), [])
     shared = sorted(_columns(old) & _columns(new))
@@ -118,7 +118,7 @@ def _effect(old, new, key):
         Counter(tuple(cell for cell in row if not key or cell[0] in key) for row in rows.elements())
         for rows in (was - now, now - was)
     )
-    changed = (gone & come).total()
+    changed = sum(gone[key] == come[key] == 1 for key in gone)
     columns = sorted(_columns(new) - _columns(old)), sorted(_columns(old) - _columns(new))
     return Effect(come.total() - changed, gone.total() - changed, changed, *columns)
 
