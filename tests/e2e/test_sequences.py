@@ -2,8 +2,9 @@
 
 from tests.fixtures import dag_runs
 from tests.sequences import campaign
-from tests.sequences.pipelines import BAD_ROWS, ERROR, WRONG_TEST, Model, Pipeline
+from tests.sequences.pipelines import BAD_ROWS, ERROR, LOG_MODEL, WRONG_TEST, Model, Pipeline
 from tests.sequences.steps import CLEAR, CLEAR_FAILED, DOWNSTREAM, START, Step
+from weirline.operate import dags
 
 
 def in_two_steps():
@@ -54,3 +55,22 @@ def test_every_screen_agrees_with_the_warehouse_after_each_step(laptop):
     played = campaign.play(laptop, [in_two_steps(), from_the_model()])
     for sequence, steps in zip(played, (4, 5), strict=True):
         assert (len(sequence.story), sequence.wrongs) == (steps, []), str(sequence)
+
+
+def test_a_model_whose_failed_test_is_removed_emits_its_asset(laptop):
+    model = Model("freed_a", "dbt", [], True, WRONG_TEST)
+    behind = [Model(f"freed_{name}", "dbt", [model], False) for name in "bc"]
+    pipeline = Pipeline("freed", {"dbt": True}, 0, False, False, [model, *behind])
+    with laptop.changed():
+        laptop.write({"dbt/models/sequence_log.sql": LOG_MODEL})
+        laptop.cli("dbt", "run", "--select", "sequence_log")
+        laptop.write(pipeline.files())
+        laptop.sync()
+        run = dag_runs.end(dag_runs.start("freed"))
+        assert (run.state, dag_runs.assets(run)) == ("failed", [])
+        model.is_tested = False
+        laptop.write(pipeline.files())
+        laptop.sync()
+        dags.current("freed")
+        run = dag_runs.end(dag_runs.clear(run, only_failed=True)).check()
+        assert dag_runs.assets(run) == ["freed_a", "freed_b", "freed_c"]

@@ -124,3 +124,22 @@ def test_each_copy_of_a_mapped_load_has_its_own_result(warehouse, monkeypatch):
         loads.save("raw.t", 1, None, "", failed=not index)
     (run,) = Reader(warehouse.bucket).runs("x")
     assert {e.task: e.node.state for e in run.entries} == {"x[0]": "error", "x[1]": "success"}
+
+
+def test_a_failure_goes_when_its_task_passes_with_nothing_to_record(store, ask, airflow_says):
+    store("r", [node("raw", kind="load", state="error")], task="load", command="load")
+    airflow_says("r", "success", {"load": TaskState("success", 2)})
+    assert ask("--run", "r", "--json") == []
+
+
+def test_a_nodes_own_history_drops_the_failure_that_its_run_has(store, ask):
+    store("earlier", [node("t", kind="test", state="pass")])
+    store("r", [node("t", 60, kind="test", state="fail")], at=60)
+    store("r", [node("other", 90, kind="test", state="pass")], at=90, number=2)
+    assert [each["state"] for each in ask("t", "--json")] == ["pass"]
+
+
+def test_a_build_stays_when_a_sync_removes_its_task(store, ask, airflow_says):
+    store("r", [node("old", shown_by="dbt.old")], task="dbt.build")
+    airflow_says("r", "success", {"dbt.old": TaskState("removed", 1)})
+    assert [each["state"] for each in ask("old", "--json")] == ["success"]

@@ -146,3 +146,11 @@ def test_a_trend_has_the_tries_of_a_groups_cleared_tasks(store, ask, page_of):
         store(f"r{run}", again, task="dbt.a", at=at + 9, build_task="dbt.build")
     for shown in (ask("a"), page_of("r3")):
         assert "last took 3.2 s, and usually takes 0.20 s" in shown
+
+
+def test_a_resumed_rebuild_has_the_time_of_all_its_periods(store, ask):
+    for at, (number, day, state) in enumerate(
+        [(1, "mon", "success"), (1, "tue", "error"), (2, "tue", "success"), (2, "wed", "success")]
+    ):
+        store("r", [node("a", 9 * at, 2, state=state)], at=9 * at, number=number, period=day)
+    assert [each["seconds"] for each in ask("a", "--json")] == [6]

@@ -82,7 +82,7 @@ def history(
 def _past(reader: "Reader", node: str, limit: int, dag: str | None) -> list["PastResult"]:
     if entries := reader.node(node, limit, dag):
         return entries
-    near = get_close_matches(node.lower(), reader.names(), 3)
+    near = get_close_matches(node.lower(), reader.names() - {node}, 3)
     hint = f"Did you mean {' or '.join(near)}?" if near else "`weirline history` lists the runs."
     raise BadInput(f"No run of {node} is recorded. {hint}")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from weirline.dbt import flags
 from weirline.dbt.job import Job
 from weirline.dbt.results import Node, Result
 from weirline.deployment import VARIABLE, Deployment
@@ -31,7 +32,13 @@ def record(job: Job, nodes: Iterable[Node]) -> Record:
     build_task = job.group.build_task and job.attempt.copy_of(job.group.build_task)
     of, command = try_of(job), f"dbt {job.command.verb}"
     return Record(
-        of, job.attempt.try_number, command, seconds=of.seconds(), nodes=kept, build_task=build_task
+        of,
+        job.attempt.try_number,
+        command,
+        seconds=of.seconds(),
+        nodes=kept,
+        build_task=build_task,
+        period=" ".join(flags.only(job.command.flags, *flags.EVENT_TIME)),
     )
 
 

@@ -27,7 +27,8 @@ def advise(steps: Sequence[Step], run_seconds: float) -> Iterator[Advice]:
     if busy and (saved := seconds - longest_chain(steps)[1]) >= least:
         yield Advice(
             f"dbt's threads were busy most of the time. More would save up to {duration(saved)}, "
-            "if the warehouse has room: raise threads under [dbt] in weirline.toml."
+            "if the warehouse has room: raise threads under [dbt] in weirline.toml, or in the "
+            "task's flags or profile if they set it."
         )
     longest = sorted(chain, key=lambda step: -step.seconds)[:TRIED]
     tried = (step for step in longest if step.seconds >= least)

@@ -86,9 +86,11 @@ class Reader:
             for record in tries:
                 if len(runs) == limit and record.of.run not in runs:
                     break
-                if nodes := tuple(node for node in record.results if node.is_called(name)):
-                    found[each, record.of.run].append(replace(record, nodes=nodes, artifacts={}))
-                    runs.add(record.of.run)
+                # A try that lacks the node may have ended its failure.
+                nodes = tuple(node for node in record.results if node.is_called(name))
+                found[each, record.of.run].append(replace(record, nodes=nodes, artifacts={}))
+                runs.update([record.of.run] if nodes else ())
+        found = {run: records for run, records in found.items() if any(r.nodes for r in records)}
         states = _each(lambda run: self._state(*run), found)
         past = (_run(*run, found[run], state) for run, state in zip(found, states, strict=True))
         entries = (entry for run in past for entry in run.entries)

@@ -70,9 +70,9 @@ class Record:
     shared_sql: str | None = None  # the key of {id: [SQL, parents]}
     manifest: str | None = None  # the key of dbt's manifest.json
     artifacts: Mapping[str, Any] = field(default_factory=dict)  # dbt's other files, by name
-    build_task: str | None = (
-        None  # for a group's task that ran dbt alone: the one that as a rule does
-    )
+    # For a group's task that ran dbt alone: the one that as a rule does.
+    build_task: str | None = None
+    period: str = ""  # of a rebuild, which has a record for each
 
     @property
     def place(self) -> str:

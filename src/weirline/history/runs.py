@@ -4,6 +4,7 @@ A result belongs to a node, a task and a try. The run's own state is Airflow's, 
 out from results: a task may fail before dbt starts, or be marked by hand.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,8 +54,7 @@ class PastRun:
 
     @cached_property
     def entries(self) -> list[PastResult]:
-        removed = {id for id, task in self.tasks.items() if task.state == "removed"}
-        entries = (entry for entry in last_tries(self.records) if entry.task not in removed)
+        entries = (e for e in last_tries(self.records) if e.node.passed or self._stands(e))
         has_ended = self.in_airflow and self.in_airflow.state in ENDED
         return [_cut_off(entry) if has_ended else entry for entry in entries]
 
@@ -110,6 +110,12 @@ class PastRun:
     def seconds_in_warehouse(self) -> float:
         return _covered(self._spans(with_tasks=False))
 
+    def _stands(self, failure: PastResult) -> bool:
+        """Not if its task is gone, or has since passed with nothing to record."""
+        shown_by, ran_in = (self.tasks.get(id) for id in (failure.task, failure.record.of.task))
+        is_mended = ran_in and ran_in.state == "success" and ran_in.number > failure.record.number
+        return not (is_mended or (shown_by and shown_by.state == "removed"))
+
     def _spans(self, with_tasks: bool) -> list[Sequence[float]]:
         tries = [(at := record.of.started / 1000, at + record.seconds) for record in self.records]
         tasks = self.tasks.values() if with_tasks else ()
@@ -125,15 +131,20 @@ def last_tries(records: Iterable[Record]) -> list[PastResult]:
     found: dict[tuple[str, ...], PastResult] = {}
     removed: set[tuple[str, ...]] = set()
     last_try: dict[tuple[str, ...], int] = {}  # of each task's command, in the records so far
-    for record in (record for record in records if record.results):
+    periods: dict[tuple[str, ...], set[str]] = defaultdict(set)  # that each result has
+    for record in (record for record in records if record.gives_results):
         run, task = (record.of.dag, record.of.run), record.of.task
         is_last = last_try.get((*run, record.command, task), record.number) == record.number
         may_have_stopped_short = record.state == RUNNING or record.error
         if not may_have_stopped_short:
             last_try.setdefault((*run, record.command, task), record.number)
         for entry in (PastResult(node, record) for node in record.results):
-            if newer := found.get(key := (*run, *entry.key)):
-                found[key] = _with_earlier_part(newer, entry)
+            key = (*run, *entry.key)
+            is_new_period = record.period not in periods[key]
+            periods[key].add(record.period)
+            if newer := found.get(key):
+                if _is_earlier_part(newer, entry, is_new_period):
+                    found[key] = _with_earlier_part(newer, entry)
                 continue
             found[key] = entry
             others = {entry.task, record.place} - {task}  # In a group, either may run the node.
@@ -143,11 +154,15 @@ def last_tries(records: Iterable[Record]) -> list[PastResult]:
     return [entry for key, entry in found.items() if key not in removed]
 
 
+def _is_earlier_part(result: PastResult, older: PastResult, is_new_period: bool) -> bool:
+    """A rebuild runs a node for each period, and a later try goes on where one has stopped."""
+    now, then = result.record, older.record
+    is_resumed = is_new_period and now.period and now.release == then.release
+    is_of_it = now.of.task == then.of.task and (now.number == then.number or is_resumed)
+    return bool(is_of_it and older.node.started)
+
+
 def _with_earlier_part(result: PastResult, older: PastResult) -> PastResult:
-    """One try may run a node several times, as a rebuild does for each period."""
-    tries = {(each.record.of.task, each.record.number) for each in (result, older)}
-    if len(tries) > 1 or not older.node.started:
-        return result
     seconds = round(older.node.seconds + result.node.seconds, 3)
     node = replace(result.node, started=older.node.started, seconds=seconds)
     return PastResult(node, result.record, result.later_waits + _wait(result), _wait(older))

@@ -143,12 +143,23 @@ class DbtNodesOperator(DbtBuildOperator):
             return assets.unannounced(kept) | super().to_announce(context, result)
         own = self._tested(super().to_announce(context, result), passed)
         tests = (result.nodes[id] for id in self.own.nodes if id.startswith("test."))
-        if not (tested := {parent for test in tests for parent in test.parents} - passed.keys()):
+        tested = {parent for test in tests for parent in test.parents}
+        if context["dag_run"].clear_number and not isinstance(self, DbtGroupOperator):
+            tested |= self._first_to_read()  # A sync may have removed the test that held one back.
+        if not (tested := tested - passed.keys()):
             return own
         # This comes first, so that of two tasks that test one model, one at least sees the other.
         ending = Ending("success", digest=self.own.digest)
         context["ti"].xcom_push(ENDING, ending.as_xcom(context["ti"].try_number))
         return own | self._tested_by_all(Group.of(context["ti"]), tested, passed)
+
+    def _first_to_read(self) -> set[str]:
+        """The nodes of the tasks that this one is the first to follow."""
+        assert self.own
+        tasks = self.plan.tasks
+        earlier = {id for task in tasks[: tasks.index(self.own)] for id in task.upstream}
+        followed = (task for task in tasks if task.id in set(self.own.upstream) - earlier)
+        return {id for task in followed for id in task.nodes}
 
     def _tested_by_all(
         self, group: Group, nodes: set[str], passed: dict[str, float]
