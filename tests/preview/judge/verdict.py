@@ -118,7 +118,9 @@ def _effect(old, new, key):
         Counter(tuple(cell for cell in row if not key or cell[0] in key) for row in rows.elements())
         for rows in (was - now, now - was)
     )
-    changed = sum(gone[key] == come[key] == 1 for key in gone)
+    changed = sum(gone[each] == come[each] == 1 for each in gone)
+    if key == ["dbt_scd_id"]:  # It is made from the clock, so `contents` leaves out its value.
+        changed = (gone & come).total()
     columns = sorted(_columns(new) - _columns(old)), sorted(_columns(old) - _columns(new))
     return Effect(come.total() - changed, gone.total() - changed, changed, *columns)
 
