@@ -22,6 +22,7 @@ models:
   - {name: emptier, columns: [{name: n, data_tests: [not_null]}]}
   - {name: daily, columns: [{name: id, data_tests: [unique]}]}
   - {name: joined, columns: [{name: n, data_tests: [not_null]}]}
+  - {name: mended, columns: [{name: v, data_tests: [not_null]}]}
   - name: bound
     config: {contract: {enforced: true}}
     columns: [{name: a, data_type: int}, {name: b, data_type: int}]
@@ -46,6 +47,14 @@ MODELS |= {
     "daily": DAILY,
     "shared": DAILY,
     "run_only": "select {{ 111 if flags.WHICH == 'run' else 0 }} as n",
+    "mended": "select v from dbt.raw",
+    "blocked": "select v from {{ ref('mended') }} where v is not null",
+    "early": "select 1 as a, 2 as b",
+    "by_place": "select 0 as a, 0 as b union all select * from dbt.early",
+    "turned_later": GROWING,
+    "sorted": GROWING.replace("'incremental'", "'incremental', sort='id'"),
+    "logged": "{{ config(post_hook='insert into dbt.counted (n) values (1)') }} select 111 as n",
+    "blind": "{{ config(post_hook='insert into closed.log values (1)') }} select 111 as n",
     "bound": "select 'x'::text as a, 1 as b",
     "joined": "select max(id) as n from dbt.lookup where id < 111",
 }
@@ -63,8 +72,12 @@ EDITS = {
     "bound": ("'x'::text as a, 1 as b", "1 as a"),
     "stored": (ONE, "{{ config(materialized='materialized_view') }} select id from dbt.raw"),
     "closed": (ONE, "select id from theirs.events"),
+    "mended": ("dbt.raw", "dbt.raw where v is not null"),
+    "early": ("1 as a, 2 as b", "2 as b, 1 as a"),
+    "turned_later": ("id, v as n", "v as n, id"),
+    "sorted": ("sort='id'", "sort='n'"),
     "joined": ("id < 111", "id = 7"),
-} | dict.fromkeys(["writer", "daily", "shared", "run_only"], ("111", "222"))
+} | dict.fromkeys(["writer", "daily", "shared", "run_only", "logged", "blind"], ("111", "222"))
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +87,16 @@ def found(module_project, module_warehouse):
         module_warehouse.query(f"create table dbt.{name} as {rows}")
     module_warehouse.query("create table dbt.audit (id int)")
     module_warehouse.admin("create schema theirs; create table theirs.events (id int)")
+    module_warehouse.query("create table dbt.counted (id int identity(1, 1), n int)")
+    module_warehouse.admin(
+        "create schema closed; create table closed.log (n int); "
+        "grant usage on schema closed to public; grant insert on closed.log to public"
+    )
     module_project.write(FILES)
+    module_project.run("run", select=["early"]).check()
     module_project.run()
     module_warehouse.query("delete from dbt.recent where id = 1")
+    module_warehouse.query("insert into dbt.recent values (0, 0)")
     files = {f"models/{name}.sql": MODELS[name].replace(*edit) for name, edit in EDITS.items()}
     files |= {
         "models/forget.sql": None,
@@ -119,6 +139,8 @@ def test_an_older_failure_hides_no_new_one(found):
         ("doubled", "--exclude leaves out"),
         ("reader", "reads a changed table by name"),
         ("run_only", "other SQL in `dbt run`"),
+        ("blocked", "a failing test that no longer fails"),
+        ("by_place", "reads a changed table by name"),
         ("closed", "lacks a privilege"),
         ("joined", "does not run the on-run-start"),
     ],
@@ -138,3 +160,13 @@ def test_what_a_run_or_a_refresh_would_lose_is_named(found, models):
     assert "  A full refresh loses 1 row that its inputs no longer give." in render.terminal(found)
     assert not models["stored"].needs_full_refresh
     assert found.left_out == ["twice", "writer"]
+
+
+@pytest.mark.parametrize("name", ["turned_later", "sorted"])
+def test_a_kept_table_takes_a_new_layout_only_in_a_full_refresh(models, name):
+    assert models[name].needs_full_refresh
+
+
+@pytest.mark.parametrize("name", ["logged", "blind"])
+def test_a_hooks_odd_table_does_not_hide_its_models_change(models, name):
+    assert (models[name].rows_added, models[name].rows_removed) == (1, 1)

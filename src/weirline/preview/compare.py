@@ -1,9 +1,11 @@
 """A preview from start to end: build both versions on the same inputs, and compare the tables."""
 
+from collections.abc import Mapping
+
 from weirline.dbt.plan.project import END, START, words
 from weirline.preview import failures, model_diff, refreshes, written_names
 from weirline.preview.doubts import Doubts
-from weirline.preview.findings import ModelDiff, Preview
+from weirline.preview.findings import Doubt, ModelDiff, Preview
 from weirline.preview.sandbox import Sandbox
 from weirline.preview.scope import Scope
 from weirline.preview.trials import Trial
@@ -15,6 +17,7 @@ _RUN_HOOKS = "on-run-start or on-run-end has changed. A preview runs neither."
 _LEFT_UNDONE = "Built without a hook's write to a table that a preview may not read."
 _STAYS = "dbt does not drop it from the warehouse, and no longer updates it."
 _GOES = "It is a bound view, so it goes when dbt next replaces a relation that it reads."
+_FREED = "the live release never builds it, for a failing test that no longer fails"
 _PROCEDURE = "A model or a hook calls a procedure, or the like. What that writes is not compared."
 
 
@@ -23,7 +26,7 @@ def run(scope: Scope, sandbox: Sandbox) -> Preview:
     gone = old.nodes.keys() - new.nodes.keys()
     if any(id.startswith("operation.") for id in scope.affected | gone):
         preview.notes.append(_RUN_HOOKS)
-    elif not scope.affected and not scope.removed:
+    elif not scope.affected and not gone:
         return preview
 
     trial = Trial(sandbox, scope, scope.wanted | scope.tests, full_refresh=False)
@@ -40,6 +43,7 @@ def run(scope: Scope, sandbox: Sandbox) -> Preview:
     preview.models += (_removed(scope, sandbox, id) for id in removed)
     tests = (scope.tests | doubts.tests_by_name()) - new.project.descendants(doubts.excused)
     results = _test(preview, scope, sandbox, trial, tests)
+    _doubt_the_freed(preview, scope, sandbox, trial, results)
     if full:
         refreshed = {id for id, pair in trial.pairs.items() if pair.model.needs_full_refresh}
         tests = {id for id in tests if refreshed & new.project.inputs([id])}
@@ -102,6 +106,24 @@ def _removed(scope: Scope, sandbox: Sandbox, id: str) -> ModelDiff:
         with model_diff.noting_failure(model):
             model_diff.removed(model, sandbox.query, sandbox.describe(sandbox.live.place(table)))
     return model
+
+
+def _doubt_the_freed(
+    preview: Preview, scope: Scope, sandbox: Sandbox, trial: Trial, after: Mapping[str, Result]
+) -> None:
+    """A test that fails in the live release keeps its runs from building what follows."""
+    old, new = scope.old.project, scope.new.project
+    gone = {id for id in old.resources.keys() - new.resources.keys() if old[id].is_test}
+    eased = gone | {id for id in after.keys() & old.resources.keys() if not after[id].failed}
+    behind = {id: old.held_back_by([id]) & scope.new.tables.keys() & scope.selected for id in eased}
+    before = sandbox.test(trial.old, {id for id in eased if behind[id]})
+    shown = {model.name: model for model in preview.models}
+    for test in sorted(id for id in before if before[id].status == "fail"):
+        for id in sorted(behind[test]):
+            if (name := new[id].name) not in shown:
+                shown[name] = ModelDiff(name, "downstream", relation=dotted(scope.new.tables[id]))
+                preview.models.append(shown[name])
+            shown[name].give_up(Doubt(_FREED, [old[test].name]))
 
 
 def _test(

@@ -61,6 +61,7 @@ class ModelDiff:
     # If it needs one, all of the above is as after a full refresh, and `next_run` as without.
     needs_full_refresh: bool = False
     next_run: "ModelDiff | None" = None
+    rows_lost: int = 0  # by that refresh, whatever the edit, since its inputs no longer give them
     notes: list[str] = field(default_factory=list)  # never with a name or a value
     examples: list[Example] = field(default_factory=list)
 
@@ -81,11 +82,12 @@ class ModelDiff:
     def differs(self) -> bool:
         """Whether a reader of its table would get something else."""
         is_whole = self.change in ("added", "removed") or self.moved_from
-        return bool(is_whole or self.rows or self.columns or self.needs_full_refresh)
+        is_altered = self.rows or self.columns or self.columns_reordered
+        return bool(is_whole or is_altered or self.needs_full_refresh)
 
     @property
     def affected(self) -> bool:
-        return self.differs or self.columns_reordered or bool(self.settings_changed)
+        return self.differs or bool(self.settings_changed)
 
     def give_up(self, doubt: Doubt) -> None:
         """No count is better than one that the run may not bear out."""

@@ -113,7 +113,8 @@ class Layer:
         """Whether the build can go on past a write that the preview's user may not make."""
         if refused.kind is not Kind.CHANGE:
             return False
-        if any(name.table not in self for name in refused.targets(self)):
+        if unread := {name.table for name in refused.targets(self)} - self._own:
+            self.written[node] -= unread
             self.left_undone.add(node)
             return True
         if refused.is_copy:
@@ -207,7 +208,7 @@ class Layer:
         with self._locks[table]:
             if origin := self._origin(table):
                 place, copy = self._own_place(table), self._live.copy(origin)
-                model = self._live.place(origin) if self._live.is_table(origin) else copy
+                model = self._live.place(origin) if self._live.has_a_like(origin) else copy
                 self._query(f"create table {place} (like {model} including defaults)")
                 self._query(f"insert into {place} select * from {copy}")
                 self._own.add(table)

@@ -48,6 +48,12 @@ class Live:
         """Not a view, and not an external table."""
         return table in self._listed and self._listed[table][1] == "BASE TABLE"
 
+    def has_a_like(self, table: Table) -> bool:
+        """LIKE would keep an IDENTITY column's NOT NULL, and not what fills it."""
+        if not self.is_table(table):
+            return False
+        return "IDENTITY(" not in self._query(f"show table {self.place(table)}")[0][0].upper()
+
     def copy(self, table: Table) -> Place:
         with self._locks[table]:
             if table not in self._copies:

@@ -15,6 +15,7 @@ from weirline.preview.trials import Pair, Trial
 
 _FORBIDDEN = "Its `full_refresh: false` must be lifted for that."
 _ONLY_REFRESHED = "dbt refreshes a materialized view, and takes up new SQL only in a full refresh."
+_LAYOUT = frozenset({"sort", "sort_type", "dist", "backup"})
 _UNSURE = Doubt("a preview cannot tell what a full refresh of it would give")
 
 
@@ -30,6 +31,8 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> Trial | None:
         id
         for id in differing & scope.modified
         if project[id].materialized == scope.old.project[id].materialized == "materialized_view"
+        # Replacing a relation under it drops it, and dbt then makes it anew.
+        if not any(project[each].materialized in ("table", "view") for each in project.inputs([id]))
     }
     for id in views | (project.descendants(views) & differing):
         run.pairs[id].model.needs_full_refresh = True
@@ -40,6 +43,8 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> Trial | None:
         if project[id].materialized in ("incremental", "seed")
         and sandbox.live.is_table(scope.new.tables[id])
     }
+    for id in kept:
+        run.pairs[id].is_kept = True
     if not kept:
         return None
     reached = kept | (project.descendants(kept) & nodes)
@@ -53,6 +58,7 @@ def judge(sandbox: Sandbox, scope: Scope, run: Trial) -> Trial | None:
     for id in causes | _undelivered(sandbox, run, full, behind):
         model, next_run = full.pairs[id].model, run.pairs[id].model
         model.needs_full_refresh, model.next_run = True, replace(next_run, notes=[])
+        model.rows_lost = _lost(sandbox, run.pairs[id], full.pairs[id]) if id in kept else 0
         if project[id].full_refresh is False:
             model.notes.append(_FORBIDDEN)
         run.pairs[id].model = model
@@ -64,6 +70,7 @@ def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> se
     query = sandbox.query
     built = {id for id in ids & full.pairs.keys() if full.pairs[id].new}
     unlike = {id for id in built if not _ends_alike(query, run.pairs[id], full.pairs[id], set())}
+    unlike |= {id for id in built if _is_laid_out_anew(run.pairs[id], full.pairs[id])}
     if unlike:
         full.compare()
     unknown = {id for id in unlike if full.pairs[id].model.not_known}
@@ -76,7 +83,7 @@ def _undelivered(sandbox: Sandbox, run: Trial, full: Trial, ids: set[str]) -> se
 def _delivers(query: Query, run: Pair, full: Pair) -> bool:
     """Whether the run does to the table all that the edit does to a full build of it."""
     model = full.model
-    if not run.new or not full.new:
+    if not run.new or not full.new or _is_laid_out_anew(run, full):
         return False
     if not (model.rows or model.columns):
         return True
@@ -116,6 +123,30 @@ def _ends_alike(query: Query, run: Pair, full: Pair, volatile: set[str]) -> bool
     except WeirlineError:
         return False
     return len(sums) == 1
+
+
+def _is_laid_out_anew(run: Pair, full: Pair) -> bool:
+    """Whether the edit changes keys or the order of columns, which a table that is kept keeps."""
+    if not (run.new and full.old and full.new):
+        return False
+    shared = run.new.columns.keys() & full.old.columns.keys() & full.new.columns.keys()
+    kept, before, after = (
+        [name for name in table.columns if name in shared]
+        for table in (run.new, full.old, full.new)
+    )
+    is_reordered = after not in (before, kept)
+    return is_reordered or (run.is_kept and not _LAYOUT.isdisjoint(run.model.settings_changed))
+
+
+def _lost(sandbox: Sandbox, run: Pair, full: Pair) -> int:
+    """The rows that the live release's next run would keep, and its full refresh would not."""
+    if not (run.old and full.old):
+        return 0
+    volatile = {*run.model.volatile_columns, *full.model.volatile_columns}
+    steady = [name for name in run.old.columns if name in full.old.columns.keys() - volatile]
+    key = full.model.key if set(full.model.key) <= set(steady) else []
+    work = str(sandbox.work_table())
+    return table_diff.diff(sandbox.query, run.old, full.old, steady, key, work).removed
 
 
 def _counts(model: ModelDiff) -> tuple[int | None, ...]:

@@ -131,8 +131,7 @@ def _percent(share: float) -> str:
 def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
     if model.needs_full_refresh:
         yield f"It needs a full refresh.{_without_refresh(model.next_run)}"
-        held = model.next_run and model.next_run.rows_before
-        if held and model.rows_before is not None and (lost := held - model.rows_before) > 0:
+        if lost := model.rows_lost:
             yield f"A full refresh loses {several(lost, 'row')} that its inputs no longer give."
     if model.moved_from and model.relation:
         moved = f"{style.name(model.moved_from)} to {style.name(model.relation)}"

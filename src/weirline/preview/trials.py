@@ -30,6 +30,7 @@ class Pair:
     old: ComparedTable | None = None
     new: ComparedTable | None = None
     rebuilt: Table | None = None  # what the old version built, which a second build would too
+    is_kept: bool = False  # A run changes its live table, and makes no new one.
 
 
 class Trial:
