@@ -1,4 +1,4 @@
-"""Two ways of mending a run, judged as `make sequences` judges generated ones."""
+"""Some ways of mending a run, judged as `make sequences` judges generated ones."""
 
 from tests.fixtures import dag_runs
 from tests.sequences import campaign
@@ -51,9 +51,24 @@ def from_the_model():
     return sequence
 
 
+def without_its_test():
+    tested, broken = Model("bare_a", "dbt", [], True), Model("bare_b", "dbt", [], False, ERROR)
+
+    def script(judge):
+        yield Step(START)
+        tested.set_fault(BAD_ROWS)
+        yield Step(CLEAR, (tested.task,))
+        broken.set_fault(None)
+        yield Step(CLEAR_FAILED)
+        assert judge.before.tasks["dbt.verdict"].state != "success"
+
+    pipeline = Pipeline("bare", {"dbt": False}, 0, False, False, [tested, broken])
+    return campaign.Sequence(pipeline, script)
+
+
 def test_every_screen_agrees_with_the_warehouse_after_each_step(laptop):
-    played = campaign.play(laptop, [in_two_steps(), from_the_model()])
-    for sequence, steps in zip(played, (4, 5), strict=True):
+    played = campaign.play(laptop, [in_two_steps(), from_the_model(), without_its_test()])
+    for sequence, steps in zip(played, (4, 5, 3), strict=True):
         assert (len(sequence.story), sequence.wrongs) == (steps, []), str(sequence)
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import TYPE_CHECKING
 
 from weirline.airflow import task_state
@@ -66,5 +67,9 @@ class KeptStore:
                 passed_at[task.id] = saved["passed_at"][task.id]
         nodes = Kept(passed_at, {}).nodes(plan)
         built = builds.newest([saved["builds"], group.builds(ran_since)])
+        # A model that was cleared without its tests has yet to pass them.
+        untested = (t for b in built.values() for t in b["tests"] if nodes.get(t, inf) < b["at"])
+        for task in plan.tasks_of(untested):
+            del passed_at[task.id]
         self.save(kept := Kept(passed_at, {id: built[id] for id in built if id in nodes}), plan)
         return kept
