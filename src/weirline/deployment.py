@@ -10,8 +10,9 @@ from weirline.errors import WeirlineError
 # MWAA turns the configuration option `weirline.deployment` into this variable.
 VARIABLE = "AIRFLOW__WEIRLINE__DEPLOYMENT"
 STACK_OUTPUT = "Deployment"
-# `[dbt] schema` and `threads` travel with a release as these variables, and roll back with it.
+# The settings of `[dbt]` travel with a release as these variables, and roll back with it.
 SCHEMA_VARIABLE, THREADS_VARIABLE = "WEIRLINE_DBT_SCHEMA", "WEIRLINE_DBT_THREADS"
+KEEP_VERSIONS_VARIABLE, KEEP_DAYS_VARIABLE = "WEIRLINE_KEEP_VERSIONS", "WEIRLINE_KEEP_DAYS"
 # The Airflow connection that the stack makes to its warehouse.
 CONNECTION = "weirline"
 

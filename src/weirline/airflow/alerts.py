@@ -76,6 +76,7 @@ def compose(
 def _causes(failure: Failure) -> list[str]:
     summary = failure.dbt or {}
     causes = [f"{node}: {error}" for node, error in summary.get("failed", {}).items()]
+    causes += [f"Held back: {node}. {copy}" for node, copy in summary.get("held_back", {}).items()]
     causes += [summary["error"]] if summary.get("error") else []
     return causes or [failure.error or "It left no error: see its log."]
 

@@ -127,14 +127,14 @@ class DbtBaseOperator(internals.RenderingHook, BaseOperator):
             raise AirflowException(str(error)) from None
 
     def command(self, context: "Context") -> Command:
-        selected = (*_listed(self.select), *_listed(self.models))
+        selected = (*listed(self.select), *listed(self.models))
         # An empty selection means everything to dbt.
         if not all(word.strip() for word in selected) or [] in (self.select, self.models):
             raise BadInput("The selection is empty. Leave it out to select the whole project.")
         return Command(
             self.verb,
             select=selected,
-            exclude=tuple(filter(str.strip, _listed(self.exclude))),
+            exclude=tuple(filter(str.strip, listed(self.exclude))),
             selector=self.selector,
             vars=_inert(mapping("vars", self.vars), self._vars_as_written),
             full_refresh=_truth("full_refresh", self.full_refresh),
@@ -308,14 +308,14 @@ def _values(flags: Sequence[str]) -> list[str]:
     return [re.sub(r"^--[\w-]+=", "", word) for word in flags]
 
 
-def _listed(value: Words) -> tuple[str, ...]:
+def listed(value: Words) -> tuple[str, ...]:
     return () if value is None else (value,) if isinstance(value, str) else tuple(map(str, value))
 
 
 def _words(flags: Words) -> tuple[str, ...]:
     flags = masking.revealed(flags)
     try:
-        return _listed(shlex.split(flags) if isinstance(flags, str) else flags)
+        return listed(shlex.split(flags) if isinstance(flags, str) else flags)
     except ValueError as error:
         raise BadInput(f"flags cannot be split into words: {error}. Give a list.") from None
 

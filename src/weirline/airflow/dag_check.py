@@ -14,8 +14,8 @@ import pendulum
 from airflow.sdk import DAG, XComArg, macros
 
 from weirline.airflow import internals, published
-from weirline.airflow.base_operator import DbtBaseOperator, mapping
-from weirline.dbt.command import BUILDS, as_yaml
+from weirline.airflow.base_operator import DbtBaseOperator, listed, mapping
+from weirline.dbt.command import BUILDS, Command, as_yaml
 from weirline.dbt.probe.inputs import Inputs
 
 # Only a run knows what a template gives. Where dbt cannot parse without it, it gets a sample:
@@ -56,11 +56,24 @@ def import_dags() -> dict[str, object]:
     return {
         "errors": errors,
         "groups": groups,
+        "test_first": list({each["name"]: each for each in _tested_first(tasks)}.values()),
         "standby": _standby([task for dag in dags for task in dag.tasks]),
         "schedules": [_schedule(dag) for dag in dags],
         "tries": _tries(tasks, {"vars": {}, "env": {}}),
         "tasks": _distinct([_inputs(_aimed(task)) for task in tasks]),
     }
+
+
+def _tested_first(tasks: list[Any]) -> Iterator[dict[str, Any]]:
+    """What each task or group with `test_first` selects, if that is known before a run."""
+    for task in (task for task in tasks if not task.is_mapped and _given(task, "test_first")):
+        name = (
+            f"{task.dag_id}/{task.task_group.group_id if hasattr(task, 'plan') else task.task_id}"
+        )
+        chosen = [*listed(task.select), *listed(task.models)], listed(task.exclude), task.selector
+        if not re.search(r"\{\{|\{%|XComArg", repr(chosen)):
+            words = Command("ls", tuple(chosen[0]), tuple(chosen[1]), chosen[2]).argv()[1:]
+            yield {"name": name, "words": words, "tries": _tries([task], {"vars": {}, "env": {}})}
 
 
 def _standby(tasks: list[Any]) -> dict[str, object]:
@@ -77,14 +90,10 @@ def _standby(tasks: list[Any]) -> dict[str, object]:
                 "flags": command.argv()[1:],
                 "env": env,
                 "target": task.target,
+                "test_first": bool(_given(task, "test_first")),
             }
             if task.verb in {*BUILDS, "test"}:
-                plain: dict[str, object] = {
-                    "verb": task.verb,
-                    "flags": [],
-                    "env": {},
-                    "target": None,
-                }
+                plain: dict[str, object] = parse | {"flags": [], "env": {}, "target": None}
                 known = not re.search(r"\{\{|\{%", repr(parse))  # a template's value is not
                 parses[json.dumps(parse if known else plain, sort_keys=True)] += 1
     callables = (getattr(task, "python_callable", None) for task in tasks)
@@ -115,6 +124,7 @@ def _schedule(dag: DAG) -> dict[str, object]:
         "waits_for": list(filter(None, names(awaited))),
         "emits": [name for task in dag.tasks for each in task.outlets for name in names(each)],
         "tasks": len(dag.tasks),
+        "test_first": any(_given(task, "test_first") for task in dag.tasks),
     }
 
 

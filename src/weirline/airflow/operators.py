@@ -14,7 +14,16 @@ if TYPE_CHECKING:
 
 
 class DbtBuildOperator(DbtBaseOperator):
+    """With `test_first`, readers get a model's new rows only once they have passed its tests."""
+
     verb = "build"
+
+    def __init__(self, *, test_first: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.test_first = test_first
+
+    def job(self, context: "Context") -> Job:
+        return replace(super().job(context), test_first=self.test_first)
 
 
 class DbtRunOperator(DbtBaseOperator):

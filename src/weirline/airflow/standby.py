@@ -76,7 +76,8 @@ def _prepare(wanted: dict[str, Any]) -> None:
     interval = dict.fromkeys((START, END), "2000-01-01 00:00:00")
     for task in wanted["dbt"]:
         command = Command(task["verb"], flags=tuple(task["flags"]))
-        job = Job(command, profile=Profile(target=task["target"]), parse_only=True)
+        profile, test_first = Profile(target=task["target"]), task.get("test_first", False)
+        job = Job(command, profile=profile, test_first=test_first, parse_only=True)
         run(job, env=interval | task["env"])
     for module in wanted["modules"]:
         calls.call(module, "prepare", lambda _: None)

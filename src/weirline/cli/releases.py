@@ -50,15 +50,16 @@ def rollback(release: str | None, env: str, as_json: bool) -> None:
 @click.command()
 @click.option("--schedule", required=True, metavar="CRON", help="When to run, in UTC.")
 @click.option("--only-changed", is_flag=True, help="Build a model only if its result could differ.")
+@click.option("--test-first", is_flag=True, help="Show readers a model only once its tests pass.")
 @env_option
 @json_option
-def dag(schedule: str, only_changed: bool, env: str, as_json: bool) -> None:
+def dag(schedule: str, only_changed: bool, test_first: bool, env: str, as_json: bool) -> None:
     """Write a DAG file that runs the dbt project with a task per model."""
     from weirline import config
     from weirline.project import dag_file
 
     root = config.find_root()
     config.load(root).environment(env)
-    path, dag_id = dag_file.write(root, schedule, only_changed)
+    path, dag_id = dag_file.write(root, schedule, only_changed, test_first)
     text = f"Wrote {path.relative_to(root)}, the DAG {dag_id}. Publish it with `weirline sync`."
     emit({"path": str(path), "dag_id": dag_id}, as_json, text)

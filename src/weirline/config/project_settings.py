@@ -25,7 +25,12 @@ from weirline.config.fields import (
     span,
 )
 from weirline.config.sources import RAW_SCHEMA, Feed, Source, SourceName
-from weirline.deployment import SCHEMA_VARIABLE, THREADS_VARIABLE
+from weirline.deployment import (
+    KEEP_DAYS_VARIABLE,
+    KEEP_VERSIONS_VARIABLE,
+    SCHEMA_VARIABLE,
+    THREADS_VARIABLE,
+)
 from weirline.errors import BadInput
 
 FILE = "weirline.toml"
@@ -95,6 +100,8 @@ class Dbt(TomlTable):
     project: Annotated[str, inside('a folder inside the project, such as "dbt"')] = "dbt"
     schema_name: Annotated[Schema, Field(alias="schema")] = "dbt"
     threads: Annotated[Count, Field(le=64)] = 4
+    keep_versions: Annotated[int, Field(strict=True, ge=0, le=100)] = 3
+    keep_days: Annotated[int, Field(strict=True, ge=0, le=90)] = 7
     env: Variables = Field(default_factory=dict)
 
 
@@ -180,8 +187,9 @@ class Config(TomlTable):
         return self.env.get(name) or Environment()
 
     def dbt_variables(self, env: str) -> dict[str, str]:
-        """What the dbt project reads with `env_var()` here, and what its profile is made from."""
+        """What the dbt project reads with `env_var()` here, and the settings that its runs need."""
         profile = {"schema_name": SCHEMA_VARIABLE, "threads": THREADS_VARIABLE}
+        profile |= {"keep_versions": KEEP_VERSIONS_VARIABLE, "keep_days": KEEP_DAYS_VARIABLE}
         given = self.dbt.model_dump(include=set(profile), exclude_defaults=True)
         own = {profile[key]: str(value) for key, value in given.items()}
         return self.dbt.env | self.environment(env).dbt.env | own

@@ -36,9 +36,12 @@ class Selection:
     env: Mapping[str, str] = field(default_factory=dict)
     source_freshness: bool = False
     max_tasks: int | None = None
+    test_first: bool = False
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), sort_keys=True, default=str)
+        # A kept release has its plans under keys that were made without this setting.
+        fields = {k: v for k, v in asdict(self).items() if v or k != "test_first"}
+        return json.dumps(fields, sort_keys=True, default=str)
 
     @property
     def key(self) -> str:

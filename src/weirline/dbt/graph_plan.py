@@ -3,12 +3,13 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from weirline.dbt.graph import ASSETS, BUILD_TASK, LONGEST_NAME, VERDICT, Plan, Selection, Task
+from weirline.dbt.plan.project import reach
 
 BUILT = ("model", "seed", "snapshot", "function")
 
@@ -22,6 +23,7 @@ class ManifestNode:
     parents: Sequence[str] = ()
     ephemeral: bool = False
     has_freshness: bool = False
+    is_view: bool = False
 
 
 # A task before it has a name: the node that it is about, and what it does to that node.
@@ -39,7 +41,9 @@ def plan(
     if selection.source_freshness:
         members |= {(id, FRESHNESS): [id] for id in _sources(nodes, selected)}
     upstream = _edges(nodes, order, members, below)
-    names = _names({key: _name_parts(nodes[key[0]], key[1]) for key in members})
+    if selection.test_first:
+        members, upstream = _joined(members, upstream, _published_together(nodes, members))
+    names = _names({key: _task_name_parts(nodes, key, members[key]) for key in members})
     tasks = [
         Task(names[key], members[key], sorted(names[other] for other in upstream[key]))
         for key in _in_order(upstream)
@@ -149,6 +153,56 @@ def _edges(
             built[id] = after(after(waits, (id, FRESHNESS)), (id, BUILD))
             tested[id] = after(built[id], (id, TEST))
     return upstream
+
+
+def _published_together(
+    nodes: Mapping[str, ManifestNode], members: Mapping[Key, Sequence[str]]
+) -> Iterator[list[Key]]:
+    """Each task of tests, with those that build what the tests read, even through a view."""
+
+    def behind(id: str) -> Sequence[str]:
+        return nodes[id].parents if nodes[id].is_view or nodes[id].ephemeral else ()
+
+    for key, ids in members.items():
+        if key[1] in (TEST, UNIT_TEST):
+            parents = {parent for id in ids for parent in nodes[id].parents}
+            read = reach(parents, behind) if key[1] == TEST else {key[0]}
+            yield [key, *((id, BUILD) for id in sorted(read) if (id, BUILD) in members)]
+
+
+def _joined(
+    members: Mapping[Key, list[str]], upstream: Mapping[Key, set[Key]], sets: Iterable[list[Key]]
+) -> tuple[dict[Key, list[str]], dict[Key, set[Key]]]:
+    """Make one task of each set, and of all that lies between. It has its last model's key."""
+    place = {key: (key[1] == BUILD, at) for at, key in enumerate(_in_order(upstream))}
+    parts = {key: {key} for key in members}
+    leader = {key: key for key in members}
+
+    def join(keys: Iterable[Key]) -> None:
+        joined = set().union(*(parts.pop(each) for each in {leader[key] for key in keys}))
+        parts[last := max(joined, key=place.__getitem__)] = joined
+        leader.update(dict.fromkeys(joined, last))
+
+    for keys in sets:
+        join(keys)
+    while True:
+        edges = {
+            key: {leader[other] for part in parts[key] for other in upstream[part]} - {key}
+            for key in parts
+        }
+        try:
+            _in_order(edges)
+        except CycleError as cycle:
+            join(cycle.args[1])
+        else:
+            return {
+                key: sorted(id for part in parts[key] for id in members[part]) for key in parts
+            }, edges
+
+
+def _task_name_parts(nodes: Mapping[str, ManifestNode], key: Key, ids: Sequence[str]) -> list[str]:
+    others = sum(nodes[id].kind in BUILT for id in ids) - 1
+    return _name_parts(nodes[key[0]], key[1]) + [f"and_{others}_more"] * (others > 0)
 
 
 def _name_parts(node: ManifestNode, role: str) -> list[str]:

@@ -71,6 +71,8 @@ def details(nodes: Sequence[Node]) -> Iterator[Line]:
             counts = {"written": node.rows, "in all": node.table_rows}
             rows = "".join(f", {n:,} rows {what}" for what, n in counts.items() if n is not None)
             yield Line(f"Built {node.relation} in {node.seconds:.2f} s{rows}.")
+        elif node.readers_copy:
+            yield Line(f"{node.id} is held back. {node.readers_copy}", "warn")
         if node.sql and failed and node.id.startswith("test."):
             yield Line(f"`weirline sql` shows the rows that fail {node.id}:\n{node.sql.strip()}")
         elif node.sql and (failed or (len(nodes) <= NAMED and node.relation)):
@@ -119,7 +121,8 @@ class Tally:
         for task in self._tasks:
             before = {cause for id in task.upstream for cause in causes[id]}
             if task.id not in self.outcomes:
-                why = error or "dbt did not run all of this."
+                reasons = (self.nodes[id].reason for id in task.nodes if id in self.nodes)
+                why = error or next(filter(None, reasons), "dbt did not run all of this.")
                 self._end(task, held_by(sorted(before)) if before else why, held=bool(before))
             state = self.outcomes[task.id]["state"]
             causes[task.id] = {"success": set(), "failed": {task.id}}.get(state, before)

@@ -77,6 +77,11 @@ class Cleanup:
 
 
 @dataclass(frozen=True)
+class Restore:
+    run: str | None = None  # What that DAG run left; otherwise what was before the last change.
+
+
+@dataclass(frozen=True)
 class InGroup:
     """A job's place in a task group, whose graph has a task for each node that it may select."""
 
@@ -110,6 +115,8 @@ class Job:
     publish_docs: bool = False
     own_schema: str | None = None  # build only there, whatever schemas the project names
     only_changed: bool = False
+    test_first: bool = False
+    restore: Restore | None = None  # in place of building the selection, put back its versions
     # For a retry by hand: where each microbatch model's first failed batch starts, in UTC.
     failed_from: Mapping[str, str] = field(default_factory=dict)
     parse_only: bool = False  # so that the warm process has what the command will need

@@ -30,7 +30,7 @@ def record(job: Job, nodes: Iterable[Node]) -> Record:
     shown_by = {id: job.attempt.copy_of(task) for id, task in job.group.task_of.items()}
     kept = tuple(_node_run(node, shown_by.get(node.id)) for node in nodes if not node.earlier)
     build_task = job.group.build_task and job.attempt.copy_of(job.group.build_task)
-    of, command = try_of(job), f"dbt {job.command.verb}"
+    of, command = try_of(job), "restore" if job.restore else f"dbt {job.command.verb}"
     return Record(
         of,
         job.attempt.try_number,
@@ -63,7 +63,7 @@ def _node_run(node: Node, shown_by: str | None) -> NodeRun:
         node.seconds,
         node.table_rows,
         node.message,
-        node.reason,
+        " ".join(filter(None, [node.reason, node.readers_copy])) or None,
         node.saved,
         node.thread,
         node.sql,

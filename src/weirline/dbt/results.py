@@ -36,6 +36,7 @@ class Node:
     failures: int | None = None  # the rows that fail a test
     saved: float = 0.0  # for an unchanged node, the seconds that its last build took
     last_built: float | None = None  # and when that build ended, if its asset may be owed
+    readers_copy: str | None = None  # if test_first has held it back, what readers have meanwhile
 
     def stopped(self) -> Self:
         seconds = round(time.time() - self.started, 3) if self.started else 0.0
@@ -94,7 +95,10 @@ class Result:
 
     def explain(self) -> str:
         failed = self._failed()
-        skipped = [node.id for node in self.nodes.values() if node.status == "skipped"]
+        held = self._held_back()
+        skipped = [
+            id for id, node in self.nodes.items() if node.status == "skipped" and id not in held
+        ]
         lines = [self.error] if self.error else []
         lines += [f"{node.id}: {node.message or node.status}" for node in failed[:NAMED]]
         if len(failed) > NAMED:
@@ -102,6 +106,7 @@ class Result:
         if skipped:
             more = f" and {len(skipped) - NAMED} more" if len(skipped) > NAMED else ""
             lines.append(f"Skipped: {', '.join(skipped[:NAMED])}{more}")
+        lines += [f"Held back: {id}. {copy}" for id, copy in held.items()]
         return f"dbt {self.verb} failed: " + "\n".join(lines)
 
     def summary(self) -> dict[str, Any]:
@@ -116,7 +121,12 @@ class Result:
             "failed": {node.id: node.message[:500] for node in self._failed()[:NAMED]},
             "warned": {node.id: node.message[:500] for node in warned[:NAMED]},
             "error": self.error and self.error[:1000],
-        }
+        } | ({"held_back": held} if (held := self._held_back()) else {})
+
+    def _held_back(self) -> dict[str, str]:
+        held = [node for node in self.nodes.values() if node.readers_copy]
+        first = sorted(held, key=lambda node: not node.started)[:NAMED]
+        return {node.id: str(node.readers_copy) for node in first}
 
     def _failed(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.failed]

@@ -15,7 +15,7 @@ FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
 SKIPPED = "skipped"
 # dbt also calls a node a success when it has only compiled it, as `docs generate` does.
 _BUILDS_OR_TESTS = frozenset(
-    {"build", "run", "seed", "snapshot", "clone", "test", "source freshness", "load"}
+    {"build", "run", "seed", "snapshot", "clone", "test", "source freshness", "load", "restore"}
 )
 
 

@@ -1,7 +1,7 @@
 """Prove that a deployed environment works, from MWAA's state down to its sources."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import boto3
 
@@ -9,6 +9,7 @@ from weirline.aws import s3
 from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
+from weirline.history.timing import span
 from weirline.operate import dags, mwaa_state, rest
 from weirline.operate.checks import Check, attempt, refuse
 from weirline.operate.load_dag import DAG as LOAD_DAG
@@ -140,11 +141,3 @@ def _release(bucket: str, flag: str) -> str:
 
 def ago(moment: datetime) -> str:
     return f"{span(datetime.now(UTC) - moment)} ago"
-
-
-def span(length: timedelta) -> str:
-    seconds = max(0, length.total_seconds())
-    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"

@@ -25,7 +25,6 @@ from dbt.flags import get_flag_obj, get_flags
 from dbt.utils import args_to_dict
 from dbt_common.events.contextvars import get_node_info
 from dbt_common.exceptions import CompilationError
-from dbt_common.utils.encoding import JSONEncoder
 
 from weirline import threads
 from weirline.dbt.engine import profile
@@ -33,6 +32,7 @@ from weirline.dbt.job import END, START, Profile
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.plan import manifest as manifests
 from weirline.dbt.plan.project import POINTER, Project
+from weirline.dbt.probe.parsed_nodes import as_written
 from weirline.dbt.speedups.patching import briefly, swap
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
@@ -85,7 +85,7 @@ class Builder:
             raise BadInput(f"{title} does not parse:\n{outcome.exception}")
         manifest, config = outcome.result, RuntimeConfig.from_args(get_flags())
         packages = config.load_dependencies()
-        found = _as_written(manifest)
+        found = as_written(manifest)
         folder = ProjectFolder.read(Path(side.folder))
         overriding = {config.project_name, *folder.overriding_packages()}
         version = Version(
@@ -219,12 +219,6 @@ class Builder:
     def _hear(self, event: Any) -> None:
         if event.info.name == "NodeFinished":
             self._on_node()
-
-
-def _as_written(manifest: Any) -> manifests.Json:
-    """What manifest.json would hold, where a date in a config is text."""
-    whole = manifest.writable_manifest().to_dict(omit_none=False)
-    return dict(json.loads(json.dumps(whole, cls=JSONEncoder)))
 
 
 def _of_a_worker() -> dict[str, str]:

@@ -9,7 +9,7 @@ from weirline.config.fields import Cron
 from weirline.errors import BadInput
 from weirline.releases import contents
 
-_ONLY_CHANGED = ", only_changed=True"
+_ONLY_CHANGED, _TEST_FIRST = ", only_changed=True", ", test_first=True"
 _TEXT = '''\
 """Build the dbt project, with a task for each model. `weirline sync` keeps the graph current."""
 
@@ -32,7 +32,9 @@ with DAG(
 '''
 
 
-def write(root: Path, schedule: str = "@daily", only_changed: bool = False) -> tuple[Path, str]:
+def write(
+    root: Path, schedule: str = "@daily", only_changed: bool = False, test_first: bool = False
+) -> tuple[Path, str]:
     """Write a DAG named after the dbt project. Return its path and its id."""
     try:
         schedule = TypeAdapter(Cron).validate_python(schedule)
@@ -41,7 +43,8 @@ def write(root: Path, schedule: str = "@daily", only_changed: bool = False) -> t
         raise BadInput(f"{schedule!r} is not a cron schedule of five fields. {example}") from None
     dag_id = contents.project_name(root / config.load(root).dbt.project)
     path = root / "dags" / f"{dag_id}_dag.py"
-    text = _TEXT.format(dag_id=dag_id, schedule=schedule, options=_ONLY_CHANGED * only_changed)
+    options = _ONLY_CHANGED * only_changed + _TEST_FIRST * test_first
+    text = _TEXT.format(dag_id=dag_id, schedule=schedule, options=options)
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else text
     if _without_choices(old) != _without_choices(text):
         raise BadInput(f"{path} has been edited. Change its schedule there, or delete it first.")
@@ -51,5 +54,5 @@ def write(root: Path, schedule: str = "@daily", only_changed: bool = False) -> t
 
 
 def _without_choices(text: str) -> list[str]:
-    lines = text.replace(_ONLY_CHANGED, "").splitlines()
+    lines = text.replace(_ONLY_CHANGED, "").replace(_TEST_FIRST, "").splitlines()
     return [line for line in lines if "schedule=CronDataInterval" not in line]

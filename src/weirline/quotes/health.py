@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from weirline.config import LOCAL, Config, Quotes
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
+from weirline.history.timing import span
 from weirline.operate import secret
 from weirline.operate.checks import Check, attempt
-from weirline.operate.status import ago, span
+from weirline.operate.status import ago
 from weirline.quotes import credits, schedule
 from weirline.quotes.coinmarketcap import Client
 from weirline.quotes.stored_key import stored_key

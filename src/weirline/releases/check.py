@@ -17,6 +17,7 @@ from weirline.config import Config
 from weirline.dbt import graph_plan
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
+from weirline.dbt.plan import candidates
 from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.errors import BadInput
@@ -84,9 +85,15 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
             graph |= {one.key: _draw(dbt, project, one, tries) for one, tries in new}
             (home / "dags" / layout.POINTER).write_text(json.dumps({"graph": graph}))
             imported = airflow("import_dags")
+        for each in imported["test_first"]:
+            _check_test_first(dbt, project, database, **each)
+        relations = dbt(
+            "relations", folder=project, task=_parse(dbt, project, imported["tries"])[0]
+        )
         dags = contents.dags(root, _of_other_projects(dbt, root / "dags", dags))
     dags[layout.STANDBY] = json.dumps(imported["standby"], sort_keys=True).encode()
     dags[layout.INPUTS] = json.dumps(inputs, sort_keys=True).encode()
+    dags[layout.RELATIONS] = json.dumps(relations, sort_keys=True).encode()
     if imported["errors"]:
         problems = (
             f"dags/{name} does not import:\n{why}" for name, why in imported["errors"].items()
@@ -151,6 +158,14 @@ def _parse_whole(
         raise BadInput(f"The dbt project has {models:,} models. The limit is {MAX_MODELS:,}.")
     schemas = dbt("own_schemas", folder=project, task=task, database=database)
     return tries[1] if task == NOTHING and tries[1:] else task, models, schemas
+
+
+def _check_test_first(
+    dbt: calls.Call, project: Path, database: str, name: str, words: list[str], tries: list[Inputs]
+) -> None:
+    task, _ = _parse(dbt, project, tries)
+    if reasons := dbt("untestable", folder=project, task=task, words=words, database=database):
+        raise BadInput(candidates.refusal(name, reasons))
 
 
 def _not_drawn(

@@ -12,6 +12,8 @@ POINTER = "weirline-release.json"
 STANDBY = "weirline-standby.json"
 # And the `vars` and `env` that the DAG files give dbt, for a preview.
 INPUTS = "weirline-inputs.json"
+# And where each node is built, for `orphans` and `undo`.
+RELATIONS = "weirline-relations.json"
 # In a bundle's folder: the ids of its three parts.
 INDEX = "bundle.json"
 # In a release: the variables that it was parsed with.

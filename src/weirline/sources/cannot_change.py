@@ -12,9 +12,9 @@ from redshift_connector import DatabaseError
 from weirline.sources.column_profile import Extent
 from weirline.sources.file import File, FileRefused
 from weirline.sources.notations import Misfit
-from weirline.sources.transaction import code, was_dropped
+from weirline.sources.transaction import code
 from weirline.sources.types import TEXT, Type, holding
-from weirline.warehouse.connect import is_conflict, message
+from weirline.warehouse.connect import is_conflict, message, was_dropped
 
 # These classes of error are about the connection, resources or a cancel, and not about the table.
 _PASSING = ("08", "53", "57")

@@ -2,24 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from weirline.sources.cannot_change import CannotChange, unless_rejected
 from weirline.warehouse.sql import identifier, literal
+from weirline.warehouse.trimmings import Grant, Trimmings
 
 _CASE_SETTING = "enable_case_sensitive_super_attribute"
-
-
-class Grant(NamedTuple):
-    privilege: str  # with its column in brackets, if it is for one
-    grantee: str
-    may_pass_on: bool
-
-
-@dataclass(frozen=True)
-class Trimmings:
-    grants: frozenset[Grant]
-    comments: dict[str, str]  # by column, and under "" the relation's own
 
 
 @dataclass(frozen=True)
@@ -49,15 +38,8 @@ class Relation:
 
     def restore(self, before: Trimmings) -> None:
         """Give it these grants and no others, whatever the default privileges gave it."""
-        present = self._grants()
-        for grant in sorted(present - before.grants):
-            self.run(f"revoke {grant.privilege} on {self} from {grant.grantee}")
-        for grant in sorted(before.grants - present):
-            option = " with grant option" if grant.may_pass_on else ""
-            self.run(f"grant {grant.privilege} on {self} to {grant.grantee}{option}")
-        for column, text in before.comments.items():
-            what = f"column {self}.{identifier(column)}" if column else f"{self.kind} {self}"
-            self.run(f"comment on {what} is {literal(text)}")
+        for statement in before.in_place_of(self.trimmings(), self.kind, str(self)):
+            self.run(statement)
 
     def check_no_policy(self, column: str) -> None:
         """A policy would be lost, and could hide or mask the very values that are being moved.
@@ -92,13 +74,8 @@ class Relation:
         columns = "privilege_type, identity_type, identity_name"
         whole = self.run(f"select {columns}, admin_option from svv_relation_privileges {mine}")
         parts = self.run(f"select {columns}, column_name from svv_column_privileges {mine}")
-        grants = {
-            Grant(privilege, _grantee(kind, name), option)
-            for privilege, kind, name, option in whole.fetchall()
-        } | {
-            Grant(f"{privilege} ({identifier(column)})", _grantee(kind, name), False)
-            for privilege, kind, name, column in parts.fetchall()
-        }
+        grants = {Grant.of(*row) for row in whole.fetchall()}
+        grants |= {Grant.of_column(*row) for row in parts.fetchall()}
         owner = identifier(self._from_catalog("pg_get_userbyid(c.relowner)::varchar"))
         return frozenset(grant for grant in grants if grant.grantee != owner)
 
@@ -108,9 +85,3 @@ class Relation:
             "join pg_namespace as n on n.oid = c.relnamespace "
             f"where n.nspname = {literal(self.schema)} and c.relname = {literal(self.name)}"
         ).fetchone()[0]
-
-
-def _grantee(kind: str, name: str) -> str:
-    if kind == "public":
-        return "public"
-    return identifier(name) if kind == "user" else f"{kind} {identifier(name)}"

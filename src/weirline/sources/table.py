@@ -17,9 +17,9 @@ from weirline.sources.transaction import (
     NO_SUCH_TABLE,
     attempt,
     transaction,
-    was_dropped,
 )
 from weirline.sources.types import Type
+from weirline.warehouse.connect import was_dropped
 from weirline.warehouse.sharing import Sharing, despite_conflicts
 from weirline.warehouse.sql import identifier, literal
 

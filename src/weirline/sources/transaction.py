@@ -1,17 +1,13 @@
 """A transaction under a table's lock, which is how every source loads."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from redshift_connector import Connection, DatabaseError, Error
 
-from weirline.warehouse.connect import message
-
 NO_SUCH_TABLE = ("42P01", "3F000")
 MADE_MEANWHILE = ("42P06", "42P07", "42710", "23505")
-_DROPPED = re.compile(r"(?i)dropped by concurrent transaction|relation with OID \d+")
 
 
 @contextmanager
@@ -40,11 +36,6 @@ def attempt(connection: Connection, sql: str, unless: tuple[str, ...]) -> bool:
         connection.rollback()
         return False
     return True
-
-
-def was_dropped(error: BaseException) -> bool:
-    """Whether the table that a statement waited for is gone. Redshift has no code for that."""
-    return bool(_DROPPED.search(message(error)))
 
 
 def code(error: BaseException) -> str | None:

@@ -1,4 +1,6 @@
-"""Connections to the warehouse, and the one error of Redshift's that is worth a retry."""
+"""Connections to the warehouse, and the errors of Redshift's that are worth a retry."""
+
+import re
 
 import redshift_connector
 
@@ -7,6 +9,7 @@ from weirline.errors import WeirlineError
 from weirline.warehouse.login import Login, credentials
 
 DEADLOCK = "40P01"
+_DROPPED = re.compile(r"(?i)dropped by concurrent transaction|relation with OID \d+")
 
 
 def connect(warehouse: Warehouse, login: Login | None = None) -> redshift_connector.Connection:
@@ -44,6 +47,11 @@ def is_conflict(error: BaseException) -> bool:
     """Whether Redshift aborted the transaction for another's sake: error 1023, or a deadlock."""
     fields = _fields(error)
     return fields.get("M") == "1023" or fields.get("C") == DEADLOCK
+
+
+def was_dropped(error: BaseException) -> bool:
+    """Whether the table that a statement waited for is gone. Redshift has no code for that."""
+    return bool(_DROPPED.search(message(error)))
 
 
 def _fields(error: BaseException) -> dict[str, str]:

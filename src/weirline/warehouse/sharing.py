@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Run = Callable[[str], set[str]]
 # Loads and Airflow's stock operators fill these by default, so they are never shared whole.
 RAW_SCHEMAS = frozenset({"public", "raw_data", "weirline"})
+CANDIDATES = "weirline_candidates_"  # begins the schemas that hold what is not yet published
 RETRIES = 4
 _RELATIONS = (
     "from pg_class as c join pg_namespace as n on n.oid = relnamespace where relkind in ('r', 'v')"
@@ -78,10 +79,10 @@ class Sharing:
         return role(self.prefix, "reader")
 
     def local_schemas(self, condition: str = "true") -> set[str]:
-        """Those that are neither Redshift's own nor external, and that a statement can name."""
+        """Those that readers could be given: not Redshift's own, external or of candidates."""
         found = self.run(
-            "select nspname from pg_namespace where nspname !~ '^(pg_|information_schema$)|[A-Z]' "
-            f"and {condition}"
+            "select nspname from pg_namespace "
+            f"where nspname !~ '^(pg_|information_schema$|{CANDIDATES})|[A-Z]' and {condition}"
         )
         return found and found - self.run("select schemaname from svv_external_schemas")
 

@@ -44,7 +44,11 @@ def as_text(column: str, type_name: str) -> str:
 
 def hash_sum(text: str) -> str:
     """An aggregate that stands for all the values of `text`, duplicates too, in whatever order."""
-    return f"sum(cast(strtol(left(md5({text}), 15), 16) as numeric(38, 0)))"
+    return f"sum({hash_value(f'md5({text})')})"
+
+
+def hash_value(md5: str) -> str:
+    return f"cast(strtol(left({md5}, 15), 16) as numeric(38, 0))"
 
 
 def leaves_no_trace(sql: str) -> bool:

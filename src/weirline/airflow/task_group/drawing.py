@@ -68,6 +68,7 @@ class DbtTaskGroup(TaskGroup):
             vars=_literal("vars", given.get("vars")),
             env=env,
             source_freshness=source_freshness,
+            test_first=bool(given.get("test_first")),
             max_tasks=max_tasks or (None if per_task else MAX_TASKS),
         )
         folder = str(given.get("dir") or "")

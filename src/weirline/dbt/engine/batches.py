@@ -13,7 +13,7 @@ from weirline.dbt.engine.queries import Queries, kind_of
 from weirline.dbt.job import Job
 from weirline.dbt.plan import batches
 from weirline.dbt.plan.fingerprints import digest
-from weirline.dbt.plan.project import Project
+from weirline.dbt.plan.project import Project, Relation, Resource
 from weirline.dbt.results import Node
 
 
@@ -23,6 +23,8 @@ class Windows(Observer):
         self._bucket, self._project, self._map_index = bucket, project, job.attempt.map_index
         # This leaves out the run's start, which a clear moves.
         self._run = run_prefix(job.attempt).rsplit("/", 2)[0]
+        if job.test_first:  # Batches that were held back are owed by whichever run comes next.
+            self._run = "locks/held"
         self._keys: dict[str, str] = {}
 
     def owed(
@@ -33,8 +35,7 @@ class Windows(Observer):
         for node in (self._project[id] for id in nodes):
             if not node.batching or not node.relation:
                 continue
-            key = f"{self._run}/windows/{digest(node.relation.key, self._map_index)}.json"
-            self._keys[node.id] = key
+            key = self._keys[node.id] = self._key(node.relation)
             grows = not node.refreshes(full_refresh) and kind_of(queries, node.relation) == "r"
             usual = batches.usual_start(node.batching, now, is_incremental=grows)
             saved = saved_progress.read(self._bucket, key)
@@ -42,12 +43,23 @@ class Windows(Observer):
             # A first build begins at `begin`, even where dbt would now look further back.
             if start < usual or (start > usual and start == node.batching.begin):
                 owed[node.id] = start
-                report.say(
-                    f"{node.name} did not finish in this DAG run, and starts at {start} again."
-                )
+                report.say(f"{node.name} did not finish, and starts at {start} again.")
             else:
                 saved_progress.write(self._bucket, key, usual.isoformat())
         return owed
+
+    def go_back(self, node: Resource, built: datetime) -> None:
+        """Its table is again as it was when it was `built`, so it owes the batches since."""
+        assert node.batching
+        assert node.relation
+        start = batches.usual_start(node.batching, built, is_incremental=True).isoformat()
+        key = self._key(node.relation)
+        saved_progress.write(
+            self._bucket, key, min(start, saved_progress.read(self._bucket, key) or start)
+        )
+
+    def _key(self, relation: Relation) -> str:
+        return f"{self._run}/windows/{digest(relation.key, self._map_index)}.json"
 
     def node_ended(self, node: Node) -> None:
         if node.passed and node.id in self._keys:

@@ -1,5 +1,6 @@
 """A command that runs nodes: parse, select, lock, plan, and then have dbt do what is planned."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 
@@ -13,11 +14,14 @@ from weirline.dbt.engine.hooks import Hooks, StartHookWroteAgain
 from weirline.dbt.engine.locks import Locks
 from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.parsing import Parsed, ProjectCopy
-from weirline.dbt.engine.queries import Direct, Warehouse
+from weirline.dbt.engine.publishing import gate, restoring
+from weirline.dbt.engine.publishing.gate import Gate
+from weirline.dbt.engine.queries import Direct, Session, Warehouse
 from weirline.dbt.engine.reader_grants import ReaderGrants
 from weirline.dbt.engine.recorder import Recorder
 from weirline.dbt.engine.retry import Retry
 from weirline.dbt.engine.saved_progress import Progress
+from weirline.dbt.engine.selecting import Selected
 from weirline.dbt.engine.sessions import Sessions
 from weirline.dbt.engine.stored_state import StoredState
 from weirline.dbt.engine.tracker import Tracker
@@ -27,7 +31,7 @@ from weirline.dbt.job import is_own
 from weirline.dbt.overlay.copy import Overlay
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.overlay.names import Names
-from weirline.dbt.plan import locks, retries
+from weirline.dbt.plan import candidates, locks, retries
 from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.project import START, Project
 from weirline.dbt.plan.retries import Action, EarlierTries, RetryPlan, ThisTry
@@ -48,7 +52,8 @@ def overlay_of(space: Workspace) -> Overlay:
     may_have_flags = root.flags or job.profile.folder is None
     must_stop = builds_on_regardless and will_retry and may_have_flags
     settings = {_STOPS_AFTER_START: True} if must_stop else {}
-    return Overlay(takes_orders=True, flags=settings, names=Names(job.own_schema))
+    names, redirects = Names(job.own_schema), job.test_first and job.command.verb == "build"
+    return Overlay(takes_orders=True, flags=settings, names=names, redirects=redirects)
 
 
 class Build:
@@ -70,10 +75,20 @@ class Build:
 
     def run(self) -> bool:
         """Say whether every node passed. A failure that is no node's is raised."""
+        with ExitStack() as self._undo:
+            return self._run()
+
+    def _run(self) -> bool:
         copy, parsed = self._parse()
         project = parsed.project
         state = StoredState(self._space, self._recorder.artifacts if self._recorder else {})
         selected = selecting.select(self._space, copy, parsed, state)
+        if self._job.restore:
+            return self._restore(copy, project, restoring.tables(project, selected.nodes))
+        if copy.overlay.redirects:
+            gate.check(project, selected.nodes, "This task")
+            if views := candidates.views_between(project, selected.nodes):
+                selected = Selected(selected.nodes | views, selected.left_out - views)
         nodes = {id for id in selected.nodes if project[id].has_result}
         messages.send("planned", sorted(nodes | selected.left_out))
 
@@ -86,16 +101,22 @@ class Build:
         group = GroupHooks(self._space.bucket, self._job) if self._job.group.id else None
         others = project.resources.keys() - nodes if self._job.group.build_task else ()
         hooks = Hooks(project, plan, self._progress, group, project.tables(others))
-        observers = [*self._observers(copy, project, as_airflow), hooks, self._sessions, held]
+        to_run = plan.those_to(Action.RUN) | tests_again
+        gated = self._gate(copy, project, to_run, as_airflow)
+        observers = [
+            *self._observers(copy, project, as_airflow, gated),
+            hooks,
+            self._sessions,
+            held,
+        ]
         tries = None
         if self._progress:
             tries = Retry(self._job, project, self._progress, plan, copy.wrapped, as_airflow)
             tries.begin(self._invocation(project))
             observers.append(tries)
-        to_run = plan.those_to(Action.RUN) | tests_again
         owed = self._owed_windows(project, to_run, observers)
 
-        tracker = Tracker(self._job, project, observers)
+        tracker = Tracker(self._job, project, observers, gated.names if gated else ())
         for id in sorted(selected.left_out):
             why = "The selection does not include it in this run."
             tracker.report(replace(tracker.described(id, UNCHANGED, reason=why), relation=None))
@@ -103,14 +124,54 @@ class Build:
         command = self._command.with_flags(*state.to_defer())
         copy = copy.to_build(project, to_run)
         waves = Waves(self._space, copy, project, selected, command, hooks, observers, tracker)
+
+        def publish() -> None:
+            assert gated
+            receipts = tries.receipts if tries else {}
+            for node in gated.publish(tracker.ended, copy.dbt.target, receipts, held.tend):
+                tracker.release(node)
+
         try:
-            waves.run(to_run, owed)
+            waves.run(to_run, owed, publish if gated else None)
         except StartHookWroteAgain:
             self._forget_hooks()
             raise
         for observer in observers:
             observer.finish()
         return not tracker.failed
+
+    def _restore(self, copy: ProjectCopy, project: Project, nodes: set[str]) -> bool:
+        held = Locks(self._lease, project, store_failures=False)
+        self._lock(copy, project, nodes, held)
+        as_airflow = self._warehouse.as_airflow(copy.dbt.parse)
+        session = self._session(as_airflow)
+        observers = self._observers(copy, project, as_airflow, None)
+        for observer in observers:
+            observer.orders(nodes)
+        tracker = Tracker(self._job, project, observers)
+        for node in restoring.restore(
+            self._space, project, nodes, copy.wrapped, session, held.tend
+        ):
+            tracker.report(node)
+        return True
+
+    def _gate(
+        self, copy: ProjectCopy, project: Project, nodes: set[str], as_airflow: Direct | None
+    ) -> Gate | None:
+        if not (copy.overlay.redirects and any(project[id].is_built for id in nodes)):
+            return None
+        session = self._session(as_airflow)
+        return Gate(self._space, project, nodes, copy.wrapped, session, self._progress)
+
+    def _session(self, as_airflow: Direct | None) -> Session:
+        if not (as_airflow and self._job.attempt):
+            raise BadInput(
+                "test_first works only in a weirline stack, as its own warehouse user. "
+                "Leave out `conn_id` and `profiles_dir`."
+            )
+        session = self._undo.enter_context(as_airflow.session())
+        self._undo.enter_context(self._sessions.of_the_engine(session))
+        return session
 
     def _parse(self) -> tuple[ProjectCopy, Parsed]:
         overlay = overlay_of(self._space)
@@ -152,6 +213,9 @@ class Build:
         if self._progress:
             if as_airflow:
                 retry.read_receipts(self._progress, as_airflow)
+            written = self._progress.entries.get(gate.UNDONE) or ()
+            if not retry.earlier_tries(self._progress).passed.keys() >= set(written):
+                self._forget_hooks()  # What they did to those twins was never published.
             earlier = retry.earlier_tries(self._progress)
         rewritten = held.rewritten(nodes & earlier.passed.keys())
         now = ThisTry(nodes, self._invocation(project), self._full_refresh, rewritten)
@@ -166,14 +230,15 @@ class Build:
         return digest(asked, self._space.release or project.files)
 
     def _observers(
-        self, copy: ProjectCopy, project: Project, as_airflow: Direct | None
+        self, copy: ProjectCopy, project: Project, as_airflow: Direct | None, gated: Gate | None
     ) -> list[Observer]:
         found: list[Observer | None] = [self._recorder]
         if as_airflow and not self._job.own_schema:
             sees_roles = bool(copy.folders[0].flags.get("redshift_grants_extended"))
             found.append(ReaderGrants.of(project, as_airflow, sees_roles))
+        found.append(gated)
         if self._job.only_changed and self._command.verb in {*BUILDS, "test"}:
-            found.append(only_changed.observer(self._space, copy, project, self._warehouse))
+            found.append(only_changed.observer(self._space, copy, project, self._warehouse, gated))
         return [observer for observer in found if observer]
 
     def _owed_windows(
@@ -196,6 +261,8 @@ class Build:
         if self._progress:
             started = [id for id in self._progress.entries if f"-{START}-" in id]
             self._progress.note(dict.fromkeys(started), now=True)
+            for id in started:  # The last try saves nothing.
+                self._progress.entries.pop(id, None)
 
 
 def _report_what_will_not_run(tracker: Tracker, plan: RetryPlan, tries: Retry | None) -> None:

@@ -2,12 +2,14 @@
 
 import json
 import os
+import random
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import redshift_connector
 
@@ -22,14 +24,20 @@ from weirline.dbt.overlay.folders import FILE, ProjectFolder
 from weirline.dbt.plan.project import Relation
 from weirline.deployment import VARIABLE, Deployment
 from weirline.errors import WeirlineError
-from weirline.warehouse.connect import connect, message
+from weirline.warehouse.connect import connect, is_conflict, message, was_dropped
 from weirline.warehouse.sql import literal
 
 Rows = Sequence[Sequence[Any]]
+T = TypeVar("T")
+RETRIES = 6  # of a transaction
 
 
 class QueryFailed(WeirlineError):
     """The message is the warehouse's."""
+
+
+class Conflict(QueryFailed):
+    """The warehouse has undone the transaction, so it is safe to try again."""
 
 
 class Queries(Protocol):
@@ -72,6 +80,16 @@ class Direct:
         except (redshift_connector.InterfaceError, OSError) as error:
             raise QueryFailed(message(error)) from None
 
+    @contextmanager
+    def session(self) -> Iterator["Session"]:
+        """A connection of its own, for work that needs transactions or temporary tables."""
+        connection = self._open()
+        connection.max_prepared_statements = 0  # Its tables change under it.
+        try:
+            yield Session(connection)
+        finally:
+            _close(connection)
+
     def address(self) -> str:
         return f"{self._logins.warehouse.host}:{self._logins.warehouse.port}"
 
@@ -98,6 +116,47 @@ class Direct:
         with self._lock:
             self._idle.append(connection)
         return found
+
+
+class Session:
+    def __init__(self, connection: Any) -> None:
+        self._cursor, self._in_transaction = connection.cursor(), False
+
+    def rows(self, sql: str) -> Rows:
+        try:
+            found: Rows = self._cursor.fetchall() if self._cursor.execute(sql).description else ()
+        except (redshift_connector.Error, OSError) as error:
+            is_passing = is_conflict(error) or was_dropped(error)
+            raise (Conflict if is_passing else QueryFailed)(message(error)) from None
+        return found
+
+    def run(self, statements: Iterable[str]) -> None:
+        for sql in statements:
+            self.rows(sql)
+
+    def atomically(self, work: Callable[[], T]) -> T:
+        """In a transaction, which is tried again if Redshift aborts it for another's sake."""
+        if self._in_transaction:
+            return work()
+        for number in range(RETRIES):
+            with suppress(Conflict):
+                return self._transaction(work)
+            time.sleep(random.uniform(0, 0.2 * 2**number))
+        return self._transaction(work)
+
+    def _transaction(self, work: Callable[[], T]) -> T:
+        self.rows("begin")
+        self._in_transaction = True
+        try:
+            done = work()
+            self.rows("commit")
+        except Exception:
+            with suppress(QueryFailed):  # A dead connection must not hide the cause.
+                self.rows("rollback")
+            raise
+        finally:
+            self._in_transaction = False
+        return done
 
 
 def _close(connection: Any) -> None:

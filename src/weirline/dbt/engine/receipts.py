@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from weirline.dbt.engine.queries import Direct, QueryFailed
 from weirline.dbt.overlay.orders import UNLESS_IN_TRANSACTION, Order
@@ -27,10 +28,12 @@ def prepare(warehouse: Direct) -> bool:
     return True
 
 
-def order(receipt: str, node: Resource, ends_with_its_commit: bool) -> Order:
-    def insert(stage: Stage) -> str:
-        return f"insert into {TABLE} values ({literal(receipt)}, {literal(stage)}, sysdate)"
+def writing(receipt: str, stage: Stage = Stage.FINISHED) -> str:
+    return f"insert into {TABLE} values ({literal(receipt)}, {literal(stage)}, sysdate)"
 
+
+def order(receipt: str, node: Resource, ends_with_its_commit: bool) -> Order:
+    insert = partial(writing, receipt)
     # A post-hook may commit, so the rows have a receipt of their own before any runs.
     is_unfinished = node.post_hooks or not ends_with_its_commit
     return {

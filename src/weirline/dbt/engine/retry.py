@@ -112,6 +112,7 @@ class Retry(Observer):
         self._appending: set[str] = set()  # those of this call that have not passed yet
         self._trails: dict[str, Trail] = defaultdict(Trail)
         self._spoiled: set[str] = set()  # failed, or built on what failed
+        self.receipts: dict[str, str] = {}  # for a publish to write, in place of the models
 
     def begin(self, invocation: str) -> None:
         """What is done again is forgotten first, in case this try is cut short."""
@@ -143,6 +144,9 @@ class Retry(Observer):
             for id in self._appending
         }
         self._progress.note(doubts, now=True)
+        if self._job.test_first:
+            self.receipts |= given
+            return {}
         return {
             id: receipts.order(
                 receipt, project[id], appends.ends_with_its_commit(project, project[id])
@@ -169,7 +173,7 @@ class Retry(Observer):
     def call_ended(self, was_orderly: bool) -> None:
         """dbt's log shows which of the other models cannot have appended anything."""
         clean = (id for id in self._appending if not self._trails[id].may_have_committed_rows)
-        self._progress.note(dict.fromkeys(clean))
+        self._progress.note({} if self._job.test_first else dict.fromkeys(clean))
 
     def _can_write_receipts(self, id: str) -> bool:
         """One transaction can write to only one of Redshift's databases."""
@@ -177,7 +181,8 @@ class Retry(Observer):
         if not (self._as_airflow and node.relation):
             return False
         is_here = node.relation.database.lower() == Deployment.current().warehouse.database.lower()
-        return is_here and appends.can_write_receipts(self._project, node, self._wrapped)
+        can_write = appends.can_write_receipts(self._project, node, self._wrapped)
+        return is_here and (can_write or self._job.test_first)
 
     def _facts(self, id: str) -> dict[str, Any]:
         node, place = self._project[id], {}

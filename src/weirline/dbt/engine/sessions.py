@@ -3,8 +3,8 @@
 The task and the job's lease both learn of them, so that whoever outlives the job can end them.
 """
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -13,9 +13,11 @@ from weirline.aws.lease import Lease
 from weirline.dbt.engine import report
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
-from weirline.dbt.engine.queries import Queries, QueryFailed
+from weirline.dbt.engine.queries import Queries, QueryFailed, Session
 from weirline.errors import WeirlineError
 from weirline.warm import messages
+
+_ENGINE = "weirline"
 
 
 class Sessions(Observer):
@@ -27,21 +29,23 @@ class Sessions(Observer):
 
     def hear(self, event: Event) -> None:
         if event.name == "weirline.session" and event.data[0].isdecimal():
-            session, address = int(event.data[0]), event.data[1]
-            self._busy[event.node] = self._latest[event.thread] = session
-            messages.send("opened", session)
-            if self._lease and session not in self._noted:
-                self._noted = self._noted & set(self._latest.values()) | set(self._busy.values())
-                with suppress(BotoCoreError, ClientError):  # The next renewal carries the note.
-                    self._lease.renew({"warehouse": address, "sessions": sorted(self._noted)})
+            self._open(event.node, event.thread, int(event.data[0]), event.data[1])
         elif event.name == "NodeFinished" and event.data["run_result"]["status"] != "error":
             self._release(event.node)  # After an error, the client may have left a query behind.
         elif event.name == "LogHookEndLine":
             self._release(event.node)
 
     def call_ended(self, was_orderly: bool) -> None:
-        for node in list(self._busy) if was_orderly else ():
+        for node in self._busy.keys() - {_ENGINE} if was_orderly else ():
             self._release(node)
+
+    @contextmanager
+    def of_the_engine(self, session: Session) -> Iterator[None]:
+        """One in which the job itself writes. It is ended too, if that work is cut short."""
+        ((id,),) = session.rows("select pg_backend_pid()")
+        self._open(_ENGINE, _ENGINE, id, self._queries.address())
+        yield
+        self._release(_ENGINE)
 
     def adopt(self, sessions: Iterable[int]) -> None:
         self._busy.update((str(session), session) for session in sessions)
@@ -60,6 +64,14 @@ class Sessions(Observer):
         if note["sessions"] and note["warehouse"] == self._queries.address():
             report.say("The job that held these locks has died. Ending its queries.")
             self._end(note["sessions"])
+
+    def _open(self, node: str | None, thread: str | None, session: int, address: str) -> None:
+        self._busy[node] = self._latest[thread] = session
+        messages.send("opened", session)
+        if self._lease and session not in self._noted:
+            self._noted = self._noted & set(self._latest.values()) | set(self._busy.values())
+            with suppress(BotoCoreError, ClientError):  # The next renewal carries the note.
+                self._lease.renew({"warehouse": address, "sessions": sorted(self._noted)})
 
     def _release(self, node: str | None) -> None:
         session = self._busy.pop(node, None)

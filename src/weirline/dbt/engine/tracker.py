@@ -28,7 +28,11 @@ RUN_RESULTS = "run_results.json"
 
 
 class Tracker:
-    def __init__(self, job: Job, project: Project, observers: Sequence[Observer]) -> None:
+    def __init__(
+        self, job: Job, project: Project, observers: Sequence[Observer], gated: Collection[str] = ()
+    ) -> None:
+        """That one of the `gated` nodes has passed is reported only when it is released."""
+        self._gated = gated
         self.ended: dict[str, Node] = {}
         self._job, self._project, self._observers = job, project, observers
         self._started: dict[str, float] = {}
@@ -118,6 +122,19 @@ class Tracker:
                 self._held_by[held].append(self._project[node.id].name)
         node = replace(node, reason=report.tidy(node.reason)) if node.reason else node
         self.ended[node.id] = node
+        if not (node.passed and node.id in self._gated):
+            self._announce(node)
+
+    def release(self, node: Node) -> None:
+        """Report how a gated node has ended after all."""
+        self.ended[node.id] = node
+        if not node.passed:
+            self._results[node.id] = state.result(node.id, node.status)
+            for observer in self._observers:
+                observer.results_written(self.run_results)
+        self._announce(node)
+
+    def _announce(self, node: Node) -> None:
         report.node(node)
         for observer in self._observers:
             observer.node_ended(node)

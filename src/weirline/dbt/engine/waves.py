@@ -1,6 +1,6 @@
 """The calls of dbt that run a job's nodes. There is one, unless plan/batches.py needs more."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -35,11 +35,20 @@ class Waves:
     observers: Sequence[Observer]
     tracker: Tracker
 
-    def run(self, nodes: Collection[str], owed: Mapping[str, datetime]) -> None:
+    def run(
+        self,
+        nodes: Collection[str],
+        owed: Mapping[str, datetime],
+        publish: Callable[[], None] | None = None,
+    ) -> None:
+        """The end hooks wait for `publish`, so that they find the live tables as they are to be."""
         waves = batches.waves(self.project, nodes, owed)
         try:
             for wave in waves:
-                self._run(self._not_held_back(wave), is_last=wave is waves[-1])
+                self._run(self._not_held_back(wave), is_last=wave is waves[-1] and not publish)
+            if publish:
+                publish()
+                self._run(Wave(set()), is_last=True)
         finally:
             export.run_results(self.space, self.tracker.run_results)
 

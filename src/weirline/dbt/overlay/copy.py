@@ -11,8 +11,10 @@ import yaml
 from weirline.dbt.overlay import jinja_text, links, names
 from weirline.dbt.overlay.folders import FILE, PACKAGES_PATH, ProjectFolder
 from weirline.dbt.overlay.names import Names
+from weirline.dbt.plan.candidates import OUR_MACROS
 from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.project import END, START, Relation
+from weirline.errors import BadInput
 
 FOLDER = "weirline_overlay"
 PLACEHOLDER = "weirline_placeholder"
@@ -46,6 +48,7 @@ class Overlay:
     names: Names = field(default_factory=Names)
     # dbt runs no hook unless a node is selected. This adds one that does nothing.
     placeholder: bool = False
+    redirects: bool = False  # It sends statements to candidates; see plan/candidates.py.
 
     def with_placeholder(self, project: str) -> Self:
         """It is given a name, since the project's own naming macros may refuse it one."""
@@ -73,6 +76,9 @@ def make(folders: Sequence[ProjectFolder], overlay: Overlay, home: Path, globs: 
     files = names.rewritten(overlay.names, folders, macros / "names.sql") if overlay.names else {}
     theirs = _defined_by_the_team(folders)
     wanted = {"talk", "statement"} - ({"statement"} & theirs) if has_macros else set()
+    if overlay.redirects:
+        check_redirects(folders)
+        wanted.add("candidates")
     wrapped: tuple[str, ...] = ()
     if overlay.takes_orders:
         wanted |= {"build", "hooks"}
@@ -91,18 +97,26 @@ def make(folders: Sequence[ProjectFolder], overlay: Overlay, home: Path, globs: 
     return Copy(made, wrapped, digest(sorted(files.items())))
 
 
+def check_redirects(folders: Sequence[ProjectFolder]) -> None:
+    if taken := sorted(_defined_by_the_team(folders).intersection(OUR_MACROS)):
+        raise BadInput(
+            f"test_first needs the macro {taken[0]} for itself, and the project defines it. "
+            f"Remove yours, or name it redshift__{taken[0]}."
+        )
+
+
 def macro_file(name: str) -> str:
     return (_MACROS / f"{name}.sql").read_text("utf-8")
 
 
 def _defined_by_the_team(folders: Sequence[ProjectFolder]) -> set[str]:
-    """The materializations, and perhaps the macro `statement`, that must win over dbt's own."""
+    """The materializations, and those of OUR_MACROS, that must win over dbt's own."""
     packages_may = folders[0].flags.get(_PACKAGES_MAY_NOT_OVERRIDE) is False
     found = set()
     for folder in folders if packages_may else folders[:1]:
         for _, text in folder.files("macro"):
             found |= jinja_text.defined(text, "materialization")
-            found |= jinja_text.defined(text, "macro") & {"statement"}
+            found |= jinja_text.defined(text, "macro").intersection(OUR_MACROS)
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 MARK = "@weirline "  # starts each line that the macros log for the engine
 SUBJECTS = (  # of those lines
-    *("session", "count", "pointer", "waits", "rows"),
+    *("session", "count", "pointer", "waits", "rows", "candidate"),
     *("turn", "inputs", "read", "statement", "built"),
 )
 CHECK_INPUTS = "{{ weirline_check_inputs() }}"
@@ -27,6 +27,16 @@ class Order(TypedDict, total=False):
     checks: list[str]  # the queries of CHECK_INPUTS
     measure: bool  # Once it is built, wait until the engine has looked at its table.
     watch: list[str | None]  # Tell of each statement that has one of these names.
+    exists: bool  # It has a twin, though no live table.
+
+    # Under "candidate SCHEMA.NAME", for a relation whose statements are redirected:
+    candidate: str  # the schema to which they go
+    is_there: bool  # Otherwise the live relation is read until the candidate has been made.
+    number: int  # by which the macros tell of that, since dbt masks secrets within names
+    # Under "candidates", the patterns that find:
+    names: str
+    in_text_too: str
+    other_view: str  # a view that is made outside those schemas
 
     # For a node that has ended before this call:
     result: dict[str, Any]  # as the end hooks are to find it in `results`

@@ -36,6 +36,7 @@ _SHOWS_IN_SQL = re.compile(
     r"macros/(get_custom_name|utils|generic_test_sql)/|tests/"
     r"|.*/(where_subquery|is_incremental|timestamps|datetime|freshness)\.sql"
 )
+_SENDS_DIRECTLY = re.compile(r"\badapter\s*\.\s*(execute|add_query)\s*\(")
 _EXPRESSIONS = (
     *("unique_key", "incremental_predicates", "predicates", "updated_at", "check_cols"),
     *("dbt_valid_to_current", "fail_calc"),
@@ -81,6 +82,7 @@ class _Macros:
                 code[called_as(macro["name"])].append(macro["macro_sql"])
         self.code = {name: tuple(sorted(texts)) for name, texts in code.items()}
         self.words = cache(lambda name: words(" ".join(self.code[name])))
+        self.sends_directly = cache(lambda name: _SENDS_DIRECTLY.search(" ".join(self.code[name])))
         self.digest = cache(lambda name: fingerprints.digest(self.code[name]))
 
     def used_by(self, names: set[str]) -> set[str]:
@@ -91,11 +93,14 @@ class _Macros:
 def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
     kind, config = node["resource_type"], node.get("config") or {}
     code = node.get("raw_code") or ""
-    own = words(f"{code} {node.get('unrendered_config')} {node.get('test_metadata')}")
+    jinja = f"{code} {node.get('unrendered_config')} {node.get('test_metadata')}"
+    own = words(jinja)
     called = macros.used_by(own)
     used = called | macros.used_by(building_macros(config))
     parents = (node.get("depends_on") or {}).get("nodes") or ()
     meta = config.get("meta") or node.get("meta") or {}
+    is_latest = node.get("version") is not None and node["version"] == node.get("latest_version")
+    has_pointer = is_latest and (config.get("latest_version_pointer") or {}).get("enabled")
     return Resource(
         id=node["unique_id"],
         parents=tuple(parent for parent in dict.fromkeys(parents) if parent in known),
@@ -114,11 +119,12 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
         full_refresh=config.get("full_refresh"),
         batching=_batching(config),
         is_late_binding=config.get("bind") is False,
-        is_latest_version=node.get("version") is not None
-        and node["version"] == node.get("latest_version"),
+        is_latest_version=is_latest,
         continues_on_error=config.get("on_error") == "continue",
         stores_failures=config.get("store_failures"),
         has_sql_header=bool(config.get("sql_header")),
+        has_view_beside=bool(has_pointer) or config.get("store_failures_as") == "view",
+        sends_directly=bool(_SENDS_DIRECTLY.search(jinja)) or any(map(macros.sends_directly, used)),
         pre_hooks=_hooks(config.get("pre-hook")),
         post_hooks=_hooks(config.get("post-hook")),
         grantees=_grantees(config.get("grants")),

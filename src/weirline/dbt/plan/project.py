@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -89,6 +90,8 @@ class Resource:
     continues_on_error: bool = False
     stores_failures: bool | None = None  # a test's own setting, which outranks the command's
     has_sql_header: bool = False
+    has_view_beside: bool = False  # of its latest version, or of a test's failures
+    sends_directly: bool = False  # Its Jinja has the adapter send SQL, past dbt's `statement`.
     pre_hooks: tuple[NodeHook, ...] = ()
     post_hooks: tuple[NodeHook, ...] = ()
     grantees: tuple[str, ...] | None = None  # None if it has no `grants`
@@ -200,6 +203,12 @@ class Project:
     def descendants(self, ids: Iterable[str]) -> set[str]:
         children = {child for id in ids for child in self.children[id]}
         return reach(children, self.children.__getitem__)
+
+    def in_order(self, ids: Iterable[str]) -> list[str]:
+        """Each after its ancestors."""
+        wanted = set(ids)
+        parents = {id: self[id].parents for id in sorted(wanted | self.ancestors(wanted))}
+        return [id for id in TopologicalSorter(parents).static_order() if id in wanted]
 
     def ancestors(self, ids: Iterable[str]) -> set[str]:
         parents = {parent for id in ids for parent in self[id].parents}

@@ -13,10 +13,15 @@ from dbt.cli.main import dbtRunner
 from dbt.flags import get_flags
 from dbt.graph import selector_methods
 from dbt_common.exceptions import DbtBaseException
+from dbt_common.utils.encoding import JSONEncoder
 from dotenv import dotenv_values
 
+from weirline.dbt.overlay.copy import check_redirects
+from weirline.dbt.overlay.folders import ProjectFolder
+from weirline.dbt.plan import candidates
+from weirline.dbt.plan import manifest as manifests
 from weirline.dbt.plan.built_relations import BuiltRelations
-from weirline.dbt.plan.project import Relation, Resource
+from weirline.dbt.plan.project import Project, Relation, Resource
 from weirline.dbt.probe import context
 from weirline.dbt.probe.inputs import Inputs
 from weirline.dbt.speedups.patching import swap
@@ -69,6 +74,32 @@ def selected(folder: str, task: Inputs, words: list[str], terms: list[str]) -> l
     return [id for id in ids if id in known and id not in empty]
 
 
+def untestable(folder: str, task: Inputs, words: list[str], database: str) -> list[str]:
+    """Why `test_first` cannot be used for what `dbt ls` with `words` selects."""
+    root = ProjectFolder.read(Path(folder))
+    check_redirects([root, *root.packages(task["env"])])
+    project = _project(folder, json.dumps(task, sort_keys=True))
+    return list(candidates.refusals(project, selected(folder, task, words, []), database))
+
+
+def relations(folder: str, task: Inputs) -> dict[str, Any]:
+    """What `releases.relations` reads: each node's relation, its kind, and its parents."""
+    manifest = _parse(folder, json.dumps(task, sort_keys=True))
+    known = manifest.nodes | manifest.sources
+    return {
+        "nodes": {
+            id: [
+                f"{node.schema}.{node.identifier}".lower(),
+                node.config.get("materialized") or "",
+                sorted(set(node.depends_on_nodes)),
+            ]
+            for id, node in known.items()
+            if id.startswith(("model.", "seed.", "snapshot.", "source."))
+        },
+        "disabled": sorted(manifest.disabled),
+    }
+
+
 def whole_graph(folder: str, task: Inputs) -> dict[str, Any]:
     """All that `graph_file` saves. As in a run on that folder, dbt's own .env file counts."""
     dotenv = dotenv_values(Path(folder, ".env"))
@@ -100,6 +131,17 @@ def _selectable(node: Any) -> dict[str, Any]:
         "properties": (getattr(node, "patch_path", None) or "").partition("://")[2] or None,
         "materialized": getattr(node.config, "materialized", None),
     }
+
+
+@cache
+def _project(folder: str, task: str) -> Project:
+    return manifests.read(as_written(_parse(folder, task)))
+
+
+def as_written(manifest: Any) -> manifests.Json:
+    """What manifest.json would hold, where a date in a config is text."""
+    whole = manifest.writable_manifest().to_dict(omit_none=False)
+    return dict(json.loads(json.dumps(whole, cls=JSONEncoder)))
 
 
 @cache
@@ -148,4 +190,5 @@ def _describe(node: Any, project: str) -> dict[str, Any]:
         "parents": sorted(set(node.depends_on_nodes)),
         "ephemeral": kind == "model" and node.is_ephemeral_model,
         "has_freshness": kind == "source" and node.has_freshness,
+        "is_view": kind == "model" and node.config.materialized == "view",
     }

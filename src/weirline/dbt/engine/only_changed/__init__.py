@@ -9,13 +9,14 @@ from importlib.util import find_spec
 from weirline.dbt.engine import report
 from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.parsing import ProjectCopy
+from weirline.dbt.engine.publishing.gate import Gate
 from weirline.dbt.engine.queries import Warehouse
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.plan.project import Project
 
 
 def observer(
-    space: Workspace, copy: ProjectCopy, project: Project, warehouse: Warehouse
+    space: Workspace, copy: ProjectCopy, project: Project, warehouse: Warehouse, gate: Gate | None
 ) -> Observer | None:
     if not (space.bucket and space.job.attempt):
         report.say("only_changed keeps what it knows in a deployment's bucket, so all is built.")
@@ -25,4 +26,4 @@ def observer(
         return None
     from weirline.dbt.engine.only_changed.decisions import OnlyChanged
 
-    return OnlyChanged(space, copy, project, warehouse)
+    return OnlyChanged(space, copy, project, warehouse, gate)

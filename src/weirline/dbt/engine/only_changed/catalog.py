@@ -4,9 +4,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from weirline.dbt.engine.publishing.gate import Gate
 from weirline.dbt.engine.queries import Rows
+from weirline.dbt.plan.candidates import as_live
 from weirline.dbt.plan.changes import Unsure
 from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.reads import Reads
@@ -46,8 +49,15 @@ class Described:
 
 
 class Catalog:
-    def __init__(self, query: Callable[[str], Rows], our_grantees: Collection[str]) -> None:
-        """weirline keeps its grants to `our_grantees` by itself, so they count for no change."""
+    def __init__(
+        self, query: Callable[[str], Rows], our_grantees: Collection[str], gate: Gate | None = None
+    ) -> None:
+        """weirline keeps its grants to `our_grantees` by itself, so they count for no change.
+
+        With a `gate`, a table's candidate stands for it.
+        """
+        self.place: Callable[[str], str] = gate.place if gate else str
+        self._as_live = partial(as_live, schemas=gate.schemas if gate else ())
         self.query, self._ours = query, our_grantees
         ((path, database, *settings),) = query(_SESSION)
         self._path, self.database = path.split("."), database.lower()
@@ -84,7 +94,7 @@ class Catalog:
         return found
 
     def describe(self, table: str) -> Described | None:
-        schema, _, name = table.partition(".")
+        schema, _, name = (table := self.place(table)).partition(".")
         with self._lock:
             self._catch_up()
             if schema not in self._listed:
@@ -101,8 +111,8 @@ class Catalog:
 
         This never waits for a query, whose rows may have to come through the caller's thread.
         """
-        self._forgotten.append(table)
-        return {table, *self._leaning()}
+        self._forgotten.append(self.place(table))
+        return {table, *map(self._as_live, self._leaning())}
 
     def forget_all(self) -> None:
         self._forgotten.append(None)
@@ -126,11 +136,10 @@ class Catalog:
         for (schema, name), rows in grouped.items():
             grants, comment, _, readable, kind, foreign_keys = rows[0][:6]
             columns = tuple((column, type_name) for *_, column, type_name in rows if column)
-            defaults = sorted(
-                each for each in self._defaults if each[0] in ("", schema) and each[1]
-            )
+            live = self._as_live(f"{schema}.").removesuffix(".")
+            defaults = sorted(each for each in self._defaults if each[0] in ("", live) and each[1])
             access = digest(self._theirs(grants), defaults, comment, [row[2] for row in rows])
-            shape = digest([list(row[4:]) for row in rows])
+            shape = digest([list(map(self._as_live, row[4:])) for row in rows])
             found[f"{schema}.{name}"] = Described(
                 kind == "v" or foreign_keys != "0", readable == "yes", columns, shape, access
             )

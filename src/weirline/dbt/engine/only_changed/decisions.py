@@ -22,6 +22,7 @@ from weirline.dbt.engine.only_changed.catalog import Catalog
 from weirline.dbt.engine.only_changed.questions import Questions
 from weirline.dbt.engine.only_changed.table_hashes import Tables
 from weirline.dbt.engine.parsing import ProjectCopy, content_digest
+from weirline.dbt.engine.publishing.gate import Gate
 from weirline.dbt.engine.queries import Rows, Warehouse
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay.orders import Order
@@ -41,8 +42,14 @@ _SAME_TEST = "It passed before, and its SQL and all that it reads are the same."
 
 class OnlyChanged(Observer):
     def __init__(
-        self, space: Workspace, copy: ProjectCopy, project: Project, warehouse: Warehouse
+        self,
+        space: Workspace,
+        copy: ProjectCopy,
+        project: Project,
+        warehouse: Warehouse,
+        gate: Gate | None,
     ) -> None:
+        self._gate = gate
         assert space.job.attempt
         assert space.bucket
         self._job, self._copy, self._project, self._warehouse = space.job, copy, project, warehouse
@@ -265,7 +272,7 @@ class OnlyChanged(Observer):
                 ours = str(stack.sql_user), *roles
                 marked = (each for each in self._project.resources.values() if each.change_marker)
                 markers = {s.relation.table: str(s.change_marker) for s in marked if s.relation}
-                self._tables = Tables(Catalog(self._query, ours), markers)
+                self._tables = Tables(Catalog(self._query, ours, self._gate), markers)
             return self._tables
 
     def _query(self, sql: str) -> Rows:

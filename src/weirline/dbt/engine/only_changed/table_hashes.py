@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from weirline.dbt.engine.only_changed.catalog import Catalog
 from weirline.dbt.plan.changes import OwnTable, Unsure
 from weirline.dbt.plan.fingerprints import digest
-from weirline.warehouse.sql import as_text, hash_sum, identifier
+from weirline.warehouse.row_text import row_text
+from weirline.warehouse.sql import hash_sum, identifier
 
 # Each build that reads a table checks it again, in its own transaction. Hashing a larger table
 # for each of its readers would cost more than they do, so there it is counted.
 HASHED_AGAIN_UP_TO = 100_000  # rows
-_GROUP = 100  # columns whose text is joined: Redshift's longest text has 65,535 bytes
-_FLOATS = ("real", "double precision")
-_SHORT = ("smallint", "integer", "bigint", "numeric", "boolean", "date", "time")
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,8 @@ class Tables:
             if not described.columns or not described.is_readable:
                 raise Unsure(f"it reads {table}, which cannot be read whole")
             marker = self._markers.get(table)
-            name = ".".join(map(identifier, table.split(".", 1)))
-            summary = marker or f"cast({hash_sum(_row(described.columns))} as varchar)"
+            name = ".".join(map(identifier, self.catalog.place(table).split(".", 1)))
+            summary = marker or f"cast({hash_sum(row_text(described.columns))} as varchar)"
             (row,) = self.catalog.query(query := f"select count(*), {summary} from {name}")
             values, rows = [str(value) for value in row], int(row[0])
             whole = bool(marker) or rows <= HASHED_AGAIN_UP_TO
@@ -98,26 +96,3 @@ class Tables:
         self._age += 1
         self.catalog.forget_all()
         self._known.clear()
-
-
-def _row(columns: Sequence[tuple[str, str]]) -> str:
-    """A text that no other row has."""
-    cells = [f"coalesce({_cell(identifier(name), kind)}, '')" for name, kind in columns]
-    while len(cells) > _GROUP:
-        cells = [f"md5({_joined(cells[at : at + _GROUP])})" for at in range(0, len(cells), _GROUP)]
-    return _joined(cells)
-
-
-def _joined(cells: Iterable[str]) -> str:
-    return " || '|' || ".join(cells)
-
-
-def _cell(column: str, kind: str) -> str:
-    text = as_text(column, kind)
-    if kind in _FLOATS:  # its text may have fewer digits than it has
-        return f"{text} || ' ' || cast({column} - cast({text} as {kind}) as varchar)"
-    if kind.startswith(_SHORT):
-        return text
-    length = kind.removeprefix("character varying(").removesuffix(")")
-    short = length.isdigit() and int(length) <= 512
-    return f"cast(octet_length({text}) as varchar) || ':' || {text}" if short else f"md5({text})"

@@ -24,6 +24,7 @@
     {{ return(weirline_unchanged(kind)) }}
   {% endif %}
 
+  {% do adapter.cache_added(this.incorporate(type='table')) if order.exists %}
   {% do weirline_prepare(order) %}
   {% do weirline_prepare(answer) %}
   {# A test runs no hooks by itself. #}
@@ -94,12 +95,13 @@
   {% if kind in ('table', 'seed') and written is integer and written >= 0 and not has_hooks %}
     {{ return(weirline_tell('count', written)) }}
   {% endif %}
-  {% set name = dbt.escape_single_quotes(this.schema ~ '.' ~ this.identifier) | lower %}
+  {% set table = weirline_place_of(this) if weirline_place_of is defined else this %}
+  {% set name = dbt.escape_single_quotes(table.schema ~ '.' ~ table.identifier) | lower %}
   {% set readable %}
     select 1 from pg_class as c join pg_namespace as n on n.oid = relnamespace
     where nspname || '.' || relname = '{{ name }}' and has_table_privilege(c.oid, 'select')
   {% endset %}
   {% if not has_hooks or weirline_rows(readable) %}
-    {% do weirline_tell('count', weirline_rows('select count(*) from ' ~ this)[0][0] | int) %}
+    {% do weirline_tell('count', weirline_rows('select count(*) from ' ~ table)[0][0] | int) %}
   {% endif %}
 {% endmacro %}

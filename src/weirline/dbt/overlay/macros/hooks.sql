@@ -17,7 +17,8 @@
   {% do weirline_session() %}
   {% do weirline_add_earlier_results() if order.has_earlier_results %}
   {% do context.update(invocation_id=order.invocation) if order.invocation %}
-  {{ return(weirline_harmless(render(order.code), order) if order.code else none) }}
+  {% set sql = weirline_harmless(render(order.code), order) if order.code else none %}
+  {{ return(weirline_redirected(sql) if sql and weirline_redirected is defined else sql) }}
 {% endmacro %}
 
 

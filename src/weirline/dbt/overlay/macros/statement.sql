@@ -11,6 +11,9 @@
       {%- endif -%}
       {%- set text = weirline_harmless(text, order) if order.harmless else text -%}
     {%- endif -%}
+    {%- if weirline_redirected is defined -%}
+      {%- set text = weirline_redirected(text) -%}
+    {%- endif -%}
     {%- call dbt.statement(name, fetch_result, auto_begin, language) -%}{{ text }}{%- endcall -%}
   {%- endif -%}
 {%- endmacro %}

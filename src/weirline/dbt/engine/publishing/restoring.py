@@ -1,0 +1,134 @@
+"""`weirline restore`: make candidates of earlier versions, and publish those."""
+
+import json
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+from weirline.dbt.engine.batches import Windows
+from weirline.dbt.engine.publishing import catalog, rows, twins
+from weirline.dbt.engine.publishing.publisher import Candidate, Publisher
+from weirline.dbt.engine.publishing.versions import Version, Versions
+from weirline.dbt.engine.queries import Session
+from weirline.dbt.engine.workspace import Workspace
+from weirline.dbt.plan import candidates
+from weirline.dbt.plan.candidates import Name
+from weirline.dbt.plan.project import Project
+from weirline.dbt.plan.retention import Retention
+from weirline.dbt.results import Node
+from weirline.errors import BadInput, WeirlineError
+from weirline.warm import messages
+
+
+def tables(project: Project, selected: Collection[str]) -> set[str]:
+    found = {id for id in selected if project[id].is_built and not project[id].stores_no_rows}
+    if not found:
+        raise BadInput(
+            "The selection has no table. A view keeps no rows: restore the tables under it, as in "
+            "+NAME, or undo the load. `weirline rollback` brings back its SQL."
+        )
+    return found
+
+
+def restore(
+    space: Workspace,
+    project: Project,
+    nodes: Collection[str],
+    wrapped: Collection[str],
+    session: Session,
+    check_locks: Callable[[], None],
+) -> Iterator[Node]:
+    """All of them, in one transaction, or none."""
+    job, started = space.job, time.time()
+    assert job.attempt
+    assert job.restore
+    names = {id: Name.of(project[id]) for id in project.in_order(nodes)}
+    schemas = sorted({name.schema for name in names.values()})
+    twins.prepare_schemas(session, schemas)
+    wanted = _wanted(session, names.values(), job.restore.run)
+
+    # With twins of all, each live table is a version too, so that this can be taken back.
+    ready = twins.Twins(session, names.values())
+    ready.prepare(names.values())
+    known = Versions(session, names.values())
+    for id, version in zip(names, wanted, strict=True):
+        session.atomically(partial(_make, session, known, version, schemas))
+        if project[id].batching:
+            Windows(space.bucket, job, project).go_back(project[id], version.last)
+    made = [
+        Candidate(
+            name, candidates.needs_a_twin(project, project[id], wrapped), ready.checksums.get(name)
+        )
+        for id, name in names.items()
+    ]
+    publisher = Publisher(session, schemas, job.attempt.run_id, check_locks)
+    session.atomically(partial(publisher.publish, made))
+    publisher.clear_up(Retention.of(space.env), ())
+
+    behind = (project[id] for id in project.descendants(nodes).difference(nodes))
+    outdated = sorted(node.name for node in behind if node.is_built and node.materialized != "view")
+    growing = (project[id] for id in project.descendants(nodes).difference(nodes))
+    has_read = sorted(node.name for node in growing if node.materialized == "incremental")
+    for (id, name), version in zip(names.items(), wanted, strict=True):
+        count = publisher.published[name]
+        told = {"node": project[id].name, "run": version.run or None, "rows": count}
+        messages.send("output", json.dumps(told | {"outdated": outdated, "has_read": has_read}))
+        said = (
+            f"Restored to what {version.run or 'another writer'} left at {version.first:%F %R} UTC."
+        )
+        yield Node(
+            id,
+            "success",
+            said,
+            round(time.time() - started, 3),
+            started=started,
+            table_rows=count,
+            reason=said,
+        )
+
+
+def _wanted(session: Session, names: Collection[Name], run: str | None) -> list[Version]:
+    """Raise, before anything is changed, unless each has a version to go back to."""
+    known, live = Versions(session, names), catalog.read(session, names)
+
+    def of(name: Name) -> Version:
+        kept = [version for version in known.of(name) if version.checksum]
+        if not kept:
+            raise BadInput(
+                f"No version of {name.title} is kept: it was never built with test_first."
+            )
+        if run:
+            number = known.left_by(name, run)
+            found = [replace(version, run=run) for version in kept if version.number == number]
+        else:
+            now = (
+                rows.checksum(session, live[name]) if name in live and live[name].columns else None
+            )
+            found = [version for version in kept if version.checksum != now]
+        if found:
+            return found[-1]
+        runs = ", ".join(dict.fromkeys(each.run for each in reversed(kept) if each.run))
+        what = f"that the run {run} left" if run else "that differs from the live one"
+        raise BadInput(f"No version of {name.title} {what} is kept. Those kept are of {runs}.")
+
+    return list(map(of, names))
+
+
+def _make(session: Session, known: Versions, wanted: Version, schemas: list[str]) -> None:
+    """Start from the nearest version that is whole, or else from the twin, and patch that."""
+    candidate, deltas = wanted.of.candidate, []
+    for version in (each for each in known.of(wanted.of) if each.number >= wanted.number):
+        if version.whole in known.stored:
+            session.run(catalog.dropping(known.stored, [candidate]))
+            rows.copy(session, catalog.one(session, version.whole), candidate, schemas)
+            break
+        deltas += [version.delta] if version.delta in known.stored else []
+    made = catalog.read(session, [candidate]).get(candidate)
+    if made:
+        session.run(sql for delta in reversed(deltas) for sql in rows.patching(made, delta))
+    if not made or rows.checksum(session, made) != wanted.checksum:
+        raise WeirlineError(
+            f"The tables that keep that version of {wanted.of.title} have been changed or dropped, "
+            "so nothing was restored."
+        )
