@@ -74,7 +74,9 @@ class Judge:
         if not ran:
             if task.state not in self._states_if_not_run(id):
                 yield f"{id} did not run, but shows {task.state}"
-            if task.seconds:
+            # Airflow leaves an ordinary task the time of its last try.
+            kept = not self._follows(id) and self.before and self.before.tasks[id].seconds
+            if task.seconds and task.seconds != kept:
                 yield f"{id} did not run, but shows {task.seconds} s"
         elif task.state != ("success" if ran[-1].passed else "failed"):
             yield f"{id} shows {task.state} of {ran[-1]}"
