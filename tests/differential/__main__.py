@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 import tests.conftest  # noqa: F401 (it confines this process to loopback)
-from tests.differential import compare, modified, only_changed, scenarios, sides
+from tests.differential import compare, modified, only_changed, scenarios, sides, tested_first
 from tests.fixtures import aws, dbt_versions, warehouse
 from weirline.progress import say
 
@@ -21,6 +21,7 @@ from weirline.progress import say
 @click.option("--runs", type=int, help="How many of each project. The default is one or two.")
 @click.option("--only-changed", "skipping", is_flag=True, help="With 20 steps for each project.")
 @click.option("--state-modified", "selecting", is_flag=True, help="With 8 edits of each project.")
+@click.option("--test-first", "gating", is_flag=True, help="With a reader, and a second writer.")
 @click.option(
     "--through",
     type=click.Choice([*scenarios.WAYS, "any"]),
@@ -30,10 +31,10 @@ from weirline.progress import say
 )
 @click.option("--no-patches", is_flag=True, help="Set WEIRLINE_PATCHES=0 for weirline's side.")
 @click.option("--dbt", type=click.Choice(dbt_versions.VERSIONS), help="For both sides.")
-def main(seed, projects, runs, skipping, selecting, through, no_patches, dbt):
+def main(seed, projects, runs, skipping, selecting, gating, through, no_patches, dbt):
     """Run generated projects through weirline and through stock dbt, and compare."""
-    if skipping and selecting:
-        raise click.UsageError("Give --only-changed or --state-modified, not both.")
+    if skipping + selecting + gating > 1:
+        raise click.UsageError("Give one of --only-changed, --state-modified and --test-first.")
     way = None if through == "any" else through
     logging.disable(logging.WARNING)  # importing Airflow has turned on every library's log
     folder, differing = Path(tempfile.mkdtemp(prefix="weirline-differential-")), []
@@ -49,6 +50,8 @@ def main(seed, projects, runs, skipping, selecting, through, no_patches, dbt):
                 found = only_changed.differences(*both, kept, number, runs or 20, tally, way)
             elif selecting:
                 found = modified.differences(*both, kept, number, runs or 8, tally, way)
+            elif gating:
+                found = tested_first.differences(*both, kept, number, tally, way)
             else:
                 found = compare.differences(*both, kept, number, runs=runs, through=way)
             if found:

@@ -89,6 +89,12 @@ class Weirline(Side):
     def reset(self, **arguments):
         """`arguments` are further ones for the operator or group, which must change no result."""
         super().reset()
+        hidden = ", ".join(
+            f"weirline_candidates_{schema}" for schema in (*contents.SCHEMAS, "other")
+        )
+        self.database.admin(
+            f"drop schema if exists {hidden} cascade; drop table if exists weirline.versions"
+        )
         self.arguments = arguments
         self.log.clear()
         self.dag_id = uuid.uuid4().hex

@@ -124,7 +124,7 @@ def _failures(dag_id: str, run_id: str) -> list[Failure]:
                 task if index < 0 else f"{task}[{index}]",
                 error if isinstance(error, str) else None,
                 summary if isinstance(summary, dict) else None,
-                operator == "RequestOperator" and REFUSED_KEY in xcoms,
+                operator in ("RequestOperator", "RepairOperator") and REFUSED_KEY in xcoms,
             )
         )
     return failures

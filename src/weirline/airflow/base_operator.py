@@ -144,17 +144,7 @@ class DbtBaseOperator(internals.RenderingHook, BaseOperator):
         )
 
     def job(self, context: "Context") -> Job:
-        run, task = context["dag_run"], context["ti"]
-        attempt = Attempt(
-            run.dag_id,
-            run.run_id,
-            (run.start_date or run.run_after).isoformat(),
-            task.task_id,
-            -1 if task.map_index is None else task.map_index,
-            task.try_number,
-            task.max_tries,
-            self.retries or 0,
-        )
+        attempt = attempt_of(context, self.retries)
         command, project, profile = self.command(context), self._project(), self._profile()
         return Job(command, project, profile, attempt, only_changed=self.only_changed)
 
@@ -306,6 +296,20 @@ def _shown(command: Command, found: set[str]) -> str:
 def _values(flags: Sequence[str]) -> list[str]:
     """The words of flags, with `--vars=VALUE` as its value."""
     return [re.sub(r"^--[\w-]+=", "", word) for word in flags]
+
+
+def attempt_of(context: "Context", retries: int | None) -> Attempt:
+    run, task = context["dag_run"], context["ti"]
+    return Attempt(
+        run.dag_id,
+        run.run_id,
+        (run.start_date or run.run_after).isoformat(),
+        task.task_id,
+        -1 if task.map_index is None else task.map_index,
+        task.try_number,
+        task.max_tries,
+        retries or 0,
+    )
 
 
 def listed(value: Words) -> tuple[str, ...]:

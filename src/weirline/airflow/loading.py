@@ -31,7 +31,7 @@ class _Said(io.StringIO):
         return super().write(text)
 
 
-class _Loads(BaseOperator):
+class Loads(BaseOperator):
     ui_color = "#d5e8f7"
 
     def __init__(self, **kwargs: Any) -> None:
@@ -59,7 +59,7 @@ class _Loads(BaseOperator):
             context["outlet_events"][assets.LOADED].add(assets.source_asset(name), extra)
 
 
-class LoadOperator(_Loads):
+class LoadOperator(Loads):
     """Land and load the rows that `fetch` yields, once for each run.
 
     `fetch` may take `cursor`, a dict that it changes and gets back in the next run, and any name
@@ -119,7 +119,7 @@ class LoadOperator(_Loads):
         return fetch(**given)
 
 
-class SourceOperator(_Loads):
+class SourceOperator(Loads):
     """Load what is new in a `[sources.NAME]`."""
 
     def __init__(self, *, source: str, **kwargs: Any) -> None:
@@ -146,7 +146,7 @@ class SourceOperator(_Loads):
         return {"files": done.files, **rows, "refused": done.refused}
 
 
-class RequestOperator(_Loads):
+class RequestOperator(Loads):
     """Load what `weirline load --table` has landed, or rebuild its table."""
 
     def execute(self, context: Context) -> dict[str, Any]:

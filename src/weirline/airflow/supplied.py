@@ -7,6 +7,7 @@ from airflow.sdk import DAG, CronTriggerTimetable, Param
 
 from weirline.airflow import settings
 from weirline.airflow.loading import RequestOperator, SourceOperator, fail_if_refused
+from weirline.airflow.repairing import RepairOperator
 from weirline.deployment import Deployment
 
 TRIES = {
@@ -32,6 +33,21 @@ with DAG(
     tags=["weirline"],
 ):
     RequestOperator(task_id="load")
+
+with DAG(
+    "weirline-repair",
+    doc_md="Do the work of `weirline restore`, `undo` and `orphans --drop`, which trigger it.",
+    schedule=None,
+    params={
+        "action": Param("restore", enum=["restore", "undo", "drop"]),
+        "arguments": Param({}, type="object"),
+    },
+    max_active_runs=1,
+    is_paused_upon_creation=False,
+    default_args=TRIES,
+    tags=["weirline"],
+):
+    RepairOperator(task_id="repair")
 
 config = settings()
 for name, source in (config.sources_in(Deployment.current().env) if config.sources else {}).items():

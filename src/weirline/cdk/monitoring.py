@@ -72,9 +72,9 @@ class Alarms(Construct):
             "failed-runs",
             "A DAG run failed. Airflow's UI has its log.",
             # MWAA has this metric for each DAG alone. A query covers DAGs that a sync adds, too.
-            # A person is waiting on each run of weirline-load, which a refused file fails.
+            # A person is waiting on each run of weirline's own two, which a refusal fails.
             f"SELECT COUNT(DAGDurationFailed) FROM AmazonMWAA WHERE \"Environment\" = '{name}' "
-            "AND \"DAG\" != 'weirline-load'",
+            "AND \"DAG\" != 'weirline-load' AND \"DAG\" != 'weirline-repair'",
             seconds=300,
             threshold=1,
         )

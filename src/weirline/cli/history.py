@@ -126,6 +126,8 @@ def _json(entry: "PastResult", sql: bool) -> dict[str, object]:
         "try": entry.record.number,
         "release": entry.record.release,
         "message": node.message,
+        **({"readers_copy": node.readers_copy} if node.readers_copy else {}),
+        **({"load": node.load} if node.kind == "load" else {}),
         **({"sql": node.sql} if sql else {}),
     }
 
@@ -183,6 +185,7 @@ def _findings(report: "RunReport") -> Iterator[str]:
     yield from (f"The task {task} failed: {why}" for task, why in run.failures.items())
     if run.held_back:
         yield f"Held back: {', '.join(run.held_back)}."
+    yield from (f"{node.name} is held back. {node.readers_copy}" for node in run.unpublished)
     if report.path:
         whole = duration(sum(step.seconds for step in report.path))
         yield f"The critical path takes {whole}: {' → '.join(step.name for step in report.path)}"

@@ -11,10 +11,15 @@ from weirline.cli.common import emit, env_option, json_option, table
 def sync(env: str, as_json: bool) -> None:
     """Publish dags/ and the dbt project. The next run uses them."""
     from weirline.cli.target import attach
-    from weirline.releases import bundle, publishing
+    from weirline.progress import say
+    from weirline.releases import bundle, orphans, publishing
 
     target = attach(env, same_version=True)
-    live = publishing.sync(target.deployment.bucket, bundle.build(target.root, env))
+    bucket, built = target.deployment.bucket, bundle.build(target.root, env)
+    live = publishing.sync(bucket, built)
+    if left := [each.table for each in orphans.find(bucket)]:
+        more = f" and {len(left) - 5:,} more" * (len(left) > 5)
+        say(f"No model builds {', '.join(left[:5])}{more} any more. See `weirline orphans`.")
     if env == "local":
         from weirline.local import samples
 

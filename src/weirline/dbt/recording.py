@@ -63,10 +63,11 @@ def _node_run(node: Node, shown_by: str | None) -> NodeRun:
         node.seconds,
         node.table_rows,
         node.message,
-        " ".join(filter(None, [node.reason, node.readers_copy])) or None,
+        node.reason,
         node.saved,
         node.thread,
         node.sql,
         tuple(node.parents),
         shown_by,
+        readers_copy=node.readers_copy,
     )

@@ -36,6 +36,8 @@ class NodeRun:
     sql: str | None = None  # stored only where it differs from the shared copy
     parents: tuple[str, ...] = ()  # stored only in the shared copy
     shown_by: str | None = None  # in a task group, the task that ends as this node does
+    load: int | None = None  # the number by which `undo` knows a load
+    readers_copy: str | None = None  # if it was held back, what readers have meanwhile
 
     @property
     def kind(self) -> str:

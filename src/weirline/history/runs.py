@@ -97,6 +97,12 @@ class PastRun:
         return sorted(id for id in held if id not in shown)
 
     @property
+    def unpublished(self) -> list[NodeRun]:
+        """What `test_first` has held back, with those that were built first."""
+        held = (entry.node for entry in self.entries if entry.node.readers_copy)
+        return sorted(held, key=lambda node: (not node.started, node.name))
+
+    @property
     def started(self) -> float:
         times = [start for start, _ in self._spans(with_tasks=True)]
         return min(times) if times or not self.in_airflow else self.in_airflow.started

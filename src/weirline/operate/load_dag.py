@@ -7,7 +7,7 @@ from pathlib import Path
 from weirline.config import LoadOptions
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.operate import rest, runs
+from weirline.operate import runs
 from weirline.progress import say
 from weirline.sources import uploads
 from weirline.sources.landing import Landing
@@ -29,7 +29,7 @@ def load(
         files.append(f"and {len(paths) - FILES_NAMED:,} more")
     conf = {"table": table, "files": files, "request": request, "rebuild": rebuild}
     run = runs.run(DAG, conf=conf)
-    if refusal := _refusal(run):
+    if refusal := run.refusal(TASK):
         short = refusal
         for path in paths:  # a long path would push the reason out of sight
             short = short.replace(str(path), path.name)
@@ -48,18 +48,6 @@ def in_words(table: str, rows: Mapping[str, int]) -> str:
     return (
         f"{table}: {rows['rows_added']:,} rows added, {rows['rows_replaced']:,} replaced{deleted}."
     )
-
-
-def _refusal(run: runs.Run) -> str | None:
-    """The task leaves this in XCom when it fails for a fault of the files."""
-    if run.state == "success":
-        return None
-    try:
-        return str(run.result(TASK, "refused"))
-    except rest.AirflowError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def _note(run: runs.Run, title: str, said: str) -> None:

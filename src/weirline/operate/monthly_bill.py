@@ -102,6 +102,9 @@ def _lines(dags: Dags, settings: Environment, slowness: float) -> Iterator[tuple
     stored = DATABASE_GB * prices.MWAA_DATABASE_GB + STORED_GB * prices.STORAGE_GB
     basis = f"{DATABASE_GB} GB in Airflow's database, {STORED_GB} GB of data, {writes:,.0f} writes"
     yield "Storage", stored + writes * prices.S3_WRITE, basis
+    copies = 0 if warehouse.existing else max((dag.copies for dag in dags), default=0)
+    kept = f"test_first keeps up to {copies} copies of that data"
+    yield "Kept versions", copies * STORED_GB * prices.STORAGE_GB, kept
     yield "Secrets Manager", SECRETS * prices.SECRET, f"{SECRETS} secrets"
 
 

@@ -57,6 +57,17 @@ class Run:
         path = task + rest.route("xcomEntries", key)
         return rest.call("GET", path, {"deserialize": True})["value"]
 
+    def refusal(self, task_id: str) -> str | None:
+        """A task of weirline's leaves this in XCom when it fails for what a person asked."""
+        if self.state == "success":
+            return None
+        try:
+            return str(self.result(task_id, "refused"))
+        except rest.AirflowError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def set_note(self, note: str) -> None:
         """Replace the Markdown that Airflow shows with the run."""
         path = rest.route("dags", self.dag_id, "dagRuns", self.run_id)

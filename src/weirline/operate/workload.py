@@ -32,6 +32,7 @@ class Dag:
     seconds: float = ASSUMED_SECONDS
     measured: bool = False
     load_every: timedelta | None = None  # the runs in between leave the warehouse asleep
+    copies: int = 0  # of each table, at most, that `test_first` keeps
 
 
 Dags = tuple[Dag, ...]
@@ -50,7 +51,9 @@ def scheduled(described: Sequence[Mapping[str, Any]], config: Config) -> Dags:
         crons = dag["crons"] or ([DAILY] if dag["waits_for"] and not after else [])
         if crons or dag["every"] or after:
             seconds = max(ASSUMED_SECONDS, ASSUMED_FOR_A_TASK * dag["tasks"])
-            found.append(Dag(dag["id"], tuple(crons), dag["every"], tuple(after), seconds))
+            timing = tuple(crons), dag["every"], tuple(after), seconds
+            copies = 1 + config.dbt.keep_versions + config.dbt.keep_days
+            found.append(Dag(dag["id"], *timing, copies=copies * dag["test_first"]))
     return _loading(tuple(found), config.quotes) if config.quotes else tuple(found)
 
 

@@ -55,9 +55,14 @@ def download(bucket: str, release: str, into: Path) -> Release:
 
 
 def task_inputs(bucket: str, dags: str) -> Any:
-    """What those published DAG files give dbt. None if they were published without it."""
+    """What those published DAG files give dbt."""
+    return beside_dags(bucket, dags, layout.INPUTS)
+
+
+def beside_dags(bucket: str, dags: str, name: str) -> Any:
+    """A JSON file among those published DAG files. None if they were published without it."""
     found = s3.get(bucket, layout.PREFIX + layout.dags_file(dags))
-    saved = found and zipfile.Path(io.BytesIO(found[0]), layout.INPUTS)
+    saved = found and zipfile.Path(io.BytesIO(found[0]), name)
     return json.loads(saved.read_bytes()) if saved and saved.exists() else None
 
 

@@ -30,7 +30,7 @@ def set_aside(table: Relation, columns: Mapping[str, bool]) -> Iterator[None]:
 
     A column maps to True if the whole table is made again for its sake, so that every view goes.
     """
-    views = _readers(table, columns)
+    views = readers(table, columns)
     saved = {}
     for view, column in views.items():
         query = view.run(
@@ -54,7 +54,7 @@ def set_aside(table: Relation, columns: Mapping[str, bool]) -> Iterator[None]:
             view.restore(trimmings)
 
 
-def _readers(table: Relation, columns: Mapping[str, bool]) -> dict[Relation, str]:
+def readers(table: Relation, columns: Mapping[str, bool]) -> dict[Relation, str]:
     """Each view, after those that it reads, with a column that it stands in the way of."""
     views: dict[Relation, str] = {}
     of_table = f"d.refobjid = {table.oid()}"

@@ -9,10 +9,20 @@ from itertools import product
 import numpy as np
 import tenacity
 
+from weirline.aws.lease import Lease
 from weirline.deployment import Warehouse
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
-from weirline.sources import cannot_change, entry_files, keys, made_text, migration, schema, staging
+from weirline.sources import (
+    cannot_change,
+    entry_files,
+    keys,
+    made_text,
+    migration,
+    schema,
+    staging,
+    undoing,
+)
 from weirline.sources.arrival import Arrival
 from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.file import File, FileRefused
@@ -81,7 +91,10 @@ class Loader:
         self.log.refresh()
         last = self.log.entry(state.number) if state.columns and state.number else None
         first = state.number + 1 if last and last.id == state.id else 1
-        start = self.log.summary.start
+        summary = self.log.summary
+        if any(number < first <= each.by for number, each in summary.withdrawn.items()):
+            return self._withdraw(state, None)
+        start = summary.start
         return self._replay(max(first, start), state, afresh=first <= start)
 
     @_again_if_overtaken
@@ -106,6 +119,45 @@ class Loader:
                     )
         self._replay(start or 1, state, afresh=True)
 
+    @_again_if_overtaken
+    def undo(self, id: str, number: int) -> None:
+        """Withdraw an entry, unless an earlier try with this `id` did."""
+        state = self.catch_up()
+        if id not in self.log.summary.entries:
+            entry = undoing.entry_for(self.log, id, number)
+            if state.columns and self.table.count() > undoing.rows_loaded(self.log):
+                with self._aside(self.log) as loaded:
+                    undoing.check_all_landed(self.table, loaded)
+            self._withdraw(state, entry)
+
+    def _withdraw(self, state: State, entry: Entry | None) -> State:
+        """The other loads are made again in another table, so that readers see one change.
+
+        With no `entry`, the log has it already, and the table does not.
+        """
+        log = self.log.supposing(entry) if entry else self.log
+        last = entry or log.entry(log.summary.length)
+        assert last
+        with self._aside(log) as others, undoing.refilling(self.table, state, others, log) as rows:
+            self.table.note(log.summary.length, last.id)
+            if entry and not self.log.append(entry.but(**rows)):
+                raise Overtaken
+        self.outcome.rows_added += rows["rows_added"]
+        self.outcome.rows_deleted += rows["rows_deleted"]
+        self.log.settle()
+        return self.table.state()
+
+    @contextmanager
+    def _aside(self, log: Log) -> Iterator[Table]:
+        """A table that has what the loads of this log make."""
+        with Lease(log.landing.bucket, "locks/undo.json", "an undo") as lease:
+            lease.take([log.table])
+            with self.table.spare() as spare:
+                other = Loader(log, spare, Outcome(log.table))
+                other._load_again(max(1, log.summary.start), spare.state(), afresh=True)
+                lease.check()
+                yield spare
+
     def _undropped(self, number: int, entry: Entry) -> Entry:
         """An entry without the columns that were since dropped, and added anew by a later one."""
         gone = {name for name, last in self.log.summary.added.items() if last > number}
@@ -116,15 +168,25 @@ class Loader:
         )
 
     def _replay(self, first: int, state: State, afresh: bool) -> State:
-        for number, entry in self.log.since(first):
+        before, state = state, self._load_again(first, state, afresh)
+        length, is_stale = self.log.summary.length, afresh and state is before
+        # The log may end with an undo, and have no load that stands.
+        if (state.number < length or is_stale) and (last := self.log.entry(length)):
+            with self.table.changing(state, {}, replace=is_stale):
+                self.table.note(length, last.id)
+            state = self.table.state()
+        self.log.settle()
+        return state
+
+    def _load_again(self, first: int, state: State, afresh: bool) -> State:
+        for index, (number, entry) in enumerate(self.log.since(first)):
             say(f"Loading entry {number:,} of {self.log.summary.length:,} from the landing.")
-            replace = entry.replace or (afresh and number == first)
+            replace = entry.replace or (afresh and index == 0)
             entry = self._undropped(number, migration.current(self.log, number, entry))
             self._apply(entry.but(replace=replace), state, number)
             state = self.table.state()
             if state.number != number:
                 raise Overtaken
-        self.log.settle()
         return state
 
     def _placed(self, request: Entry, state: State) -> Entry:
@@ -205,6 +267,7 @@ class Loader:
             table.note(number or self.log.summary.length + 1, entry.id)
             if not number and not self.log.append(entry):
                 raise Overtaken
+        self.outcome.load = number or self.log.summary.length
         self.outcome.rows_added += entry.rows_added
         self.outcome.rows_replaced += entry.rows_replaced
         self.outcome.rows_deleted += entry.rows_deleted

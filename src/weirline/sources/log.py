@@ -9,17 +9,19 @@
 
 An entry is written only once the warehouse has accepted its rows, and never changes. The
 warehouse notes the last entry's number in the same transaction, so whoever comes next can tell
-if it is behind, after a kill or a restore, and loads what it lacks.
+if it is behind, after a kill or a restore, and loads what it lacks. `undo` writes an entry too, and
+the log is then read as if the one that it withdraws had never come.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from datetime import datetime
 from typing import Self
 
 from pydantic import BaseModel, Field, JsonValue
 
 from weirline.config import LoadOptions
-from weirline.errors import WeirlineError
+from weirline.errors import BadInput, WeirlineError
 from weirline.sources.arrival import Arrival
 from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing, digest
@@ -70,6 +72,7 @@ class Entry(_Record):
     options: LoadOptions
     replace: bool = False
     cursors: dict[str, JsonValue] = {}  # by the task that owns each
+    withdraws: int | None = None  # the number of an entry. It has no files of its own.
     # What came of it.
     whole: bool = False  # the table held nothing else afterwards
     columns: dict[str, tuple[str, int, int]] = {}
@@ -83,6 +86,11 @@ class Entry(_Record):
     rows_deleted: int = 0
 
 
+class Withdrawal(BaseModel):
+    by: int
+    columns: list[str] = []  # that it had added, or given another type
+
+
 class Summary(BaseModel):
     length: int = 0
     start: int = 0  # the last entry that was whole
@@ -92,6 +100,26 @@ class Summary(BaseModel):
     headers: list[KnownHeader] | None = None
     added: dict[str, int] = {}  # the last entry to add each column, which a person may have dropped
     commas: set[str] = set()  # the columns in which a file has had decimal commas
+    withdrawn: dict[int, Withdrawal] = {}
+
+    def add(self, entry: Entry) -> None:
+        self.length += 1
+        self.entries[entry.id] = self.length
+        self.cursors |= entry.cursors
+        self.headers = entry.headers
+        if self.length in self.withdrawn:
+            # A prefix must not offer its files again. A person may.
+            self.files |= {file.id: file.version for file in entry.files if file.version}
+            if self.length == 1 and entry.whole and not entry.rows_deleted:
+                self.start = 1  # The table began empty.
+            return
+        if entry.whole:
+            self.start = self.length
+        if entry.replace:
+            self.files = {id: version for id, version in self.files.items() if version}
+        self.files |= {file.id: file.version for file in entry.files if not entry.cursors}
+        self.commas = self.commas.union(*(f.reading.commas for f in entry.files if f.reading))
+        self.added |= dict.fromkeys(entry.added, self.length)
 
 
 class Log:
@@ -124,12 +152,34 @@ class Log:
         body = self.landing.read(self._key(number))
         return Entry.model_validate_json(body) if body else None
 
+    def load(self, number: int) -> Entry:
+        """One that a person has named, and that stands."""
+        found = next(self._standing([number] if 0 < number <= self.summary.length else []), None)
+        if not found:
+            raise BadInput(
+                f"{self.table} has no load {number}, or it was undone. "
+                f"`weirline history {self.table} --json` gives the number of each."
+            )
+        return found[1]
+
     def since(self, first: int) -> Iterator[tuple[int, Entry]]:
-        return map(self._numbered, range(first, self.summary.length + 1))
+        """The loads that stand."""
+        return self._standing(range(first, self.summary.length + 1))
+
+    def whole(self) -> Iterator[tuple[int, Entry]]:
+        """Every entry, as it was written."""
+        return map(self._numbered, range(1, self.summary.length + 1))
 
     def backwards(self) -> Iterator[tuple[int, Entry]]:
         """The entries whose rows the table may still hold, from the last."""
-        return map(self._numbered, range(self.summary.length, max(1, self.summary.start) - 1, -1))
+        return self._standing(range(self.summary.length, max(1, self.summary.start) - 1, -1))
+
+    def supposing(self, entry: Entry) -> "Log":
+        """The log as it would be with one more entry. It is only to be read."""
+        other = copy(self)
+        other.summary = self.summary.model_copy(deep=True)
+        other._add(entry)
+        return other
 
     def refresh(self) -> None:
         while entry := self.entry(self.summary.length + 1):
@@ -149,6 +199,18 @@ class Log:
             )
             self._committed = self.summary.length
 
+    def _standing(self, numbers: Iterable[int]) -> Iterator[tuple[int, Entry]]:
+        withdrawn = self.summary.withdrawn
+        left_out = {*withdrawn, *(each.by for each in withdrawn.values())}
+        for number, entry in map(self._numbered, (n for n in numbers if n not in left_out)):
+            # What was loaded meanwhile took the types that the withdrawn load had given.
+            around = (each for at, each in withdrawn.items() if at < number < each.by)
+            free = {name for each in around for name in each.columns}
+            free -= {name.lower() for name in entry.options.text}
+            columns = {name: type for name, type in entry.columns.items() if name not in free}
+            later = [other for other in entry.later if other not in withdrawn]
+            yield number, entry.but(columns=columns, later=later)
+
     def _numbered(self, number: int) -> tuple[int, Entry]:
         if not (entry := self.entry(number)):
             raise WeirlineError(f"landing/{self._key(number)} was deleted. Restore its version.")
@@ -158,15 +220,17 @@ class Log:
         return f"{self._folder}log/{number:09}.json"
 
     def _add(self, entry: Entry) -> None:
-        summary = self.summary
-        summary.length += 1
-        summary.entries[entry.id] = summary.length
-        if entry.whole:
-            summary.start = summary.length
-        if entry.replace:
-            summary.files = {id: version for id, version in summary.files.items() if version}
-        summary.files |= {file.id: file.version for file in entry.files if not entry.cursors}
-        summary.cursors |= entry.cursors
-        summary.commas = summary.commas.union(*(f.reading.commas for f in entry.files if f.reading))
-        summary.added |= dict.fromkeys(entry.added, summary.length)
-        summary.headers = entry.headers
+        if entry.withdraws is None:
+            self.summary.add(entry)
+            return
+        before, types = self.summary, dict[str, tuple[str, int, int]]()
+        withdrawn = before.withdrawn | {entry.withdraws: Withdrawal(by=before.length + 1)}
+        summary = Summary(withdrawn=withdrawn)
+        for number, each in (*self.whole(), (before.length + 1, entry)):
+            if number in withdrawn:
+                changed = [name for name, type in each.columns.items() if types.get(name) != type]
+                withdrawn[number].columns = changed
+            else:
+                types |= each.columns
+            summary.add(each)
+        self.summary = summary

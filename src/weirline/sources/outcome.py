@@ -28,6 +28,7 @@ class Outcome:
     rows_replaced: int = 0
     rows_deleted: int = 0
     rows: int | None = None  # that the table holds afterwards
+    load: int | None = None  # the number of its last entry in the table's log
     seconds: float = 0
     error: str | None = None
 
@@ -70,7 +71,14 @@ def finish(outcome: Outcome) -> None:
     if not outcome.error:
         say(f"{outcome.table}: {rows}, in {outcome.seconds:.1f} s.")
     said = outcome.error or rows
-    loads.save(outcome.table, outcome.seconds, outcome.rows, said, failed=bool(outcome.error))
+    loads.save(
+        outcome.table,
+        outcome.seconds,
+        outcome.rows,
+        said,
+        failed=bool(outcome.error),
+        load=outcome.load,
+    )
 
 
 @contextmanager

@@ -1,15 +1,16 @@
 """A table that is loaded, and the ledger in which the warehouse notes how far."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from redshift_connector import Connection, DatabaseError
+from redshift_connector import Connection, DatabaseError, Error
 
 from weirline.deployment import Warehouse
 from weirline.progress import say
-from weirline.sources import widening
+from weirline.sources import dependent_views, widening
+from weirline.sources.landing import digest
 from weirline.sources.relation import Relation
 from weirline.sources.staging import Staged, Unstaged
 from weirline.sources.transaction import (
@@ -40,6 +41,7 @@ class State:
 class Table:
     def __init__(self, connection: Connection, name: str, warehouse: Warehouse) -> None:
         self._connection, self.name, self.role = connection, name, warehouse.copy_role_arn
+        self._warehouse = warehouse
         self._sharing = Sharing.of(warehouse, self._first_column)
         self._schema, self._bare = name.rsplit(".", 1)
         self._quoted = f"{identifier(self._schema)}.{identifier(self._bare)}"
@@ -129,6 +131,32 @@ class Table:
 
     def copy(self, rows: Staged | Unstaged) -> None:
         rows.send(self._connection, self._quoted)
+
+    def fill_from(self, other: "Table", columns: Sequence[str]) -> int:
+        listed = ", ".join(map(identifier, columns))
+        insert = f"insert into {self._quoted} ({listed}) select {listed} from {other._quoted}"
+        return int(self._run(insert).rowcount)
+
+    def drop_unless_read(self, column: str) -> bool:
+        relation = Relation(self._run, "table", self._schema, self._bare)
+        if is_free := not dependent_views.readers(relation, {column: False}):
+            self._run(f"alter table {self._quoted} drop column {identifier(column)}")
+        return is_free
+
+    @contextmanager
+    def spare(self) -> Iterator["Table"]:
+        """A table to work in, on the same connection. The caller holds a lock for it."""
+        spare = Table(self._connection, f"weirline.spare_{digest(self.name)}", self._warehouse)
+        spare._drop()
+        try:
+            yield spare
+        finally:
+            with suppress(Error, OSError):  # The next use drops it.
+                spare._drop()
+
+    def _drop(self) -> None:
+        self._run(f"drop table if exists {self._quoted}")
+        self._run(f"delete from {LEDGER} where table_name = {literal(self.name)}")
 
     def note(self, number: int, id: str) -> None:
         self._run(f"delete from {LEDGER} where table_name = {literal(self.name)}")

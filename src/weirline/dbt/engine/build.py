@@ -9,6 +9,7 @@ from weirline.dbt import flags, versions
 from weirline.dbt.command import BUILDS, WRITES
 from weirline.dbt.engine import only_changed, owners, report, retry, saved_progress, selecting
 from weirline.dbt.engine.batches import Windows
+from weirline.dbt.engine.built_record import BuiltRecord
 from weirline.dbt.engine.group_hooks import GroupHooks
 from weirline.dbt.engine.hooks import Hooks, StartHookWroteAgain
 from weirline.dbt.engine.locks import Locks
@@ -153,6 +154,8 @@ class Build:
             self._space, project, nodes, copy.wrapped, session, held.tend
         ):
             tracker.report(node)
+        for observer in observers:
+            observer.finish()
         return True
 
     def _gate(
@@ -236,6 +239,8 @@ class Build:
         if as_airflow and not self._job.own_schema:
             sees_roles = bool(copy.folders[0].flags.get("redshift_grants_extended"))
             found.append(ReaderGrants.of(project, as_airflow, sees_roles))
+            if self._space.bucket and (release := self._space.release):
+                found.append(BuiltRecord(self._space.bucket, release, project, as_airflow))
         found.append(gated)
         if self._job.only_changed and self._command.verb in {*BUILDS, "test"}:
             found.append(only_changed.observer(self._space, copy, project, self._warehouse, gated))

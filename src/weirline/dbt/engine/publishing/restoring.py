@@ -44,53 +44,59 @@ def restore(
     assert job.attempt
     assert job.restore
     names = {id: Name.of(project[id]) for id in project.in_order(nodes)}
-    schemas = sorted({name.schema for name in names.values()})
-    twins.prepare_schemas(session, schemas)
-    wanted = _wanted(session, names.values(), job.restore.run)
-
-    # With twins of all, each live table is a version too, so that this can be taken back.
-    ready = twins.Twins(session, names.values())
-    ready.prepare(names.values())
-    known = Versions(session, names.values())
-    for id, version in zip(names, wanted, strict=True):
-        session.atomically(partial(_make, session, known, version, schemas))
-        if project[id].batching:
-            Windows(space.bucket, job, project).go_back(project[id], version.last)
-    made = [
-        Candidate(
-            name, candidates.needs_a_twin(project, project[id], wrapped), ready.checksums.get(name)
+    twins.prepare_schemas(session, {name.schema for name in names.values()})
+    known, run = Versions(session, names.values()), job.attempt.run_id
+    if known.left_by(min(names.values()), run):  # An earlier try was cut off after its commit.
+        wanted = {id: known.first_like(known.head(name)) for id, name in names.items()}
+    else:
+        wanted = dict(
+            zip(names, _wanted(session, known, names.values(), job.restore.run), strict=True)
         )
-        for id, name in names.items()
-    ]
-    publisher = Publisher(session, schemas, job.attempt.run_id, check_locks)
-    session.atomically(partial(publisher.publish, made))
-    publisher.clear_up(Retention.of(space.env), ())
+        for id in (id for id in wanted if project[id].batching):
+            Windows(space.bucket, job, project).go_back(project[id], wanted[id].last)
+        twinned = {
+            names[id] for id in names if candidates.needs_a_twin(project, project[id], wrapped)
+        }
+        publisher = Publisher(
+            session, sorted({name.schema for name in names.values()}), run, check_locks
+        )
+        session.atomically(partial(_put_back, session, publisher, wanted.values(), twinned))
+        publisher.clear_up(Retention.of(space.env), ())
 
-    behind = (project[id] for id in project.descendants(nodes).difference(nodes))
-    outdated = sorted(node.name for node in behind if node.is_built and node.materialized != "view")
-    growing = (project[id] for id in project.descendants(nodes).difference(nodes))
-    has_read = sorted(node.name for node in growing if node.materialized == "incremental")
-    for (id, name), version in zip(names.items(), wanted, strict=True):
-        count = publisher.published[name]
+    behind = [project[id] for id in project.descendants(nodes).difference(nodes)]
+    outdated = sorted(node.name for node in behind if node.is_built and not node.stores_no_rows)
+    has_read = sorted(node.name for node in behind if node.grows)
+    for id, version in wanted.items():
+        count = version.checksum and version.checksum.rows
         told = {"node": project[id].name, "run": version.run or None, "rows": count}
         messages.send("output", json.dumps(told | {"outdated": outdated, "has_read": has_read}))
-        said = (
+        why = (
             f"Restored to what {version.run or 'another writer'} left at {version.first:%F %R} UTC."
         )
-        yield Node(
-            id,
-            "success",
-            said,
-            round(time.time() - started, 3),
-            started=started,
-            table_rows=count,
-            reason=said,
-        )
+        seconds = round(time.time() - started, 3)
+        yield Node(id, "success", seconds=seconds, started=started, table_rows=count, reason=why)
 
 
-def _wanted(session: Session, names: Collection[Name], run: str | None) -> list[Version]:
+def _put_back(
+    session: Session, publisher: Publisher, wanted: Collection[Version], twinned: Collection[Name]
+) -> None:
+    names = [version.of for version in wanted]
+    # With twins of all, each live table is a version too, so that this can be taken back.
+    ready = twins.Twins(session, names)
+    ready.prepare(names)
+    known = Versions(session, names)
+    for version in wanted:
+        _make(session, known, version, sorted({name.schema for name in names}))
+    publisher.publish(
+        [Candidate(name, name in twinned, ready.checksums.get(name)) for name in names]
+    )
+
+
+def _wanted(
+    session: Session, known: Versions, names: Collection[Name], run: str | None
+) -> list[Version]:
     """Raise, before anything is changed, unless each has a version to go back to."""
-    known, live = Versions(session, names), catalog.read(session, names)
+    live = catalog.read(session, names)
 
     def of(name: Name) -> Version:
         kept = [version for version in known.of(name) if version.checksum]

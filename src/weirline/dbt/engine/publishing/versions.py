@@ -76,6 +76,9 @@ class Versions:
         """The newest, which has the number 0 if there is none."""
         return (self._all[name] or [Version(name, 0, None)])[-1]
 
+    def first_like(self, version: Version) -> Version:
+        return next(each for each in self._all[version.of] if each.checksum == version.checksum)
+
     def left_by(self, name: Name, run: str) -> int | None:
         query = f"select max(number) from {LEDGER} where {_of([name])} and run = {literal(run)}"
         number: int | None = self._session.rows(query)[0][0]

@@ -1,0 +1,74 @@
+"""The task that does the work of `restore`, `undo` and `orphans --drop`, which have no route."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from weirline.airflow import interval, published
+from weirline.airflow.alerts import REFUSED_KEY
+from weirline.airflow.base_operator import attempt_of, mapping
+from weirline.airflow.loading import Loads
+from weirline.config import sources
+from weirline.dbt.command import Command
+from weirline.dbt.job import Job, Restore
+from weirline.deployment import Deployment
+from weirline.errors import BadInput
+from weirline.releases import layout
+
+
+class RepairOperator(Loads):
+    def execute(self, context: Context) -> Any:
+        params: Any = context["params"]
+        actions: dict[str, Callable[..., Any]] = {
+            "restore": self._restore,
+            "undo": self._undo,
+            "drop": self._drop,
+        }
+        try:
+            return actions[params["action"]](context, **params["arguments"])
+        except (AirflowFailException, BadInput) as error:
+            # The person who asked hears of it, so this key keeps the team's alert back.
+            context["ti"].xcom_push(REFUSED_KEY, str(error))
+            raise AirflowFailException(str(error)) from None
+
+    def _restore(self, context: Context, select: list[str], run: str | None) -> list[Any]:
+        from weirline.dbt.run import run as run_job
+
+        given = json.loads((published.folder() / layout.INPUTS).read_bytes())
+        command = Command("build", tuple(select), vars=mapping("vars", given["vars"]))
+        job = Job(
+            command,
+            attempt=attempt_of(context, self.retries),
+            test_first=True,
+            restore=Restore(run),
+        )
+        env = interval.variables(context["dag_run"], self.dag.timetable) | given["env"]
+        result = run_job(job, env=env, on_line=lambda line: self.log.info("%s", line.text))
+        if result.permanent:
+            raise BadInput(result.error)
+        return list(map(json.loads, result.check().output))
+
+    def _undo(self, context: Context, table: str, load: int) -> dict[str, Any]:
+        from weirline.sources import loader
+        from weirline.sources.landing import digest
+        from weirline.sources.outcome import counts
+
+        table = sources.table_name(table)
+        with (
+            self.opened(table) as log,
+            loader.opened(log, Deployment.current().warehouse) as opened,
+        ):
+            opened.undo(digest(context["run_id"]), load)
+        self.announce(context, table, counts(opened.outcome))
+        notes = [
+            line for line in self.said.getvalue().splitlines() if line.startswith("The column")
+        ]
+        return {"rows": opened.outcome.rows or 0, "notes": notes}
+
+    def _drop(self, context: Context, tables: list[str]) -> dict[str, str | None]:
+        from weirline.releases import dropping
+
+        return dropping.drop(Deployment.current(), tables)

@@ -1,0 +1,96 @@
+"""Drop orphans, on a worker, with their candidates and versions."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import closing
+
+from weirline.aws.lease import Lease
+from weirline.dbt.engine import built_record, locks
+from weirline.dbt.engine.logins import Logins
+from weirline.dbt.engine.publishing import catalog
+from weirline.dbt.engine.publishing.versions import Versions
+from weirline.dbt.engine.queries import Direct, Session
+from weirline.dbt.plan.candidates import Name
+from weirline.deployment import Deployment
+from weirline.releases import orphans
+from weirline.releases.orphans import Orphan
+from weirline.warehouse.sharing import CANDIDATES
+from weirline.warehouse.sql import literal
+
+
+def drop(deployment: Deployment, tables: Collection[str]) -> dict[str, str | None]:
+    """For each of these that is still an orphan: None if it is gone, or why it stays."""
+    bucket, database = deployment.bucket, deployment.warehouse.database.lower()
+    with (
+        Lease(bucket, locks.KEY, "weirline orphans --drop") as lease,
+        closing(Direct(Logins(deployment.warehouse))) as direct,
+    ):
+        lease.take([f"{database}.{table}" for table in tables])
+        found = [each for each in orphans.find(bucket) if each.table in tables]
+        with direct.session() as session:
+            outcome = dict(_drop_all(session, found))
+    gone = {table for table, why in outcome.items() if why is None}
+    built_record.change(bucket, lambda known: {t: known[t] for t in known.keys() - gone})
+    return outcome
+
+
+def _drop_all(session: Session, found: list[Orphan]) -> Iterator[tuple[str, str | None]]:
+    """One may be needed only by another, so this goes round for as long as any goes."""
+    while found:
+        reasons = {each.table: each.kept_for or _drop(session, each) for each in found}
+        if all(reasons.values()):
+            yield from reasons.items()
+            return
+        yield from ((table, None) for table, why in reasons.items() if why is None)
+        found = [each for each in found if reasons[each.table]]
+
+
+def _drop(session: Session, orphan: Orphan) -> str | None:
+    name = Name(*orphan.table.split(".", 1))
+    there = session.rows(
+        "select c.oid::bigint, relkind::varchar, definition from pg_class as c "
+        "join pg_namespace as n on n.oid = relnamespace "
+        "left join pg_views on schemaname = nspname and viewname = relname "
+        f"where nspname = {literal(name.schema)} and relname = {literal(name.name)}"
+    )
+    kinds = catalog.kinds(session, ["weirline", name.candidate.schema])
+    loads = f"select 1 from weirline.loads where table_name = {literal(name.title)}"
+    if there and there[0][0] != orphan.built.oid:
+        return "something else has made it anew since weirline built it"
+    if there and Name("weirline", "loads") in kinds and session.rows(loads):
+        return "it has been loaded into"
+    if there and (views := _read_by(session, name)):
+        return f"it is read by the view {', '.join(views)}"
+
+    def drop_it() -> None:
+        if Name("weirline", "versions") in kinds:
+            known = Versions(session, [name])
+            session.run(known.forgetting(known.of(name)))
+        session.run(catalog.dropping(kinds, [name.candidate]))
+        for _, kind, definition in there:
+            is_materialized = (definition or "").lower().startswith("create materialized")
+            what = "materialized view" if is_materialized else "view" if kind == "v" else "table"
+            session.run(
+                f"drop view {each} cascade"
+                for each in catalog.bound_to(session, name)
+                if each.schema.startswith(CANDIDATES)
+            )
+            session.rows(f"drop {what} {name}")
+
+    session.atomically(drop_it)
+    return None
+
+
+def _read_by(session: Session, name: Name) -> list[str]:
+    """A late-binding view is known only by its text, which names its tables with their schemas."""
+    text = "replace(lower(definition), '\"', '') || ' '"
+    late = session.rows(
+        f"select schemaname::varchar, viewname::varchar, {text} from pg_views "
+        f"where strpos({text}, {literal(name.title)}) > 0"
+    )
+    whole = re.compile(rf"(?<!\w){re.escape(name.title)}(?!\w)")
+    views = {
+        *catalog.bound_to(session, name),
+        *(Name(s, v) for s, v, sql in late if whole.search(sql)),
+    }
+    return sorted(view.title for view in views - {name} if not view.schema.startswith(CANDIDATES))
