@@ -31,8 +31,10 @@ def differences(ours, stock, folder, seed, tally, through=None):
             tally["runs after a second writer"] += bool(second)
             story.append(f"Run {number}, {run}, after {second}")
             for side in (ours, stock):
-                for sql in (*run.sql, *second):
+                for sql in run.sql:
                     side.database.query(sql)
+                for sql in second:
+                    side.database.admin(sql)
             wrong, is_green = _judged(ours, stock, reader, project, replace(run, sql=[]), tally)
             if wrong:
                 return [*story, *wrong]
@@ -120,13 +122,13 @@ def _shown_though_bad(got, before, now, theirs, tally):
     for name in filter(_NODE.match, now):
         node = name.partition(".")[2]
         status = next((s for id, s in got.nodes.items() if id.split(".")[2:] == [node]), None)
+        is_held = status in ("error", "skipped") and contents.VIEW not in now[name]
         if status == "success" and node in failed:
             yield f"{name} failed a test, and was published"
         elif status == "success" and _rows(now[name]) != _rows(theirs.get(name, ())):
             yield f"{name} was published with other rows than stock dbt's"
-        elif (node in failed or status in ("error", "skipped")) and contents.VIEW not in now[name]:
-            if _rows(now[name]) != _rows(before.get(name, ())):
-                yield f"{name} was held back, and has changed"
+        elif is_held and _rows(now[name]) != _rows(before.get(name, ())):
+            yield f"{name} was held back, and has changed"
 
 
 def _rows(facts):

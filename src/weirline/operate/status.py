@@ -10,10 +10,11 @@ from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.history.timing import span
-from weirline.operate import dags, mwaa_state, rest
+from weirline.operate import dags, load_dag, mwaa_state, repairs, rest
 from weirline.operate.checks import Check, attempt, refuse
-from weirline.operate.load_dag import DAG as LOAD_DAG
 from weirline.releases import layout, pointer
+
+ATTENDED = (load_dag.DAG, repairs.DAG)  # Whoever started a run of these has been told how it ended.
 
 
 def checks(
@@ -98,7 +99,7 @@ def _last_runs(flag: str, scheduled: Iterable[str]) -> str:
         f"{dag['dag_id']} failed. Its log is in the UI; `weirline run {dag['dag_id']}{flag}` "
         "runs it again and shows why."
         for dag in rest.pages("/dags", "dags", last_dag_run_state="failed")
-        if dag["dag_id"] != LOAD_DAG  # whoever ran `weirline load` has been told
+        if dag["dag_id"] not in ATTENDED
     ]
     problems += [
         f"{dag} is paused. Run `weirline run {dag} --unpause{flag}`."
@@ -117,7 +118,7 @@ def _last_runs(flag: str, scheduled: Iterable[str]) -> str:
         raise WeirlineError(f"No run has ended yet. Start one with `weirline run {first}{flag}`.")
     run = max(last, key=lambda run: datetime.fromisoformat(run["end_date"]))
     exists = any(dag["dag_id"] == run["dag_id"] for dag in known)
-    if run["state"] == "failed" and exists and not problems and run["dag_id"] != LOAD_DAG:
+    if run["state"] == "failed" and exists and not problems and run["dag_id"] not in ATTENDED:
         # Its DAG's next run has begun, which hides it from the filter above.
         problems.append(f"{run['dag_id']} failed in {run['dag_run_id']}. Its log is in the UI.")
     refuse(problems)
