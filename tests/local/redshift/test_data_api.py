@@ -7,6 +7,7 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
+from tests.fixtures.warehouse import as_admin
 from weirline.local.redshift.api import data, executing
 
 
@@ -117,3 +118,11 @@ def test_results_stay_out_of_memory_and_old_ones_go(api, session, monkeypatch):
     run(api, "select 1", **session)
     with pytest.raises(ClientError, match="does not exist"):
         api.describe_statement(Id=large["Id"])
+
+
+def test_no_size_of_answer_leaves_a_libpq_client_waiting(warehouse):
+    """Without blocking, libpq reads once for each time that its socket has something."""
+    with as_admin(warehouse.deployment.warehouse) as run:
+        for size in range(5000, 9000, 7):
+            rows = " union all ".join(f"select repeat('{letter}', {size})" for letter in "abc")
+            assert len(run(rows)) == 3

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 READ_BYTES = 2**16  # more than a TLS record, so that none waits unseen in the TLS layer
+# As PostgreSQL sends. libpq may leave the end of a longer TLS record unread, and wait for ever.
+RECORD_BYTES = 8192
 SERIALIZATION_FAILURE = "40001"
 NOT_NULL_VIOLATION = "23502"
 _FLUSH = wire.message(b"H")
@@ -78,7 +80,8 @@ class Session:
                         return
                     if data := changes.feed(data):
                         self._describer.busy |= source is self._client and data != _FLUSH
-                        target.sendall(data)
+                        for start in range(0, len(data), RECORD_BYTES):
+                            target.sendall(data[start : start + RECORD_BYTES])
 
     def _parse(self, body: bytes) -> bytes:
         name, sql, types = body.split(b"\0", 2)
