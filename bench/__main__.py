@@ -6,7 +6,17 @@ from pathlib import Path
 
 import click
 
-from bench import changing, figures, importing, loading, loading_files, previewing, rig, runs
+from bench import (
+    changing,
+    figures,
+    importing,
+    loading,
+    loading_files,
+    previewing,
+    publishing,
+    rig,
+    runs,
+)
 from weirline.errors import WeirlineError
 from weirline.progress import say
 
@@ -39,6 +49,8 @@ CASES = {
     **_case("group-1000", runs.growth, 1, models=1000),
     **_case("import-1000", importing.case, 5),
     **dict.fromkeys(changing.CHANGED, (changing.cases, 2)),
+    **_case("test-first-all", publishing.changed_all, 2),
+    **_case("test-first-delta", publishing.large_increment, 1),
     **_case("load", loading.case, 3),
     **_case("load-files", loading_files.case, 2),
     **_case("preview-500", previewing.case, 3),

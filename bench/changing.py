@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
 from itertools import count
@@ -56,7 +57,7 @@ def cases(rig: Rig, seed: int, rounds: int) -> dict[str, runs.Results]:
     """They share their cold run, which builds everything."""
     files, draw, days = generate(seed), random.Random(seed), count()
     runs.publish(rig, files, "changed", "DbtBuildOperator", "task_id='dbt', only_changed=True")
-    _fill(rig, draw)
+    fill(rig, draw)
     orc = venvs.ensure(ORCHESTRA, shipped.pins("dbt") + shipped.path(PIN).read_text())
     stateful = rig.peer_project(ORCHESTRA, files | {dags.ORCHESTRA_STATE: '{"state": {}}'}, orc)
     texts = {
@@ -64,28 +65,31 @@ def cases(rig: Rig, seed: int, rounds: int) -> dict[str, runs.Results]:
         ORCHESTRA: dags.orchestra(ORCHESTRA, stateful, orc),
     }
 
-    def change(sources: int) -> None:
-        for number in draw.sample(range(SOURCES), sources):
-            rig.admin(
-                f"update raw_data.sale{number} set amount = amount + 1, "
-                f"sold_at = date '2027-01-01' + {next(days)} where id % 1000 = 1"
-            )
-
     found = {}
     with rig.peer(venvs.airflow(), texts, dags.PEER_ENVIRONMENT) as peers:
         sides = [rig.ours("changed"), *peers]
         cold = runs.interleave(sides, 0)
         for case, changed in CHANGED.items():
             results = deepcopy(cold)
-            runs.take_turns(sides, ["steady"] * rounds, results, partial(change, changed))
-            if len({_contents(rig, side.schema) for side in sides}) > 1:
+            runs.take_turns(
+                sides, ["steady"] * rounds, results, partial(change, rig, draw, days, changed)
+            )
+            if len({contents(rig, side.schema) for side in sides}) > 1:
                 raise Failed("The sides did not build the same tables.")
             for row, peer in ((case, FULL), (f"{case}-{ORCHESTRA}", ORCHESTRA)):
                 found[row] = {name: results[name] for name in (sides[0].name, peer)}
     return found
 
 
-def _contents(rig: Rig, schema: str) -> tuple[object, ...]:
+def change(rig: Rig, draw: random.Random, days: Iterator[int], sources: int) -> None:
+    for number in draw.sample(range(SOURCES), sources):
+        rig.admin(
+            f"update raw_data.sale{number} set amount = amount + 1, "
+            f"sold_at = date '2027-01-01' + {next(days)} where id % 1000 = 1"
+        )
+
+
+def contents(rig: Rig, schema: str) -> tuple[object, ...]:
     summaries = (f"{schema}.m{n:04}" for n in range(MODELS) if n % (MODELS // SOURCES))
     digests = (f"(select md5(string_agg(t::text, '' order by id)) from {s} t)" for s in summaries)
     (found,) = rig.admin(f"select {', '.join(digests)}")
@@ -94,7 +98,7 @@ def _contents(rig: Rig, schema: str) -> tuple[object, ...]:
     return found
 
 
-def _fill(rig: Rig, draw: random.Random) -> None:
+def fill(rig: Rig, draw: random.Random) -> None:
     user = rig.deployment.warehouse.user
     for schema in ("raw_data", "dbt", FULL, ORCHESTRA):
         rig.admin(

@@ -15,12 +15,15 @@ from weirline.progress import say
 @click.option("--keep", metavar="FOLDER", help="Make the project here, and leave its logs.")
 @click.option("--only-changed", is_flag=True, help="Give it to both DAGs that run dbt.")
 @click.option("--no-patches", is_flag=True, help="Give every dbt task WEIRLINE_PATCHES=0.")
-def main(seed, faults, as_json, keep, only_changed, no_patches):
+@click.option("--test-first", is_flag=True, help="Also publish, undo and restore, under a reader.")
+def main(seed, faults, as_json, keep, only_changed, no_patches, test_first):
     """Break the laptop stack while it works, then check that nothing was lost or left."""
-    with arena.opened(keep, only_changed, patches=not no_patches) as stack:
+    with arena.opened(keep, only_changed, not no_patches, test_first) as stack:
         found = storm.storm(stack, seed, faults)
         if only_changed:
             say(f"Nodes were left unchanged {stack.unchanged()} times")
+        if done := stack.mending:
+            say(f"{done.rounds} rounds of undo and restore, under {done.reads} reads")
     hit = found.pop("faults")
     for kind, wrongs in found.items():
         for wrong in wrongs:

@@ -12,7 +12,7 @@ import boto3
 import psutil
 import requests
 
-from tests.chaos import loads
+from tests.chaos import loads, mending
 from tests.chaos.outside import Relay, fast_market
 from tests.fixtures.laptop import Laptop
 from weirline.local import control, processes, state
@@ -69,6 +69,7 @@ class Arena(Laptop):
         self.version = 0
         self.with_extra = set()  # the versions that have that model
         self.own_disk = False
+        self.mending = None
         self.command = loads.Command(root)
         self.dropped = []  # the source's files
         self.planted = {"API_KEY": secrets.token_hex(16), "DBT_TOKEN": secrets.token_hex(16)}
@@ -168,7 +169,7 @@ def wait_for(condition, seconds):
 
 
 @contextmanager
-def opened(keep=None, only_changed=False, patches=True):
+def opened(keep=None, only_changed=False, patches=True, test_first=False):
     """With `keep`, the project is made in that folder and left there, with its logs."""
     with ExitStack() as undo:
         folder = state.make(Path(keep or tempfile.mkdtemp(prefix="weirline-chaos-")).resolve())
@@ -188,6 +189,12 @@ def opened(keep=None, only_changed=False, patches=True):
             for name in ("dags/models.py", "dags/bitcoin_price.py"):
                 text = files.get(name) or (arena.root / name).read_text()
                 files[name] = text.replace("select=", "only_changed=True, select=")
+        if test_first:
+            files["dags/models.py"] = files["dags/models.py"].replace(
+                "select=", "test_first=True, select="
+            )
+            files |= mending.FILES
+            arena.mending = mending.Mending(arena)
         arena.write(files | {"weirline.toml": settings + loads.SETTINGS})
         arena.write_models(extra=False)
         undo.callback(control.down, arena.root)

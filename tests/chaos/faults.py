@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 import psycopg
 
-from tests.chaos import loads
+from tests.chaos import loads, mending
 from tests.chaos.arena import WORKERS, wait_for
 from tests.fixtures.commits import cut
 from weirline.local import processes
@@ -126,4 +126,35 @@ FAULTS = {
     "fill the disk": fill_disk,
     "sync": sync,
     "rollback": rollback,
+}
+
+
+def during(doing, fault, arena, draw):
+    return bool(wait_for(lambda: arena.mending.doing == doing, 5 * AIM)) and fault(arena, draw)
+
+
+def kill_at_commit(table, arena, draw):
+    """A job of the workers is killed while a transaction that writes the table is open."""
+    writing = (
+        "select 1 from pg_locks where relation = to_regclass(%s) and mode like '%%Exclusive%%'"
+    )
+    deadline = time.monotonic() + 2 * AIM
+    with arena.warehouse.connect(arena.deployment.warehouse.database) as connection:
+        while not connection.execute(writing, [table]).fetchall():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.005)
+    running = arena.on_workers()
+    return sum(_send(process, signal.SIGKILL) for process in running["job"] + running["task"]) > 0
+
+
+_REPAIRS = {"run": "dbt.gated_log", "restore": "dbt.gated", "undo": mending.RAW}
+OF_TEST_FIRST = {
+    f"{name} of a {doing}": partial(during, doing, fault)
+    for doing, table in _REPAIRS.items()
+    for name, fault in {
+        "cut before the commit": partial(cut_commit, "before", [table]),
+        "cut after the commit": partial(cut_commit, "after", [table]),
+        "SIGKILL in the transaction": partial(kill_at_commit, table),
+    }.items()
 }

@@ -8,6 +8,10 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psycopg
+import tenacity
+
+from weirline.errors import WeirlineError
 from weirline.quotes import market
 
 STALL = 8
@@ -21,6 +25,14 @@ REFUSALS = {
         "limit": (429, market.body(None, 0, 1008, "The minute's limit is spent.")),
     },
 }
+
+# The checks read a warehouse that is being restarted under them.
+persistently = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type((psycopg.OperationalError, WeirlineError)),
+    stop=tenacity.stop_after_delay(120),
+    wait=tenacity.wait_fixed(0.5),
+    reraise=True,
+)
 
 
 class Relay(ThreadingHTTPServer):

@@ -5,26 +5,15 @@ import threading
 import time
 from collections import Counter
 
-import psycopg
-import tenacity
-
 from tests.chaos import checks, loads
 from tests.chaos.arena import GROUP, PIPELINE, wait_for
-from tests.chaos.faults import FAULTS
-from weirline.errors import WeirlineError
+from tests.chaos.faults import FAULTS, OF_TEST_FIRST
+from tests.chaos.outside import persistently
 from weirline.progress import say
 
 WORK = (PIPELINE, GROUP, *loads.TABLES)
 PATIENCE = 420  # seconds for a run to end after the last fault
 MISSES = 40  # faults in a row with nothing to hit
-
-# The checks read a warehouse that is being restarted under them.
-persistently = tenacity.Retrying(
-    retry=tenacity.retry_if_exception_type((psycopg.OperationalError, WeirlineError)),
-    stop=tenacity.stop_after_delay(120),
-    wait=tenacity.wait_fixed(0.5),
-    reraise=True,
-)
 
 
 class Traffic:
@@ -62,6 +51,9 @@ def storm(arena, seed, count, names=tuple(FAULTS), patience=PATIENCE):
     traffic = Traffic(arena)
     assert traffic.round(patience), "the DAGs fail before any fault"
     names = [name for name in names if arena.own_disk or name != "fill the disk"]
+    if arena.mending:
+        arena.mending.start()
+        names += 2 * list(OF_TEST_FIRST)
     hit = []
     aiming = threading.Thread(target=_aim, args=(arena, seed, count, names, hit), daemon=True)
     aiming.start()
@@ -71,7 +63,8 @@ def storm(arena, seed, count, names=tuple(FAULTS), patience=PATIENCE):
     for relay in (arena.s3, arena.api):
         relay.spoil(None, 0)
     say("Letting the stack recover")
-    return {"faults": len(hit)} | findings(traffic, patience)
+    shown = {"unpublished": arena.mending.finish()} if arena.mending else {}
+    return {"faults": len(hit)} | findings(traffic, patience) | shown
 
 
 def findings(traffic, patience):
@@ -99,7 +92,7 @@ def _aim(arena, seed, count, names, hit):
     while len(hit) < count and misses < MISSES:
         deck = deck or draw.sample(names, len(names))
         name = deck.pop()
-        if persistently(FAULTS[name], arena, draw):
+        if persistently((FAULTS | OF_TEST_FIRST)[name], arena, draw):
             hit.append(name)
             misses = 0
             say(f"{time.strftime('%T')} fault {len(hit)} of {count}: {name}")

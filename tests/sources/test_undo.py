@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def undo(site):
     def withdraw(number, table=TABLE):
         with site.opened(table) as load:
-            load.undo(f"undo {number}", number)
+            load.undo(number)
 
     return withdraw
 

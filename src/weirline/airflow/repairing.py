@@ -53,7 +53,6 @@ class RepairOperator(Loads):
 
     def _undo(self, context: Context, table: str, load: int) -> dict[str, Any]:
         from weirline.sources import loader
-        from weirline.sources.landing import digest
         from weirline.sources.outcome import counts
 
         table = sources.table_name(table)
@@ -61,7 +60,7 @@ class RepairOperator(Loads):
             self.opened(table) as log,
             loader.opened(log, Deployment.current().warehouse) as opened,
         ):
-            opened.undo(digest(context["run_id"]), load)
+            opened.undo(load)
         self.announce(context, table, counts(opened.outcome))
         notes = [
             line for line in self.said.getvalue().splitlines() if line.startswith("The column")

@@ -23,10 +23,14 @@ def ask(action: str, **arguments: object) -> Any:
 
 
 def load_to_undo(log: Log, number: int | None) -> tuple[int, Entry]:
+    # An undo that was cut off is finished. The load before it must not be taken in its place.
+    last = None if log.is_settled else log.entry(log.summary.length)
+    if last and last.withdraws and number in (None, last.withdraws):
+        return last.withdraws, log.entry(last.withdraws) or last
     if number is not None:
         return number, log.load(number)
-    if last := next(log.backwards(), None):
-        return last
+    if newest := next(log.backwards(), None):
+        return newest
     raise BadInput(
         f"The landing has no load of {log.table} to undo. It can make a table again only if "
         "`weirline load --table`, a source or a LoadOperator has filled it."

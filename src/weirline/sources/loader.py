@@ -120,11 +120,11 @@ class Loader:
         self._replay(start or 1, state, afresh=True)
 
     @_again_if_overtaken
-    def undo(self, id: str, number: int) -> None:
-        """Withdraw an entry, unless an earlier try with this `id` did."""
+    def undo(self, number: int) -> None:
+        """Withdraw an entry, unless an earlier try did."""
         state = self.catch_up()
-        if id not in self.log.summary.entries:
-            entry = undoing.entry_for(self.log, id, number)
+        if number not in self.log.summary.withdrawn:
+            entry = undoing.entry_for(self.log, number)
             if state.columns and self.table.count() > undoing.rows_loaded(self.log):
                 with self._aside(self.log) as loaded:
                     undoing.check_all_landed(self.table, loaded)

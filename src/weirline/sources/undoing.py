@@ -10,9 +10,9 @@ from weirline.sources.log import Entry, Log
 from weirline.sources.table import State, Table
 
 
-def entry_for(log: Log, id: str, number: int) -> Entry:
+def entry_for(log: Log, number: int) -> Entry:
     """Raise if the landing could not then make the table."""
-    entry = Entry(id=id, files=[], options=log.load(number).options, withdraws=number)
+    entry = Entry(id=f"undo-{number}", files=[], options=log.load(number).options, withdraws=number)
     if not log.supposing(entry).summary.start:
         raise BadInput(
             f"{log.table} had rows before its first load, and the landing lacks those, so no "
