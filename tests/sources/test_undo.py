@@ -6,6 +6,7 @@ import pytest
 
 from tests.sources.conftest import TABLE
 from weirline.errors import BadInput
+from weirline.operate.repairs import load_to_undo
 from weirline.sources.log import Log
 
 pytestmark = pytest.mark.slow
@@ -13,9 +14,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def undo(site):
-    def withdraw(number, table=TABLE):
+    def withdraw(number, table=TABLE, text=()):
         with site.opened(table) as load:
-            load.undo(number)
+            load.undo(number, text)
 
     return withdraw
 
@@ -46,10 +47,92 @@ def test_the_rows_that_a_load_replaced_come_back_and_its_own_do_not(site, undo):
 def test_a_person_may_load_a_withdrawn_file_again(site, undo):
     site.load("id\n1")
     undo(1)
-    assert site.rows() == []
+    assert site.types() == {}
     rebuild(site)
-    assert site.rows() == []
+    assert site.types() == {}
     assert site.load("id\n1") == (1, 0)
+
+
+def test_the_wrong_first_file_leaves_no_column_type_or_header(site, undo):
+    site.load("Price ($),junk\noops,x")
+    undo(1)
+    site.load("Price (€)\n9\n10")
+    assert site.types() == {"price": "bigint"} and site.rows() == [(9,), (10,)]
+
+
+def test_a_table_of_ones_own_making_keeps_its_columns(site, undo):
+    site.query("create schema if not exists raw_data")
+    site.query(f"create table {TABLE} (id int, code varchar(10), note varchar(20))")
+    before = site.types()
+    site.load("id,code,note\n1,A,x")
+    site.load("id,code\n2,1.10\n3,1.1")
+    undo(1)
+    assert site.types() == before and site.rows() == [(2, "1.10", None), (3, "1.1", None)]
+
+
+def test_a_column_that_was_asked_for_as_text_stays_text(site, undo):
+    site.load("id,App Version,sku\n1,9.9,A1", text="App Version")
+    site.load("id,App Version,sku\n2,1.10,123", text="App Version")
+    site.load("id,sku\n3,B2")
+    with pytest.raises(BadInput, match="--text sku"):
+        undo(1)
+    undo(1, text=["sku"])
+    assert site.rows("id, app_version, sku") == [(2, "1.10", "123"), (3, None, "B2")]
+
+
+def test_the_columns_of_a_load_that_stands_come_back(site, undo):
+    site.load("id,amount\n1,10")
+    site.load("id,amount\n2,1.5")
+    site.load("id\n3", replace=True)
+    undo(2)
+    assert "amount" in site.types()
+    site.query(f"drop table {TABLE}")
+    site.load("id,other\n4,x")
+    undo(5)
+    undo(3)
+    assert site.rows("id, amount") == [(1, 10)] and "other" not in site.types()
+
+
+def test_a_catch_up_across_an_undo_takes_the_later_loads_whole(site, undo):
+    site.load("id,amount\n1,10")
+    site.load("id,amount\n2,20")
+    kept = {TABLE: "raw_data.rows_then", "weirline.loads": "raw_data.ledger_then"}
+    for table, copy in kept.items():
+        site.query(f"create table {copy} as select * from {table}")
+    undo(2)
+    site.load("id,amount,note\n3,1.75,hi")
+    for table, copy in kept.items():
+        site.query(f"drop table {table}")
+        site.query(f"create table {table} as select * from {copy}")
+    with site.opened() as load:
+        load.catch_up()
+    assert site.rows("id, amount::float8, note") == [(1, 10, None), (3, 1.75, "hi")]
+
+
+def test_a_late_file_stays_behind_a_newer_one_when_a_replace_between_them_is_undone(site, undo):
+    late = site.land("id,day\n1,tue", key="id")
+    site.load("id,day\n1,wed", key="id")
+    site.load("id,day\n9,bad", key="id", replace=True)
+    site.run(late)
+    undo(2)
+    assert site.rows() == [(1, "wed")]
+
+
+def test_a_column_that_a_late_binding_view_reads_stays(site, undo):
+    site.load("id\n1")
+    site.load("id,x,y\n2,5,6")
+    site.query(f"create view raw_data.v as select id, x from {TABLE} with no schema binding")
+    undo(2)
+    assert site.rows() == site.query("select * from raw_data.v") == [(1, None)]
+
+
+def test_asking_again_never_withdraws_the_load_before(site, undo):
+    site.load("id\n1")
+    site.load("id\n2")
+    undo(2)
+    assert load_to_undo(site.log(), 2)[0] == 2
+    with pytest.raises(BadInput, match=r"Load 2 of raw_data\.t is withdrawn"):
+        load_to_undo(site.log(), None)
 
 
 def test_an_undo_that_is_cut_off_before_its_commit_is_finished_by_the_next_load(
@@ -116,5 +199,6 @@ def test_a_table_is_what_the_other_loads_would_have_made(site, undo, seed):
         return sorted(site.query(f"select id, n::float8, salt::float8 from {table}"))
 
     assert held(TABLE) == held("raw_data.clean")
+    assert site.types().keys() == site.types("raw_data.clean").keys()
     rebuild(site)
     assert held(TABLE) == held("raw_data.clean")

@@ -51,7 +51,7 @@ class RepairOperator(Loads):
             raise BadInput(result.error)
         return list(map(json.loads, result.check().output))
 
-    def _undo(self, context: Context, table: str, load: int) -> dict[str, Any]:
+    def _undo(self, context: Context, table: str, load: int, text: list[str]) -> dict[str, Any]:
         from weirline.sources import loader
         from weirline.sources.outcome import counts
 
@@ -60,7 +60,7 @@ class RepairOperator(Loads):
             self.opened(table) as log,
             loader.opened(log, Deployment.current().warehouse) as opened,
         ):
-            opened.undo(load)
+            opened.undo(load, text)
         self.announce(context, table, counts(opened.outcome))
         notes = [
             line for line in self.said.getvalue().splitlines() if line.startswith("The column")

@@ -43,10 +43,13 @@ def restore(
 @click.command()
 @click.argument("name", metavar="SCHEMA.TABLE")
 @click.option("--load", "number", type=int, metavar="N", help="Withdraw this one, not the last.")
+@click.option("--text", multiple=True, metavar="COL", help="Leave this column as text.")
 @yes_option
 @env_option
 @json_option
-def undo(name: str, number: int | None, yes: bool, env: str, as_json: bool) -> None:
+def undo(
+    name: str, number: int | None, text: tuple[str, ...], yes: bool, env: str, as_json: bool
+) -> None:
     """Withdraw one load. The table becomes what the other loads would have made of it."""
     from weirline.cli.target import attach
     from weirline.config import sources
@@ -63,7 +66,7 @@ def undo(name: str, number: int | None, yes: bool, env: str, as_json: bool) -> N
         "The table is made again from its other loads, so changes made by hand are lost.",
         yes,
     )
-    done = repairs.ask("undo", table=name, load=number)
+    done = repairs.ask("undo", table=name, load=number, text=list(text))
     for note in (*done["notes"], *repairs.after_an_undo(log, entry)):
         say(printable(note))
     said = f"Load {number} is withdrawn, and {name} has {several(done['rows'], 'row')}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC
+from shlex import join, quote
 from typing import Any
 
 from weirline.errors import BadInput
@@ -23,12 +24,18 @@ def ask(action: str, **arguments: object) -> Any:
 
 
 def load_to_undo(log: Log, number: int | None) -> tuple[int, Entry]:
-    # An undo that was cut off is finished. The load before it must not be taken in its place.
-    last = None if log.is_settled else log.entry(log.summary.length)
-    if last and last.withdraws and number in (None, last.withdraws):
-        return last.withdraws, log.entry(last.withdraws) or last
+    """To ask again for an undo that was cut off must not withdraw the load before it."""
+    last = log.entry(log.summary.length) if log.summary.length else None
+    if number is None and last and last.withdraws:
+        if log.is_settled:
+            raise BadInput(
+                f"Load {last.withdraws} of {log.table} is withdrawn. To withdraw another, name it "
+                f"with --load. `weirline history {log.table} --json` gives the number of each."
+            )
+        number = last.withdraws
     if number is not None:
-        return number, log.load(number)
+        withdrawn = log.entry(number) if number in log.summary.withdrawn else None
+        return number, withdrawn or log.load(number)
     if newest := next(log.backwards(), None):
         return newest
     raise BadInput(
@@ -48,16 +55,32 @@ def after_an_undo(log: Log, entry: Entry) -> Iterator[str]:
     if not (relations := Relations.of(bucket, pointer.read(bucket).live)):
         yield "Incremental models that have read those rows keep them, until a full refresh."
         return
-    reader, loaded = Reader(bucket), entry.at.replace(tzinfo=entry.at.tzinfo or UTC).timestamp()
-    for id in sorted(relations.built_from(log.table)):
-        kind, name = relations.nodes[id].materialized, id.split(".", 2)[2]
-        if kind not in ("incremental", "snapshot"):
-            continue
+    loaded = entry.at.replace(tzinfo=entry.at.tzinfo or UTC).timestamp()
+    yield from _mends(relations, log.table, Reader(bucket), loaded)
+
+
+def _mends(relations: Relations, table: str, reader: Reader, loaded: float) -> Iterator[str]:
+    kinds = {id: relations.nodes[id].materialized for id in sorted(relations.built_from(table))}
+    names = {id: id.split(".", 2)[2] for id in kinds if kinds[id] in ("incremental", "snapshot")}
+    last_clean_run: dict[str, str | None] = {}
+    for id in names:
         builds = [each for each in reader.node(id, RESULTS_READ) if each.node.state == "success"]
-        if not any(each.node.ended > loaded for each in builds):
-            continue
-        before = next((each.record.of.run for each in builds if each.node.ended <= loaded), None)
-        ways = [f"`weirline dbt -- run --full-refresh --select {name}`"] * (kind == "incremental")
-        ways += [f"with test_first, `weirline restore {name} --run {before}`"] * bool(before)
-        mend = "; or ".join(ways) or "delete them by hand"
-        yield f"{name} has read those rows. To mend it: {mend}."
+        if any(each.node.ended > loaded for each in builds):
+            clean = (each.record.of.run for each in builds if each.node.ended <= loaded)
+            last_clean_run[id] = next(clean, None)
+    if not last_clean_run:
+        return
+    listed = ", ".join(names[id] for id in last_clean_run)
+    yield f"These have read those rows, and keep them: {listed}."
+    for run in dict.fromkeys(filter(None, last_clean_run.values())):
+        those = " ".join(names[id] for id in last_clean_run if last_clean_run[id] == run)
+        yield f"With test_first, this mends: `weirline restore {those} --run {quote(run)}`"
+    if snapshots := [names[id] for id in last_clean_run if kinds[id] == "snapshot"]:
+        yield f"Without it, first delete those rows from {', '.join(snapshots)} by hand."
+    if len(snapshots) < len(last_clean_run):
+        # The tables in between have the rows too, until they are built again.
+        own = (id.split(".", 2) for id, node in relations.nodes.items() if node.table == table)
+        select = [f"source:{name}+" if kind == "source" else f"{name}+" for kind, _, name in own]
+        spared = [name for id, name in names.items() if id not in last_clean_run]
+        flags = ["--select", *select, *(["--exclude", *spared] if spared else [])]
+        yield f"A full refresh mends the models: `weirline dbt -- run --full-refresh {join(flags)}`"

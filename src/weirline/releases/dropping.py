@@ -1,6 +1,5 @@
 """Drop orphans, on a worker, with their candidates and versions."""
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
@@ -14,6 +13,7 @@ from weirline.dbt.plan.candidates import Name
 from weirline.deployment import Deployment
 from weirline.releases import orphans
 from weirline.releases.orphans import Orphan
+from weirline.warehouse import late_views
 from weirline.warehouse.sharing import CANDIDATES
 from weirline.warehouse.sql import literal
 
@@ -56,7 +56,7 @@ def _drop(session: Session, orphan: Orphan) -> str | None:
     kinds = catalog.kinds(session, ["weirline", name.candidate.schema])
     loads = f"select 1 from weirline.loads where table_name = {literal(name.title)}"
     if there and there[0][0] != orphan.built.oid:
-        return "something else has made it anew since weirline built it"
+        return "it was made anew since dbt built it, so drop it by hand if it is yours"
     if there and Name("weirline", "loads") in kinds and session.rows(loads):
         return "it has been loaded into"
     if there and (views := _read_by(session, name)):
@@ -82,15 +82,6 @@ def _drop(session: Session, orphan: Orphan) -> str | None:
 
 
 def _read_by(session: Session, name: Name) -> list[str]:
-    """A late-binding view is known only by its text, which names its tables with their schemas."""
-    text = "replace(lower(definition), '\"', '') || ' '"
-    late = session.rows(
-        f"select schemaname::varchar, viewname::varchar, {text} from pg_views "
-        f"where strpos({text}, {literal(name.title)}) > 0"
-    )
-    whole = re.compile(rf"(?<!\w){re.escape(name.title)}(?!\w)")
-    views = {
-        *catalog.bound_to(session, name),
-        *(Name(s, v) for s, v, sql in late if whole.search(sql)),
-    }
+    late = (Name(*view) for view in late_views.naming(session.rows, name.title))
+    views = {*catalog.bound_to(session, name), *late}
     return sorted(view.title for view in views - {name} if not view.schema.startswith(CANDIDATES))

@@ -33,7 +33,8 @@ def find(bucket: str) -> list[Orphan]:
             return False
         if built.node not in live.nodes or live.nodes[built.node].materialized == "ephemeral":
             return True
-        return any(older and table in older.tables for _, older in kept())
+        was_built_long_ago = built.release not in dict(kept()) and not built.had_vars
+        return was_built_long_ago or any(older and table in older.tables for _, older in kept())
 
     def kept_for(table: str, built: Built) -> str | None:
         if built.materialized == "snapshot":

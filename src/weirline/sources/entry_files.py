@@ -34,10 +34,10 @@ def read(log: Log, entry: Entry, scratch: Path) -> list[File]:
     ]
 
 
-def later_entries(log: Log, entry: Entry) -> list[int]:
+def later_entries(log: Log, entry: Entry, before: int | None = None) -> list[int]:
     """The entries in the table that hold a file which arrived after one of this entry's."""
     first, numbers = entry.files[0].place, []
-    for number, other in log.backwards():
+    for number, other in log.backwards(before):
         if (other.newest or other.at) < first.stored:
             break
         places = [file.arrival or migration.arrival(other, n) for n, file in enumerate(other.files)]

@@ -1,6 +1,6 @@
 """From the landing into a table: each entry of its log exactly once, and all of one or none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
@@ -120,13 +120,13 @@ class Loader:
         self._replay(start or 1, state, afresh=True)
 
     @_again_if_overtaken
-    def undo(self, number: int) -> None:
-        """Withdraw an entry, unless an earlier try did."""
+    def undo(self, number: int, text: Sequence[str] = ()) -> None:
+        """Withdraw an entry, unless an earlier try did. The columns in `text` keep their type."""
         state = self.catch_up()
         if number not in self.log.summary.withdrawn:
-            entry = undoing.entry_for(self.log, number)
+            entry = undoing.entry_for(self.log, number, text)
             if state.columns and self.table.count() > undoing.rows_loaded(self.log):
-                with self._aside(self.log) as loaded:
+                with self._aside(self.log, state) as loaded:
                     undoing.check_all_landed(self.table, loaded)
             self._withdraw(state, entry)
 
@@ -138,7 +138,10 @@ class Loader:
         log = self.log.supposing(entry) if entry else self.log
         last = entry or log.entry(log.summary.length)
         assert last
-        with self._aside(log) as others, undoing.refilling(self.table, state, others, log) as rows:
+        with (
+            self._aside(log, state) as others,
+            undoing.refilling(self.table, state, others, log) as rows,
+        ):
             self.table.note(log.summary.length, last.id)
             if entry and not self.log.append(entry.but(**rows)):
                 raise Overtaken
@@ -148,11 +151,11 @@ class Loader:
         return self.table.state()
 
     @contextmanager
-    def _aside(self, log: Log) -> Iterator[Table]:
+    def _aside(self, log: Log, state: State) -> Iterator[Table]:
         """A table that has what the loads of this log make."""
         with Lease(log.landing.bucket, "locks/undo.json", "an undo") as lease:
             lease.take([log.table])
-            with self.table.spare() as spare:
+            with self.table.spare(undoing.lasting_columns(log, state)) as spare:
                 other = Loader(log, spare, Outcome(log.table))
                 other._load_again(max(1, log.summary.start), spare.state(), afresh=True)
                 lease.check()
@@ -183,6 +186,9 @@ class Loader:
             say(f"Loading entry {number:,} of {self.log.summary.length:,} from the landing.")
             replace = entry.replace or (afresh and index == 0)
             entry = self._undropped(number, migration.current(self.log, number, entry))
+            if self.log.summary.withdrawn and entry.key and entry.files and not entry.replace:
+                # It may have been weighed against a withdrawn load, or not past one that replaced.
+                entry = entry.but(later=entry_files.later_entries(self.log, entry, number))
             self._apply(entry.but(replace=replace), state, number)
             state = self.table.state()
             if state.number != number:

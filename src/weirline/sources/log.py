@@ -23,6 +23,7 @@ from pydantic import BaseModel, Field, JsonValue
 from weirline.config import LoadOptions
 from weirline.errors import BadInput, WeirlineError
 from weirline.sources.arrival import Arrival
+from weirline.sources.column_names import ColumnNames
 from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing, digest
 from weirline.sources.reading import KnownHeader, Reading
@@ -84,6 +85,10 @@ class Entry(_Record):
     rows_added: int = 0
     rows_replaced: int = 0
     rows_deleted: int = 0
+
+    @property
+    def text_columns(self) -> set[str]:
+        return set(map(ColumnNames(self.headers or (), self.columns).resolve, self.options.text))
 
 
 class Withdrawal(BaseModel):
@@ -170,9 +175,10 @@ class Log:
         """Every entry, as it was written."""
         return map(self._numbered, range(1, self.summary.length + 1))
 
-    def backwards(self) -> Iterator[tuple[int, Entry]]:
+    def backwards(self, before: int | None = None) -> Iterator[tuple[int, Entry]]:
         """The entries whose rows the table may still hold, from the last."""
-        return self._standing(range(self.summary.length, max(1, self.summary.start) - 1, -1))
+        last = self.summary.length if before is None else before - 1
+        return self._standing(range(last, max(1, self.summary.start) - 1, -1))
 
     def supposing(self, entry: Entry) -> "Log":
         """The log as it would be with one more entry. It is only to be read."""
@@ -206,10 +212,9 @@ class Log:
             # What was loaded meanwhile took the types that the withdrawn load had given.
             around = (each for at, each in withdrawn.items() if at < number < each.by)
             free = {name for each in around for name in each.columns}
-            free -= {name.lower() for name in entry.options.text}
+            free -= entry.text_columns
             columns = {name: type for name, type in entry.columns.items() if name not in free}
-            later = [other for other in entry.later if other not in withdrawn]
-            yield number, entry.but(columns=columns, later=later)
+            yield number, entry.but(columns=columns)
 
     def _numbered(self, number: int) -> tuple[int, Entry]:
         if not (entry := self.entry(number)):
@@ -223,13 +228,21 @@ class Log:
         if entry.withdraws is None:
             self.summary.add(entry)
             return
-        before, types = self.summary, dict[str, tuple[str, int, int]]()
-        withdrawn = before.withdrawn | {entry.withdraws: Withdrawal(by=before.length + 1)}
+        before = self.summary
+        # A column is absent from these if the table had it before any load that stands.
+        types: dict[str, tuple[str, int, int] | None] = {}
+        withdrawn = {at: Withdrawal(by=each.by) for at, each in before.withdrawn.items()}
+        withdrawn[entry.withdraws] = Withdrawal(by=before.length + 1)
         summary = Summary(withdrawn=withdrawn)
         for number, each in (*self.whole(), (before.length + 1, entry)):
             if number in withdrawn:
-                changed = [name for name, type in each.columns.items() if types.get(name) != type]
-                withdrawn[number].columns = changed
+                types = dict.fromkeys(each.added) | types
+                withdrawn[number].columns = [
+                    name for name, type in each.columns.items() if types.get(name, type) != type
+                ]
+            elif each.withdraws:
+                for withdrawal in withdrawn.values():
+                    withdrawal.columns = sorted({*withdrawal.columns} - each.text_columns)
             else:
                 types |= each.columns
             summary.add(each)

@@ -20,6 +20,7 @@ from weirline.sources.transaction import (
     transaction,
 )
 from weirline.sources.types import Type
+from weirline.warehouse import late_views
 from weirline.warehouse.connect import was_dropped
 from weirline.warehouse.sharing import Sharing, despite_conflicts
 from weirline.warehouse.sql import identifier, literal
@@ -138,17 +139,25 @@ class Table:
         return int(self._run(insert).rowcount)
 
     def drop_unless_read(self, column: str) -> bool:
+        """The table goes with its last column."""
         relation = Relation(self._run, "table", self._schema, self._bare)
-        if is_free := not dependent_views.readers(relation, {column: False}):
-            self._run(f"alter table {self._quoted} drop column {identifier(column)}")
-        return is_free
+        is_last = len(self.state().columns) == 1
+        named = () if is_last else (column,)
+        late = late_views.naming(lambda sql: self._run(sql).fetchall(), self.name, *named)
+        if late or dependent_views.readers(relation, {column: is_last}):
+            return False
+        alter = f"alter table {self._quoted} drop column {identifier(column)}"
+        self._run(f"drop table {self._quoted}" if is_last else alter)
+        return True
 
     @contextmanager
-    def spare(self) -> Iterator["Table"]:
+    def spare(self, columns: Mapping[str, Type]) -> Iterator["Table"]:
         """A table to work in, on the same connection. The caller holds a lock for it."""
         spare = Table(self._connection, f"weirline.spare_{digest(self.name)}", self._warehouse)
         spare._drop()
         try:
+            with spare.changing(spare.state(), columns, replace=False):
+                pass
             yield spare
         finally:
             with suppress(Error, OSError):  # The next use drops it.

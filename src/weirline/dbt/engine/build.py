@@ -240,7 +240,8 @@ class Build:
             sees_roles = bool(copy.folders[0].flags.get("redshift_grants_extended"))
             found.append(ReaderGrants.of(project, as_airflow, sees_roles))
             if self._space.bucket and (release := self._space.release):
-                found.append(BuiltRecord(self._space.bucket, release, project, as_airflow))
+                bucket, has_vars = self._space.bucket, bool(self._command.vars)
+                found.append(BuiltRecord(bucket, release, project, as_airflow, has_vars))
         found.append(gated)
         if self._job.only_changed and self._command.verb in {*BUILDS, "test"}:
             found.append(only_changed.observer(self._space, copy, project, self._warehouse, gated))

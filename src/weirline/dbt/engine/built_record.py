@@ -23,6 +23,7 @@ class Built:
     release: str
     at: float
     oid: int  # It tells the relation from one that something else has since made under its name.
+    had_vars: bool  # They may have put it elsewhere than the sync found it.
 
 
 def read(bucket: str) -> dict[str, Built]:
@@ -43,8 +44,10 @@ def _parsed(found: tuple[bytes, str] | None) -> dict[str, Built]:
 
 
 class BuiltRecord(Observer):
-    def __init__(self, bucket: str, release: str, project: Project, warehouse: Direct) -> None:
-        self._bucket, self._release = bucket, release
+    def __init__(
+        self, bucket: str, release: str, project: Project, warehouse: Direct, has_vars: bool
+    ) -> None:
+        self._bucket, self._release, self._has_vars = bucket, release, has_vars
         self._project, self._warehouse = project, warehouse
         self._built: dict[str, Node] = {}
 
@@ -69,6 +72,7 @@ class BuiltRecord(Observer):
                 self._release,
                 node.ended or time.time(),
                 oid,
+                self._has_vars,
             )
             for name, node, oid in nodes
         }
