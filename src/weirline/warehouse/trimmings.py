@@ -1,6 +1,6 @@
 """What a table or a view has besides its rows and columns: grants and comments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,11 @@ class Grant(NamedTuple):
     def of_column(cls, privilege: str, kind: str, name: str, column: str) -> "Grant":
         """From a row of svv_column_privileges."""
         return cls.of(f"{privilege} ({identifier(column)})", kind, name, may_pass_on=False)
+
+    def fits(self, columns: Iterable[str]) -> bool:
+        """Whether it can be given on a relation with these columns."""
+        _, _, column = self.privilege.partition(" (")
+        return not column or column[:-1] in map(identifier, columns)
 
     def giving(self, on: str) -> str:
         option = " with grant option" if self.may_pass_on else ""

@@ -209,3 +209,68 @@ def test_what_cannot_be_tested_first_is_refused_by_name(project, run):
     hook = "create view dbt.v as select * from {{ this }}"
     project.models(viewed=f"{{{{ config(post_hook='{hook}') }}}} select 1 as id")
     assert "Make that view a model" in run(select=["viewed"]).explain()
+
+
+def test_no_way_through_views_or_ephemeral_models_shows_rows_that_failed(project, run, warehouse):
+    view, plain = "{{ config(materialized='view') }} ", "select id from raw_data.people"
+    unique = "columns: [{name: id, data_tests: [unique]}]"
+    warns = "{relationships: {to: ref('healthy'), field: id, config: {severity: warn}}}"
+    properties = f"""models:
+      - {{name: passing, {unique}}}
+      - {{name: was_view, {unique}}}
+      - {{name: between, {unique}}}
+      - {{name: broken, columns: [{{name: id, data_tests: ["{warns}"]}}]}}
+    """.replace('"', "")
+    project.write({"models/all.yml": properties})
+    project.models(
+        under_ephemeral=plain,
+        passing="{{ config(materialized='ephemeral') }} select * from {{ ref('under_ephemeral') }}",
+        under_view=plain,
+        was_view=view + "select * from {{ ref('under_view') }}",
+        healthy="-- create view counts for each page\n" + plain,
+        broken="select 1 as id",
+        between=view + "select distinct id from {{ ref('healthy') }}",
+        last="select id from {{ ref('between') }}",
+    )
+    run().check()
+    warehouse.query("insert into raw_data.people values (1, 11)")
+    project.models(was_view=plain, broken="select 1 / 0 as id")
+    found = statuses(run())
+    assert ids(warehouse, "under_ephemeral") == ids(warehouse, "was_view") == [1]
+    assert found["healthy"] == "success"
+
+    project.models(between=view + "select id from {{ ref('healthy') }}")
+    assert not run(select=["healthy", "last"]).ok
+    assert ids(warehouse, "between") == ids(warehouse, "last") == [1]
+
+
+def test_a_restore_goes_to_one_moment_with_todays_grants_and_views(project, run, warehouse):
+    def is_public(table):
+        return "grant SELECT to public" in contents.read(warehouse, [])[f"dbt.{table}"]
+
+    to_all = "grant select on all tables in schema {{ this.schema }} to public"
+    project.models(
+        a=f"{{{{ config(post_hook='{to_all}') }}}} select n from raw_data.people",
+        counted="select count(*) as id from {{ ref('a') }}",
+        v="{{ config(materialized='view') }} select * from {{ ref('a') }}",
+    )
+    run().check()
+    warehouse.query("insert into raw_data.people values (2, 20)")
+    run().check()
+    assert is_public("a")
+    project.models(a="select 0 as n, id from raw_data.people")
+    run(select=["a", "v"]).check()
+    told = json.loads(run(restore=Restore(), select=["a+"]).check().output[0])
+    assert warehouse.query("select n from dbt.a order by 1") == [(10,), (20,)]
+    assert (ids(warehouse, "counted"), is_public("a")) == ([2], False)
+    assert (told["outdated"], ids(warehouse, "v")) == (["v"], [1, 2])
+    run(restore=Restore("run3"), select=["a+"]).check()  # That run left `counted` alone.
+    assert ids(warehouse, "a") == [1, 2]
+
+
+def test_a_restore_sets_aside_the_versions_that_a_snapshot_has_held(shop, run, warehouse):
+    warehouse.query("update raw_data.people set n = null")
+    assert not run(select=["past"]).ok
+    run(restore=Restore("run1"), select=["past"]).check()
+    ((aside,),) = warehouse.query("select tablename from pg_tables where tablename like 'past__h%'")
+    assert warehouse.query(f"select count(*) from weirline_candidates_dbt.{aside}") == [(2,)]

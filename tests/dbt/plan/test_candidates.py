@@ -59,7 +59,8 @@ def test_a_failure_holds_back_what_follows_and_the_tables_under_a_view(failed, h
     ]
     project = Project("p", {node.id: node for node in nodes})
     built = {f"model.p.{name}" for name in parents}
-    found = "".join(sorted(id[-1] for id in candidates.held_back(project, built, [failed], built)))
+    shown = {"model.p.v": {"model.p.b"}}
+    found = "".join(sorted(id[-1] for id in candidates.held_back(project, built, [failed], shown)))
     assert found == held
 
 

@@ -5,7 +5,7 @@ is redirected. A node whose build starts from its own table finds a *twin* of th
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from weirline.dbt.plan.fingerprints import digest
@@ -25,6 +25,11 @@ _WRITES = (
     r"(?P<makes>create\s+(?:or\s+replace\s+)?(?:table|view)(?:\s+if\s+not\s+exists)?)"
     r"|(?:alter|drop)\s+(?:table|view)(?:\s+if\s+exists)?"
     r"|into|update|delete\s+from|truncate(?:\s+table)?"
+)
+# Its group `view` finds a statement that makes a view outside the candidates.
+OTHER_VIEW = (
+    rf'(?is){_TEXT}|"[^"]*"|'
+    rf'(?P<view>\bcreate\s+(?:or\s+replace\s+)?(?:materialized\s+)?view\s+(?!\s|"{CANDIDATES}))'
 )
 _CHANGES_ROWS = {"delete", "truncate", "update", "merge", "alter"}
 
@@ -71,12 +76,20 @@ def redirected(sql: str, database: str, names: Collection[Name]) -> str:
     """A query as the overlay sends it, once the candidates of these names are built."""
 
     def moved(found: re.Match[str]) -> str:
-        name = Name(
-            (found["schema"] or "").lower(), (found["quoted"] or found["bare"] or "").lower()
-        )
-        return str(name.candidate) if name in names else found[0]
+        return str(name.candidate) if (name := _name(found)) in names else found[0]
 
     return re.sub(pattern(database, (name.schema for name in names)), moved, sql)
+
+
+def named(sql: str, database: str, schemas: Iterable[str]) -> set[Name]:
+    """The relations in those schemas that a query names."""
+    return {
+        _name(found) for found in re.finditer(pattern(database, schemas), sql) if found["schema"]
+    }
+
+
+def _name(found: re.Match[str]) -> Name:
+    return Name((found["schema"] or "").lower(), (found["quoted"] or found["bare"] or "").lower())
 
 
 def as_live(sql: str, schemas: Iterable[str]) -> str:
@@ -98,10 +111,15 @@ def needs_a_twin(project: Project, node: Resource, wrapped: Collection[str]) -> 
 
 
 def views_between(project: Project, nodes: Collection[str]) -> set[str]:
-    """The views through which one of the nodes reads another. A live one shows the old rows."""
+    """The views through which one of the nodes reads another, and their tests.
+
+    A live one would show the old rows.
+    """
     views = {id for id in project.inputs(nodes) if project[id].materialized == "view"}
     built = {id for id in nodes if project[id].is_built}
-    return {id for id in views.difference(nodes) if built & project.inputs([id])}
+    views = {id for id in views.difference(nodes) if built & project.inputs([id])}
+    tests = (child for id in views for child in project.children[id] if project[child].is_test)
+    return views.union(id for id in tests if project[id].kind == "test")
 
 
 def refusals(project: Project, nodes: Iterable[str], database: str) -> Iterator[str]:
@@ -135,21 +153,26 @@ def _why_refused(node: Resource, database: str) -> str | None:
 
 
 def held_back(
-    project: Project, built: Collection[str], unpassed: Iterable[str], live: Collection[str]
+    project: Project,
+    built: Collection[str],
+    unpassed: Iterable[str],
+    shown: Mapping[str, Collection[str]],
 ) -> dict[str, str]:
     """The nodes among `built` that may not be published, each with the node that is the cause.
 
-    `unpassed` come in the order of blame, and `live` are the nodes that readers have a copy of.
+    `unpassed` come in the order of blame. `shown` has, for each node that readers have as a view,
+    the nodes whose rows that view shows. An earlier release may have made it.
     """
 
     def with_it(id: str) -> Iterator[str]:
         node = project[id]
         if node.kind == "test":
-            yield from (parent for parent in node.parents if parent in built)
+            yield from project.named_parents(id).intersection(built)
         elif node.kind != "unit_test":
             yield from (child for child in project.children[id] if not project[child].is_test)
             # The view that readers keep would show the new rows of the tables under it.
-            if node.materialized == "view" and id in built and id in live:
+            yield from shown.get(id, ())
+            if node.is_late_binding and id in built:  # Its candidate needs theirs to be queried.
                 yield from project.inputs([id]).intersection(built)
 
     def not_yet_held(id: str) -> Iterator[str]:

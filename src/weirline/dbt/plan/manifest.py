@@ -122,6 +122,7 @@ def _resource(node: Json, known: Collection[str], macros: _Macros) -> Resource:
         is_latest_version=is_latest,
         continues_on_error=config.get("on_error") == "continue",
         stores_failures=config.get("store_failures"),
+        only_warns=str(config.get("severity")).lower() == "warn",
         has_sql_header=bool(config.get("sql_header")),
         has_view_beside=bool(has_pointer) or config.get("store_failures_as") == "view",
         sends_directly=bool(_SENDS_DIRECTLY.search(jinja)) or any(map(macros.sends_directly, used)),

@@ -89,6 +89,7 @@ class Resource:
     is_latest_version: bool = False
     continues_on_error: bool = False
     stores_failures: bool | None = None  # a test's own setting, which outranks the command's
+    only_warns: bool = False  # a test of that severity
     has_sql_header: bool = False
     has_view_beside: bool = False  # of its latest version, or of a test's failures
     sends_directly: bool = False  # Its Jinja has the adapter send SQL, past dbt's `statement`.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from weirline.dbt.engine.queries import Session
-from weirline.dbt.plan.candidates import Name
+from weirline.dbt.plan.candidates import Name, named
 from weirline.warehouse.sql import literal
 from weirline.warehouse.trimmings import Grant, Trimmings
 
@@ -24,7 +24,9 @@ _CONSTRAINTS = f"""select nspname::varchar, relname::varchar, pg_get_constraintd
     where contype in ('p', 'u', 'f') and {{}} order by contype = 'f', 3"""
 _VIEWS = "select schemaname::varchar, viewname::varchar, definition from pg_views where {}"
 _GRANTEE = "namespace_name, relation_name, privilege_type, identity_type, identity_name"
-_BOUND = """select distinct vn.nspname::varchar, v.relname::varchar from pg_depend as d
+_BOUND = """select distinct vn.nspname::varchar, v.relname::varchar,
+        n.nspname::varchar, c.relname::varchar
+    from pg_depend as d
     join pg_rewrite as r on r.oid = d.objid
     join pg_class as v on v.oid = r.ev_class join pg_namespace as vn on vn.oid = v.relnamespace
     join pg_class as c on c.oid = d.refobjid join pg_namespace as n on n.oid = c.relnamespace
@@ -112,7 +114,17 @@ def kinds(session: Session, schemas: Iterable[str]) -> dict[Name, str]:
 def bound_to(session: Session, name: Name) -> list[Name]:
     """The views that read it, and would go with it."""
     found = session.rows(_BOUND.format(_among([name], "n.nspname", "c.relname")))
-    return sorted(Name(*row) for row in found)
+    return sorted({Name(*row[:2]) for row in found})
+
+
+def read_by_views(session: Session, database: str, schemas: set[str]) -> dict[Name, set[Name]]:
+    """For each view in these schemas, bound or late-binding, what it reads in them."""
+    listed = _listed(schemas)
+    views = session.rows(_VIEWS.format(f"schemaname in ({listed})"))
+    found = {Name(schema, name): named(sql, database, schemas) for schema, name, sql in views}
+    for row in session.rows(_BOUND.format(f"vn.nspname in ({listed})")):
+        found.setdefault(Name(*row[:2]), set()).add(Name(*row[2:]))
+    return found
 
 
 def dropping(kinds: dict[Name, str], names: Iterable[Name]) -> Iterator[str]:

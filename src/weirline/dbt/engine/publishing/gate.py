@@ -16,7 +16,7 @@ from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan import candidates, statements
 from weirline.dbt.plan.candidates import Name
-from weirline.dbt.plan.project import START, Project
+from weirline.dbt.plan.project import START, Project, reach
 from weirline.dbt.plan.retention import Retention
 from weirline.dbt.results import UNCHANGED, Node
 from weirline.deployment import Deployment
@@ -25,9 +25,6 @@ from weirline.history.timing import span
 from weirline.warehouse.sharing import CANDIDATES
 
 UNDONE = "written by start hooks"  # the entry of a task's progress that lists such twins
-_OTHER_VIEW = (
-    rf'(?is)\bcreate\s+(?:or\s+replace\s+)?(?:materialized\s+)?view\s+(?!\s|"{CANDIDATES})'
-)
 
 
 def check(project: Project, nodes: Collection[str], task: str) -> None:
@@ -75,9 +72,11 @@ class Gate(Observer):
         patterns: Order = {
             "names": candidates.pattern(self._database, self.schemas),
             "in_text_too": candidates.pattern(self._database, self.schemas, in_text_too=True),
-            "other_view": _OTHER_VIEW,
+            "other_view": candidates.OTHER_VIEW,
         }
         given: dict[str, Order] = {"candidates": patterns}
+        for schema in self.schemas:
+            given[f"candidates of {schema}"] = Order(candidate=Name(schema, "").candidate.schema)
         for number, (id, name) in enumerate(self.names.items()):
             is_there, schema = name in self._there, name.candidate.schema
             given[f"candidate {name.title}"] = Order(
@@ -171,15 +170,26 @@ class Gate(Observer):
         unpassed = [node for node in ended.values() if not node.passed]
         blamed = [node.id for node in sorted(unpassed, key=lambda node: not node.failed)]
         blamed += self.names.keys() - ended.keys()
-        live = {id for id, name in self.names.items() if name in self._live}
         known = (id for id in blamed if id in project.resources)
-        held = candidates.held_back(project, self.names, known, live)
+        gating = [id for id in known if not project[id].only_warns or ended[id].failed]
+        held = candidates.held_back(project, self.names, gating, self._shown() if gating else {})
         # A retry must then run the start hooks again, so nothing may be built on their first run.
         undone = self._written_at_start & held.keys() if attempt and attempt.will_retry else ()
         causes = [*(id for id in blamed if f"-{START}-" in id), *(held[id] for id in undone)]
         if causes:
             held = dict.fromkeys(self.names, causes[0]) | held
         return {id: project[cause].name for id, cause in held.items()}
+
+    def _shown(self) -> dict[str, set[str]]:
+        """The job's nodes whose rows each of its live views shows."""
+        schemas = {each.schema.lower() for each in self._project.places.values()}
+        reads = catalog.read_by_views(self._session, self._database, schemas)
+        ids = {name: id for id, name in self.names.items()}
+        under = {
+            ids[view]: reach([view], lambda name: reads.get(name, ()))
+            for view in reads.keys() & ids.keys()
+        }
+        return {id: {ids[name] for name in names if name in ids} for id, names in under.items()}
 
     def _candidate(self, id: str, target: Path, receipt: str | None) -> Candidate:
         assert self._twins

@@ -13,7 +13,7 @@ from weirline.dbt.engine import report
 from weirline.dbt.engine.publishing import catalog, rows, swaps, versions
 from weirline.dbt.engine.publishing.catalog import Found
 from weirline.dbt.engine.publishing.rows import Checksum, Difference
-from weirline.dbt.engine.publishing.swaps import NEW, OLD
+from weirline.dbt.engine.publishing.swaps import NEW
 from weirline.dbt.engine.publishing.versions import Version, Versions
 from weirline.dbt.engine.queries import QueryFailed, Session
 from weirline.dbt.plan.candidates import Name, as_live
@@ -60,8 +60,6 @@ class Publisher:
             else:
                 others.append(each)
                 self._swapped.add(each.name)
-        if others:
-            self._clear_the_way(self._swapped)
         self._commit(in_place, self._in_place)
         for each in others:
             self._commit([each], self._by_a_swap)
@@ -93,8 +91,7 @@ class Publisher:
         if not names:
             return
         try:
-            live = catalog.kinds(session, {name.schema for name in names})
-            for old in (name.plus(OLD) for name in reversed(names) if name.plus(OLD) in live):
+            for old in reversed(swaps.swapped_out(session, names)):
                 swaps.retire(session, old, awaited)
             session.atomically(lambda: Versions(session, names).prune(retention))
         except QueryFailed as error:
@@ -111,12 +108,6 @@ class Publisher:
         return (
             is_same and live.columns == new.columns and self._swapped.isdisjoint(candidate.parents)
         )
-
-    def _clear_the_way(self, names: Collection[Name]) -> None:
-        """Of what a publish that was cut off has left."""
-        there = catalog.kinds(self._session, {name.schema for name in names})
-        for old in sorted(there.keys() & {name.plus(OLD) for name in names}):
-            swaps.retire(self._session, old)
 
     def _commit(
         self, candidates: Sequence[Candidate], step: Callable[[Candidate], Version]

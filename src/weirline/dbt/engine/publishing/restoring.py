@@ -4,12 +4,14 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from weirline.dbt.engine.batches import Windows
-from weirline.dbt.engine.publishing import catalog, rows, twins
+from weirline.dbt.engine.publishing import catalog, rows, swaps, twins
+from weirline.dbt.engine.publishing.catalog import Found
 from weirline.dbt.engine.publishing.publisher import Candidate, Publisher
-from weirline.dbt.engine.publishing.versions import Version, Versions
+from weirline.dbt.engine.publishing.versions import ANOTHERS, Version, Versions
 from weirline.dbt.engine.queries import Session
 from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.plan import candidates
@@ -60,11 +62,19 @@ def restore(
         publisher = Publisher(
             session, sorted({name.schema for name in names.values()}), run, check_locks
         )
-        session.atomically(partial(_put_back, session, publisher, wanted.values(), twinned))
-        publisher.clear_up(Retention.of(space.env), ())
+        snapshots = {names[id] for id in names if project[id].kind == "snapshot"}
+        session.atomically(
+            partial(_put_back, session, publisher, wanted.values(), twinned, snapshots)
+        )
+        own = {Name.of(node) for node in project.resources.values() if node.is_built}
+        publisher.clear_up(Retention.of(space.env), own)
 
     behind = [project[id] for id in project.descendants(nodes).difference(nodes)]
     outdated = sorted(node.name for node in behind if node.is_built and not node.stores_no_rows)
+    # A view of columns that are gone stays on the table that was swapped out.
+    olds = swaps.swapped_out(session, list(names.values()))
+    unbound = (view for old in olds for view in catalog.bound_to(session, old))
+    outdated += sorted({view.name for view in unbound})
     has_read = sorted(node.name for node in behind if node.grows)
     for id, version in wanted.items():
         count = version.checksum and version.checksum.rows
@@ -78,12 +88,16 @@ def restore(
 
 
 def _put_back(
-    session: Session, publisher: Publisher, wanted: Collection[Version], twinned: Collection[Name]
+    session: Session,
+    publisher: Publisher,
+    wanted: Collection[Version],
+    twinned: Collection[Name],
+    snapshots: Collection[Name],
 ) -> None:
     names = [version.of for version in wanted]
     # With twins of all, each live table is a version too, so that this can be taken back.
-    ready = twins.Twins(session, names)
-    ready.prepare(names)
+    ready = twins.Twins(session, names, to_restore=True)
+    ready.prepare(names, snapshots)
     known = Versions(session, names)
     for version in wanted:
         _make(session, known, version, sorted({name.schema for name in names}))
@@ -96,29 +110,52 @@ def _wanted(
     session: Session, known: Versions, names: Collection[Name], run: str | None
 ) -> list[Version]:
     """Raise, before anything is changed, unless each has a version to go back to."""
-    live = catalog.read(session, names)
-
-    def of(name: Name) -> Version:
-        kept = [version for version in known.of(name) if version.checksum]
-        if not kept:
-            raise BadInput(
-                f"No version of {name.title} is kept: it was never built with test_first."
-            )
-        if run:
-            number = known.left_by(name, run)
-            found = [replace(version, run=run) for version in kept if version.number == number]
-        else:
-            now = (
-                rows.checksum(session, live[name]) if name in live and live[name].columns else None
-            )
-            found = [version for version in kept if version.checksum != now]
-        if found:
-            return found[-1]
-        runs = ", ".join(dict.fromkeys(each.run for each in reversed(kept) if each.run))
+    kept = {name: [each for each in known.of(name) if each.checksum] for name in names}
+    if never := [name.title for name in names if not kept[name]]:
+        raise BadInput(f"No version of {never[0]} is kept: it was never built with test_first.")
+    if run:
+        numbers = {name: known.live_after(name, run) for name in names}
+        found = {
+            name: [replace(each, run=run) for each in kept[name] if each.number == numbers[name]]
+            for name in names
+        }
+    else:
+        found = _before_the_last_change(session, known, kept)
+    for name in (name for name in names if not found[name]):
+        runs = ", ".join(dict.fromkeys(each.run for each in reversed(kept[name]) if each.run))
         what = f"that the run {run} left" if run else "that differs from the live one"
         raise BadInput(f"No version of {name.title} {what} is kept. Those kept are of {runs}.")
+    return [found[name][-1] for name in names]
 
-    return list(map(of, names))
+
+def _before_the_last_change(
+    session: Session, known: Versions, kept: dict[Name, list[Version]]
+) -> dict[Name, list[Version]]:
+    """The tables go back to one moment, so one that the last change did not touch stays."""
+    live = catalog.read(session, kept)
+    now = {name: rows.checksum(session, each) for name, each in live.items() if each.columns}
+    last_change = {
+        name: (head.first, known.first_run(head))
+        if (head := versions[-1]).checksum == now.get(name)
+        else (datetime.max, ANOTHERS)
+        for name, versions in kept.items()
+    }
+    _, last_run = max(last_change.values())
+    return {
+        name: [each for each in versions if each.checksum != now.get(name)]
+        if last_change[name][1] == last_run
+        else versions
+        for name, versions in kept.items()
+    }
+
+
+def _with_live_grants(session: Session, version: Version) -> Found:
+    """Its whole copy. Whoever has lost the right to read the table must not get it back."""
+    found = catalog.read(session, [version.whole, version.of])
+    whole, live = found[version.whole], found.get(version.of, found[version.whole])
+    columns = [name for name, _ in whole.columns]
+    grants = frozenset(grant for grant in live.trimmings.grants if grant.fits(columns))
+    return replace(whole, trimmings=replace(whole.trimmings, grants=grants))
 
 
 def _make(session: Session, known: Versions, wanted: Version, schemas: list[str]) -> None:
@@ -127,7 +164,7 @@ def _make(session: Session, known: Versions, wanted: Version, schemas: list[str]
     for version in (each for each in known.of(wanted.of) if each.number >= wanted.number):
         if version.whole in known.stored:
             session.run(catalog.dropping(known.stored, [candidate]))
-            rows.copy(session, catalog.one(session, version.whole), candidate, schemas)
+            rows.copy(session, _with_live_grants(session, version), candidate, schemas)
             break
         deltas += [version.delta] if version.delta in known.stored else []
     made = catalog.read(session, [candidate]).get(candidate)

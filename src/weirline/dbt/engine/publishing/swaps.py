@@ -4,7 +4,9 @@ Each swap locks one relation, so it cannot deadlock with a reader who joins seve
 are bound to the old relation go on reading it until they are replaced, and it is dropped last.
 """
 
-from collections.abc import Collection
+import re
+import secrets
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from weirline.dbt.engine import report
@@ -16,7 +18,8 @@ from weirline.dbt.plan.candidates import Name
 from weirline.warehouse.sharing import CANDIDATES
 from weirline.warehouse.trimmings import Trimmings
 
-NEW, OLD = "__weirline_new", "__weirline_old"
+NEW = "__weirline_new"
+_OLD = re.compile(r"__weirline_old_[0-9a-f]{6}")  # Several may wait for their views at once.
 
 
 def make_view(session: Session, name: Name, query: str, trimmings: Trimmings) -> None:
@@ -29,8 +32,17 @@ def make_view(session: Session, name: Name, query: str, trimmings: Trimmings) ->
 def swap(session: Session, name: Name, exists: bool) -> None:
     """In the caller's transaction."""
     if exists:
-        session.rows(renaming(name, name.plus(OLD)))
+        session.rows(renaming(name, name.plus(f"__weirline_old_{secrets.token_hex(3)}")))
     session.rows(renaming(name.plus(NEW), name))
+
+
+def swapped_out(session: Session, names: Sequence[Name]) -> list[Name]:
+    """The relations that once had these names and are still there, in the names' order."""
+    there = catalog.kinds(session, {name.schema for name in names})
+    olds = {old: Name(old.schema, _OLD.sub("", old.name)) for old in there if _OLD.search(old.name)}
+    return sorted(
+        (old for old in olds if olds[old] in names), key=lambda old: names.index(olds[old])
+    )
 
 
 def retire(session: Session, old: Name, awaited: Collection[Name] = ()) -> bool:
@@ -43,10 +55,11 @@ def retire(session: Session, old: Name, awaited: Collection[Name] = ()) -> bool:
         view = catalog.read(session, [name]).get(name)
         if not view or name.schema.startswith(CANDIDATES):
             continue
-        if name.name.endswith(OLD):
+        if _OLD.search(name.name):
             is_free &= retire(session, name, awaited)
         elif not (why := _bind_again(session, view)):
-            is_free &= retire(session, name.plus(OLD), awaited)
+            for unbound in swapped_out(session, [name]):
+                is_free &= retire(session, unbound, awaited)
         elif name in awaited:
             is_free = False
             report.say(f"{name.title} shows its old rows until it is built again: {why}", "warn")
@@ -65,7 +78,7 @@ def _bind_again(session: Session, view: Found) -> str | None:
         return "it is a materialized view."
 
     def remake() -> None:
-        make_view(session, view.name, view.definition.replace(OLD, "").rstrip("; "), view.trimmings)
+        make_view(session, view.name, _OLD.sub("", view.definition).rstrip("; "), view.trimmings)
         swap(session, view.name, exists=True)
 
     try:

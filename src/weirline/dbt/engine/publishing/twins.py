@@ -57,7 +57,8 @@ def _default_grants(
 class Twins:
     """It also sees to it that each live table is a version, so that it can be restored."""
 
-    def __init__(self, session: Session, names: Collection[Name]) -> None:
+    def __init__(self, session: Session, names: Collection[Name], to_restore: bool = False) -> None:
+        self._to_restore = to_restore
         self._session, self._schemas = session, sorted({name.schema for name in names})
         self._versions = Versions(session, names)
         self._names = names
@@ -91,11 +92,11 @@ class Twins:
         session, name, head = self._session, live.name, self._versions.head(live.name)
         checksum = rows.checksum(session, live)
         is_known = checksum == head.checksum
-        if twin and is_snapshot and is_known:
+        if twin and is_snapshot and is_known and not self._to_restore:
             self._take(live, checksum)  # It may have versions of rows that were held back.
             self._trim(live, twin)
             return
-        if twin and is_snapshot and head.delta in self._versions.stored:
+        if twin and is_snapshot and rows.checksum(session, twin) not in (head.checksum, checksum):
             self._set_aside(twin, head)
         if twin and head.delta in self._versions.stored:
             session.run([*rows.patching(twin, head.delta), f"drop table {head.delta}"])
@@ -147,11 +148,11 @@ class Twins:
             self._session.run(known.forgetting(lost))
 
     def _set_aside(self, twin: Found, head: Version) -> None:
-        aside = twin.name.plus(f"__held{head.number}")
+        aside = twin.name.plus(f"__held_{versions.now():%Y%m%d%H%M%S}")
         rows.copy(self._session, twin, aside, self._schemas)
         report.say(
-            f"Another has written the snapshot {head.of.title} since a build of it was held back. "
-            f"It goes on from the live table, and what was held back is kept in {aside.title}.",
+            f"The snapshot {head.of.title} is changed while a build of it is held back. It goes on "
+            f"from the live table, and what was held back is kept in {aside.title}.",
             "warn",
         )
 

@@ -84,6 +84,24 @@ class Versions:
         number: int | None = self._session.rows(query)[0][0]
         return number
 
+    def live_after(self, name: Name, run: str) -> int | None:
+        """The version that a run published, or else the one that it left alone."""
+        if number := self.left_by(name, run):
+            return number
+        ((ended,),) = self._session.rows(
+            f"select max(published) from {LEDGER} where run = {literal(run)}"
+        )
+        earlier = [each for each in self._all[name] if ended and each.first <= ended]
+        kept = {each.number for each in self._all[name]}
+        # One that came between it and the next that is kept may have been the run's.
+        is_sure = earlier and (earlier[-1] == self.head(name) or earlier[-1].number + 1 in kept)
+        return earlier[-1].number if is_sure else None
+
+    def first_run(self, version: Version) -> str:
+        where = f"{_of([version.of])} and number = {version.number}"
+        query = f"select run from {LEDGER} where {where} order by published limit 1"
+        return str(self._session.rows(query)[0][0])
+
     def leaning_on(self, version: Version) -> list[Version]:
         """The older versions that can only be made from this one, newest first."""
         found = []

@@ -22,12 +22,28 @@
     {% endif %}
   {% endfor %}
   {% set sent = text.pieces | join ~ sql[text.at:] %}
-  {% if text.pieces and re.search(patterns.other_view, sent) %}
+  {% if text.pieces and re.finditer(patterns.other_view, sent) | selectattr('lastgroup', 'eq', 'view') | list %}
     {% do exceptions.raise_compiler_error(
       'With test_first, a model cannot make a second view of a table that is yet to be tested. '
       ~ 'Make that view a model.') %}
   {% endif %}
-  {{ return(sent) }}
+  {{ return(weirline_granted_on_candidates_too(sent)) }}
+{% endmacro %}
+
+
+{# A grant on all the tables of a schema must reach those that are about to be published in it. #}
+{% macro weirline_granted_on_candidates_too(sql) %}
+  {% set in_schemas = '(?is)\\ball\\s+tables\\s+in\\s+schema\\s+([^;\']+?)(?=\\s+(?:to|from)\\b)' %}
+  {% set text = namespace(sql=sql) %}
+  {% for found in modules.re.finditer(in_schemas, sql) | list | reverse %}
+    {% for schema in found.group(1).split(',') %}
+      {% set order = weirline_order('candidates of ' ~ schema.split('.')[-1].strip().strip('"') | lower) %}
+      {% if order %}
+        {% set text.sql = text.sql[:found.end()] ~ ', "' ~ order.candidate ~ '"' ~ text.sql[found.end():] %}
+      {% endif %}
+    {% endfor %}
+  {% endfor %}
+  {{ return(text.sql) }}
 {% endmacro %}
 
 
