@@ -74,7 +74,7 @@ class Mending:
         self.doing = "run"
         assert self.arena.cli("run", DAG_ID, check=False).returncode, "a bad row has passed"
         number = max(row["load"] or 0 for row in self._again("history", RAW, "--json"))
-        self._again("undo", RAW, "--load", number, done_if="or it was undone")
+        self._again("undo", RAW, "--load", number)
         self._expect([RAW], self._count)
         before, self._last_green = self._last_green, self._add_a_row()
         self._again("restore", "gated+", "--run", before)
@@ -92,11 +92,11 @@ class Mending:
         (file := self.arena.root.parent / "people.csv").write_text(f"id,n\n{row}\n")
         self._again("load", file, "--table", RAW)
 
-    def _again(self, *words, done_if="\0"):
+    def _again(self, *words):
         self.doing = words[0]
         for _ in range(TRIES):
             done = self.arena.cli(*words, check=False)
-            if not done.returncode or done_if in done.stderr:
+            if not done.returncode:
                 return json.loads(done.stdout) if "--json" in words else None
             time.sleep(2)
         raise AssertionError(done.stderr[-500:])

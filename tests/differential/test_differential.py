@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.differential import compare, modified, only_changed, sides, tasks
+from tests.differential import compare, modified, only_changed, sides, tasks, tested_first
 from tests.differential.macros import HOOKS
 from tests.differential.models import KINDS, SOURCE, Model
 from tests.differential.projects import CLOCKS, Project
@@ -52,6 +52,14 @@ def test_a_task_for_each_model_holds_back_what_stock_dbt_skips(both, tmp_path):
         "--- run1, dbt.m2.unit_test, try 1",
         "--- run1, dbt.m2.unit_test, try 2",
     ]
+
+
+@pytest.mark.slow
+def test_a_reader_sees_only_what_test_first_has_published(both, tmp_path):
+    tally = Counter()
+    found = tested_first.differences(*both, tmp_path / "kept", 2, tally)
+    assert not found, "\n".join(found)
+    assert tally["reads"] and tally["green runs"]
 
 
 @pytest.mark.slow

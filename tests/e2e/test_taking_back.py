@@ -51,6 +51,7 @@ def test_a_bad_load_is_held_back_and_undone_and_a_bad_model_is_restored(laptop, 
         undone = laptop.cli("undo", "raw_data.tb_in", "--json")
         assert json.loads(undone.stdout) == {"load": 2, "rows": 2}
         assert f"`weirline restore tb_log --run {first.run_id}`" in undone.stderr
+        assert "--full-refresh --select source:back.tb_in+`" in undone.stderr
         mended = laptop.json("restore", "tb_log", "--run", first.run_id)
         assert mended == [{"node": "tb_log", "run": first.run_id, "rows": 2}]
 
