@@ -62,12 +62,34 @@ def test_the_wrong_first_file_leaves_no_column_type_or_header(site, undo):
 
 def test_a_table_of_ones_own_making_keeps_its_columns(site, undo):
     site.query("create schema if not exists raw_data")
-    site.query(f"create table {TABLE} (id int, code varchar(10), note varchar(20))")
+    site.query(f"create table {TABLE} (id int, code varchar(10), note varchar(20) default 'no')")
     before = site.types()
     site.load("id,code,note\n1,A,x")
+    site.load("id\noops", text="id")
+    undo(2)
     site.load("id,code\n2,1.10\n3,1.1")
     undo(1)
-    assert site.types() == before and site.rows() == [(2, "1.10", None), (3, "1.1", None)]
+    assert site.types() == before and site.rows() == [(2, "1.10", "no"), (3, "1.1", "no")]
+
+
+def test_a_type_comes_back_each_time_also_one_that_was_declared(site, undo):
+    site.query("create schema if not exists raw_data")
+    site.query(f"create table {TABLE} (x numeric(10,2))")
+    for bad, good in ((1, 2), (4, 5)):
+        site.load(f"x\noops{bad}", text="x")
+        site.load(f"x\n{good}")
+        undo(bad)
+        assert site.types() == {"x": "numeric(10,2)"}
+    assert site.rows() == [(2,), (5,)]
+
+
+def test_a_default_fills_what_a_load_that_stands_left_out(site, undo):
+    site.query("create schema if not exists raw_data")
+    site.query(f"create table {TABLE} (id bigint, status varchar(10) not null default 'new')")
+    for body in ("id\n1", "id,status\n2,paid", "id\n3"):
+        site.load(body)
+    undo(3)
+    assert site.rows() == [(1, "new"), (2, "paid")]
 
 
 def test_a_column_that_was_asked_for_as_text_stays_text(site, undo):
@@ -118,10 +140,11 @@ def test_a_late_file_stays_behind_a_newer_one_when_a_replace_between_them_is_und
     assert site.rows() == [(1, "wed")]
 
 
-def test_a_column_that_a_late_binding_view_reads_stays(site, undo):
+@pytest.mark.parametrize("read", ["id, x", "*"])
+def test_a_column_that_a_late_binding_view_reads_stays(site, undo, read):
     site.load("id\n1")
-    site.load("id,x,y\n2,5,6")
-    site.query(f"create view raw_data.v as select id, x from {TABLE} with no schema binding")
+    site.load("id,x\n2,5")
+    site.query(f"create view raw_data.v as select {read} from {TABLE} with no schema binding")
     undo(2)
     assert site.rows() == site.query("select * from raw_data.v") == [(1, None)]
 

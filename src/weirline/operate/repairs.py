@@ -46,6 +46,11 @@ def load_to_undo(log: Log, number: int | None) -> tuple[int, Entry]:
 
 def after_an_undo(log: Log, entry: Entry) -> Iterator[str]:
     """What the load has left that an undo cannot reach."""
+    if len(entry.files) > 1:
+        yield (
+            f"All {len(entry.files):,} of its files are withdrawn, also any that a later load "
+            "passed over as loaded. Load the good ones again."
+        )
     for owner in entry.cursors:
         yield (
             f"The cursor of {owner} stays where it is, so its function is not asked for those rows "

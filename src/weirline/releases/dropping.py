@@ -1,5 +1,6 @@
 """Drop orphans, on a worker, with their candidates and versions."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
@@ -8,7 +9,7 @@ from weirline.dbt.engine import built_record, locks
 from weirline.dbt.engine.logins import Logins
 from weirline.dbt.engine.publishing import catalog
 from weirline.dbt.engine.publishing.versions import Versions
-from weirline.dbt.engine.queries import Direct, Session
+from weirline.dbt.engine.queries import Direct, QueryFailed, Session
 from weirline.dbt.plan.candidates import Name
 from weirline.deployment import Deployment
 from weirline.releases import orphans
@@ -59,7 +60,9 @@ def _drop(session: Session, orphan: Orphan) -> str | None:
         return "it was made anew since dbt built it, so drop it by hand if it is yours"
     if there and Name("weirline", "loads") in kinds and session.rows(loads):
         return "it has been loaded into"
-    if there and (views := _read_by(session, name)):
+    copies = (each for each in kinds if each.schema == name.candidate.schema)
+    own = [name, *(each for each in copies if re.sub(r"__[vd]\d+$", "", each.name) == name.name)]
+    if views := sorted({view for each in own for view in _read_by(session, each)} - {name.title}):
         return f"it is read by the view {', '.join(views)}"
 
     def drop_it() -> None:
@@ -77,7 +80,10 @@ def _drop(session: Session, orphan: Orphan) -> str | None:
             )
             session.rows(f"drop {what} {name}")
 
-    session.atomically(drop_it)
+    try:
+        session.atomically(drop_it)
+    except QueryFailed as error:
+        return f"the warehouse would not drop it: {error}"
     return None
 
 

@@ -266,6 +266,11 @@ class Loader:
                 whole=whole and (entry.replace or not self.log.summary.length),
                 columns={name: astuple(type) for name, type in types.items()},
                 added=[name for name in types if name not in state.columns],
+                retyped={
+                    name: astuple(old)
+                    for name, old in state.columns.items()
+                    if types.get(name, old) != old
+                },
                 rows_added=max(0, count - deleted),
                 rows_replaced=min(count, deleted),
                 rows_deleted=emptied + max(0, deleted - count),

@@ -79,6 +79,7 @@ class Entry(_Record):
     columns: dict[str, tuple[str, int, int]] = {}
     headers: list[KnownHeader] | None = None  # of all the table's columns; 0.2.0 kept none
     added: list[str] = []  # the columns that the table lacked
+    retyped: dict[str, tuple[str, int, int]] = {}  # with the type that each had before
     key: list[str] = []  # the columns that the option names
     later: list[int] = []  # the entries that were loaded first, though they arrived later
     newest: datetime | None = None  # when the latest file arrived, of this entry or an earlier one
@@ -94,6 +95,7 @@ class Entry(_Record):
 class Withdrawal(BaseModel):
     by: int
     columns: list[str] = []  # that it had added, or given another type
+    declared: dict[str, tuple[str, int, int]] = {}  # the types of those that a person had made
 
 
 class Summary(BaseModel):
@@ -209,12 +211,7 @@ class Log:
         withdrawn = self.summary.withdrawn
         left_out = {*withdrawn, *(each.by for each in withdrawn.values())}
         for number, entry in map(self._numbered, (n for n in numbers if n not in left_out)):
-            # What was loaded meanwhile took the types that the withdrawn load had given.
-            around = (each for at, each in withdrawn.items() if at < number < each.by)
-            free = {name for each in around for name in each.columns}
-            free -= entry.text_columns
-            columns = {name: type for name, type in entry.columns.items() if name not in free}
-            yield number, entry.but(columns=columns)
+            yield number, entry.but(columns=_own_types(number, entry, withdrawn))
 
     def _numbered(self, number: int) -> tuple[int, Entry]:
         if not (entry := self.entry(number)):
@@ -236,7 +233,9 @@ class Log:
         summary = Summary(withdrawn=withdrawn)
         for number, each in (*self.whole(), (before.length + 1, entry)):
             if number in withdrawn:
-                types = dict.fromkeys(each.added) | types
+                declared = {name: type for name, type in each.retyped.items() if name not in types}
+                withdrawn[number].declared = declared
+                types = {**dict.fromkeys(each.added), **declared, **types}
                 withdrawn[number].columns = [
                     name for name, type in each.columns.items() if types.get(name, type) != type
                 ]
@@ -244,6 +243,15 @@ class Log:
                 for withdrawal in withdrawn.values():
                     withdrawal.columns = sorted({*withdrawal.columns} - each.text_columns)
             else:
-                types |= each.columns
+                types |= _own_types(number, each, withdrawn)
             summary.add(each)
         self.summary = summary
+
+
+def _own_types(
+    number: int, entry: Entry, withdrawn: dict[int, Withdrawal]
+) -> dict[str, tuple[str, int, int]]:
+    """Without those that the entry took from a load which has since been withdrawn."""
+    around = (each for at, each in withdrawn.items() if at < number < each.by)
+    free = {name for each in around for name in each.columns} - entry.text_columns
+    return {name: type for name, type in entry.columns.items() if name not in free}

@@ -46,6 +46,10 @@ class Table:
         self._sharing = Sharing.of(warehouse, self._first_column)
         self._schema, self._bare = name.rsplit(".", 1)
         self._quoted = f"{identifier(self._schema)}.{identifier(self._bare)}"
+        self._columns = (
+            "from information_schema.columns "
+            f"where table_schema = {literal(self._schema)} and table_name = {literal(self._bare)}"
+        )
         connection.autocommit = True
         connection.max_prepared_statements = 0  # the table changes under this connection
 
@@ -66,9 +70,7 @@ class Table:
     def state(self) -> State:
         found = self._run(
             "select column_name::varchar, data_type::varchar, character_maximum_length::int, "
-            "numeric_precision::int, numeric_scale::int from information_schema.columns "
-            f"where table_schema = {literal(self._schema)} and table_name = {literal(self._bare)} "
-            "order by ordinal_position"
+            f"numeric_precision::int, numeric_scale::int {self._columns} order by ordinal_position"
         )
         columns = {
             name: Type(type, digits or 38, scale or 0)
@@ -156,12 +158,22 @@ class Table:
         spare = Table(self._connection, f"weirline.spare_{digest(self.name)}", self._warehouse)
         spare._drop()
         try:
-            with spare.changing(spare.state(), columns, replace=False):
-                pass
+            if columns:
+                self._run(f"create table {spare._quoted} ({', '.join(self._declared(columns))})")
             yield spare
         finally:
             with suppress(Error, OSError):  # The next use drops it.
                 spare._drop()
+
+    def _declared(self, columns: Mapping[str, Type]) -> Iterator[str]:
+        """Each as in CREATE TABLE, with the default that it has here."""
+        defaults = self._run(
+            f"select column_name::varchar, column_default::varchar {self._columns} "
+            "and column_default not like '%identity%'"
+        ).fetchall()
+        clauses = {name: f" default {default}" for name, default in defaults}
+        for name, type in columns.items():
+            yield f"{identifier(name)} {type}{clauses.get(name, '')}"
 
     def _drop(self) -> None:
         self._run(f"drop table if exists {self._quoted}")

@@ -29,7 +29,17 @@ def entry_for(log: Log, number: int, text: Sequence[str]) -> Entry:
 def lasting_columns(log: Log, state: State) -> dict[str, Type]:
     """Those that owe nothing to a withdrawn load. A person may have declared their types."""
     names = _loaded(log) - _touched(log)
-    return {name: type for name, type in state.columns.items() if name in names}
+    return _declared(log) | {name: type for name, type in state.columns.items() if name in names}
+
+
+def _declared(log: Log) -> dict[str, Type]:
+    withdrawn = log.summary.withdrawn.values()
+    return {
+        name: Type(*type)
+        for each in withdrawn
+        for name, type in each.declared.items()
+        if name in each.columns
+    }
 
 
 def _loaded(log: Log) -> set[str]:
@@ -41,7 +51,7 @@ def _touched(log: Log) -> set[str]:
 
 
 def _abandoned(log: Log) -> set[str]:
-    return _touched(log) - _loaded(log)
+    return _touched(log) - _loaded(log) - _declared(log).keys()
 
 
 def rows_loaded(log: Log) -> int:

@@ -11,6 +11,7 @@ from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.queries import Direct
 from weirline.dbt.plan.project import Project
 from weirline.dbt.results import Node
+from weirline.deployment import Deployment
 from weirline.warehouse.sql import literal
 
 KEY = "locks/built.json"
@@ -23,7 +24,7 @@ class Built:
     release: str
     at: float
     oid: int  # It tells the relation from one that something else has since made under its name.
-    had_vars: bool  # They may have put it elsewhere than the sync found it.
+    had_vars: bool  # A task's `vars` or `env` may have put it elsewhere than the sync found it.
 
 
 def read(bucket: str) -> dict[str, Built]:
@@ -49,12 +50,14 @@ class BuiltRecord(Observer):
     ) -> None:
         self._bucket, self._release, self._has_vars = bucket, release, has_vars
         self._project, self._warehouse = project, warehouse
+        self._database = Deployment.current().warehouse.database.lower()
         self._built: dict[str, Node] = {}
 
     def node_ended(self, node: Node) -> None:
         resource = self._project.resources.get(node.id)
-        if node.status == "success" and resource and resource.is_built and resource.relation:
-            self._built[resource.relation.table] = node
+        relation = resource.relation if resource and resource.is_built else None
+        if node.status == "success" and relation and relation.database.lower() == self._database:
+            self._built[relation.table] = node
 
     def finish(self) -> None:
         if not self._built:
