@@ -69,7 +69,10 @@ def test_a_table_of_ones_own_making_keeps_its_columns(site, undo):
     undo(2)
     site.load("id,code\n2,1.10\n3,1.1")
     undo(1)
-    assert site.types() == before and site.rows() == [(2, "1.10", "no"), (3, "1.1", "no")]
+    assert site.types() == before and site.rows("id, code, note") == [
+        (2, "1.10", "no"),
+        (3, "1.1", "no"),
+    ]
 
 
 def test_a_type_comes_back_each_time_also_one_that_was_declared(site, undo):
@@ -79,7 +82,7 @@ def test_a_type_comes_back_each_time_also_one_that_was_declared(site, undo):
         site.load(f"x\noops{bad}", text="x")
         site.load(f"x\n{good}")
         undo(bad)
-        assert site.types() == {"x": "numeric(10,2)"}
+        assert site.types() == {"x": "numeric(10, 2)"}
     assert site.rows() == [(2,), (5,)]
 
 

@@ -61,7 +61,10 @@ def _drop(session: Session, orphan: Orphan) -> str | None:
     if there and Name("weirline", "loads") in kinds and session.rows(loads):
         return "it has been loaded into"
     copies = (each for each in kinds if each.schema == name.candidate.schema)
-    own = [name, *(each for each in copies if re.sub(r"__[vd]\d+$", "", each.name) == name.name)]
+    own = [
+        name,
+        *(each for each in copies if re.sub(r"__weirline_[vd]\d+$", "", each.name) == name.name),
+    ]
     if views := sorted({view for each in own for view in _read_by(session, each)} - {name.title}):
         return f"it is read by the view {', '.join(views)}"
 

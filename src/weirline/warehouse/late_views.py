@@ -12,12 +12,15 @@ _TEXT = "replace(lower(definition), '\"', '') || ' '"
 def naming(
     rows: Callable[[str], Iterable[Sequence[Any]]], table: str, *columns: str
 ) -> set[tuple[str, str]]:
-    """The views that name SCHEMA.TABLE, as a late-binding one must, and may read these columns."""
+    """Those that name SCHEMA.TABLE, as they must to read it, and may read these columns."""
     schema, name = table.split(".", 1)
     found = rows(
         f"select schemaname::varchar, viewname::varchar, {_TEXT} from pg_views "
         f"where strpos({_TEXT}, {literal(name)}) > 0"
     )
-    needed = [rf"(?<!\w){re.escape(schema)}\s*\.\s*{re.escape(name)}(?!\w)"]
+    needed = [
+        r"no\s+schema\s+binding",
+        rf"(?<!\w){re.escape(schema)}\s*\.\s*{re.escape(name)}(?!\w)",
+    ]
     needed += (rf"(?<!\w){re.escape(column)}(?!\w)|(?<!\()\*" for column in columns)
     return {(at, view) for at, view, sql in found if all(re.search(each, sql) for each in needed)}

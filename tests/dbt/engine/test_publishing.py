@@ -3,6 +3,7 @@
 import itertools
 import json
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -208,7 +209,11 @@ def test_what_cannot_be_tested_first_is_refused_by_name(project, run):
         run().check()
     hook = "create view dbt.v as select * from {{ this }}"
     project.models(viewed=f"{{{{ config(post_hook='{hook}') }}}} select 1 as id")
-    assert "Make that view a model" in run(select=["viewed"]).explain()
+    hooks = ["create table dbt.copied as select * from {{ this }}", "drop table {{ this }}"]
+    hooks.append("alter table dbt.copied rename to deep")
+    project.models(deep=f"{{{{ config(post_hook={hooks}) }}}} select 1 as id")
+    said = run(select=["viewed", "deep"]).explain()
+    assert "Make that view a model" in said and "Build it as dbt.deep__dbt_tmp" in said
 
 
 def test_no_way_through_views_or_ephemeral_models_shows_rows_that_failed(project, run, warehouse):
@@ -269,8 +274,55 @@ def test_a_restore_goes_to_one_moment_with_todays_grants_and_views(project, run,
 
 
 def test_a_restore_sets_aside_the_versions_that_a_snapshot_has_held(shop, run, warehouse):
+    warehouse.query("update raw_data.people set n = 20")
+    run(select=["past"]).check()
     warehouse.query("update raw_data.people set n = null")
     assert not run(select=["past"]).ok
+    run(restore=Restore("run2"), select=["past"]).check()  # It changes nothing.
+    assert not warehouse.query("select 1 from pg_tables where tablename like 'past__h%'")
     run(restore=Restore("run1"), select=["past"]).check()
     ((aside,),) = warehouse.query("select tablename from pg_tables where tablename like 'past__h%'")
-    assert warehouse.query(f"select count(*) from weirline_candidates_dbt.{aside}") == [(2,)]
+    assert warehouse.query(f"select count(*) from weirline_candidates_dbt.{aside}") == [(3,)]
+
+
+def test_a_hooks_write_waits_with_its_table_which_gains_columns_in_place(project, run, warehouse):
+    grows = "{{ config(materialized='incremental', on_schema_change='append_new_columns') }} "
+    project.write(
+        {"models/all.yml": "models: [{name: audit, columns: [{name: id, data_tests: [unique]}]}]"}
+    )
+    project.models(
+        audit=grows + "select 0 as id {{ 'where false' if is_incremental() }}",
+        writer="{{ config(post_hook='insert into dbt.audit (id) select id from {{ this }}') }} "
+        "select id from raw_data.people -- {{ ref('audit') }}",
+    )
+    run().check()
+    warehouse.query("create materialized view dbt.stored as select id from dbt.audit")
+    warehouse.query("update raw_data.people set id = 2")
+    project.models(audit=grows + "select 7 as id, 1 as more")
+    run().check()
+    assert warehouse.query("select count(*), count(more) from dbt.audit") == [(4, 1)]
+    assert ids(warehouse, "stored") == [0, 1]
+
+    project.models(
+        audit=grows + "select 7 as id, 1 as more -- {{ ref('writer') }}",
+        writer="{{ config(post_hook='insert into dbt.audit (id) values (9)') }} select 9 as id",
+    )
+    assert statuses(run()) == {"audit": "skipped", "writer": "skipped"}
+
+
+def test_a_restored_microbatch_model_owes_the_batches_after_its_last_row(project, run, warehouse):
+    days = [datetime.now(UTC).date() - timedelta(back) for back in (4, 3, 2)]
+    warehouse.query(f"create table raw_data.events as select 1 as id, '{days[0]}'::timestamp as at")
+    project.models(
+        daily="{{ config(materialized='incremental', incremental_strategy='microbatch', "
+        f"event_time='at', batch_size='day', begin='{days[0]}') }}}} select * from raw_data.events "
+        "where at >= '{{ model.batch.event_time_start if model.batch }}' "
+        "and at < '{{ model.batch.event_time_end if model.batch }}'"
+    )
+    run().check()
+    warehouse.query(f"insert into raw_data.events values (2, '{days[1]}'), (3, '{days[2]}')")
+    run(full_refresh=True).check()
+    run(restore=Restore(), select=["daily"]).check()
+    assert ids(warehouse, "daily") == [1]
+    run().check()
+    assert ids(warehouse, "daily") == [1, 2, 3]

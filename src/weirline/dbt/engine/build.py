@@ -28,7 +28,7 @@ from weirline.dbt.engine.stored_state import StoredState
 from weirline.dbt.engine.tracker import Tracker
 from weirline.dbt.engine.waves import Waves
 from weirline.dbt.engine.workspace import Workspace
-from weirline.dbt.job import is_own
+from weirline.dbt.job import SECRET, is_own
 from weirline.dbt.overlay.copy import Overlay
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.overlay.names import Names
@@ -240,7 +240,10 @@ class Build:
             sees_roles = bool(copy.folders[0].flags.get("redshift_grants_extended"))
             found.append(ReaderGrants.of(project, as_airflow, sees_roles))
             if self._space.bucket and (release := self._space.release):
-                bucket, has_vars = self._space.bucket, bool(self._command.vars)
+                own_env = (
+                    n for n in self._job.env_names if not n.startswith(("WEIRLINE_", SECRET))
+                )
+                bucket, has_vars = self._space.bucket, bool(self._command.vars or any(own_env))
                 found.append(BuiltRecord(bucket, release, project, as_airflow, has_vars))
         found.append(gated)
         if self._job.only_changed and self._command.verb in {*BUILDS, "test"}:

@@ -36,7 +36,7 @@ class Order(TypedDict, total=False):
     # Under "candidates", the patterns that find:
     names: str
     in_text_too: str
-    other_view: str  # a view that is made outside those schemas
+    outside: str  # a view that is made outside those schemas
 
     # For a node that has ended before this call:
     result: dict[str, Any]  # as the end hooks are to find it in `results`

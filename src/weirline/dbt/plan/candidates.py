@@ -26,10 +26,11 @@ _WRITES = (
     r"|(?:alter|drop)\s+(?:table|view)(?:\s+if\s+exists)?"
     r"|into|update|delete\s+from|truncate(?:\s+table)?"
 )
-# Its group `view` finds a statement that makes a view outside the candidates.
-OTHER_VIEW = (
+# Its groups find a view that is made, or a table that is given a new name, outside the candidates.
+OUTSIDE = (
     rf'(?is){_TEXT}|"[^"]*"|'
     rf'(?P<view>\bcreate\s+(?:or\s+replace\s+)?(?:materialized\s+)?view\s+(?!\s|"{CANDIDATES}))'
+    rf'|\balter\s+table\s+(?!\s|"{CANDIDATES})[^\s;]+\s+rename\s+to\s+"?(?P<new_name>[\w$]+)"?'
 )
 _CHANGES_ROWS = {"delete", "truncate", "update", "merge", "alter"}
 
@@ -88,6 +89,12 @@ def named(sql: str, database: str, schemas: Iterable[str]) -> set[Name]:
     }
 
 
+def written(sql: str, database: str, schemas: Iterable[str]) -> set[Name]:
+    """The relations in those schemas that a statement writes."""
+    found = re.finditer(pattern(database, schemas), sql)
+    return {_name(each) for each in found if each["schema"] and each["writes"]}
+
+
 def _name(found: re.Match[str]) -> Name:
     return Name((found["schema"] or "").lower(), (found["quoted"] or found["bare"] or "").lower())
 
@@ -107,7 +114,8 @@ def needs_a_twin(project: Project, node: Resource, wrapped: Collection[str]) -> 
     if node.materialized not in {"table", "view"}.intersection(wrapped):
         return True
     hooks = project.with_macros(" ".join(hook.sql for hook in node.pre_hooks))
-    return not _CHANGES_ROWS.isdisjoint(words(hooks.lower()))
+    said = words(hooks.lower())
+    return {"insert", "this"} <= said or not _CHANGES_ROWS.isdisjoint(said)
 
 
 def views_between(project: Project, nodes: Collection[str]) -> set[str]:
@@ -156,12 +164,12 @@ def held_back(
     project: Project,
     built: Collection[str],
     unpassed: Iterable[str],
-    shown: Mapping[str, Collection[str]],
+    tied: Mapping[str, Collection[str]],
 ) -> dict[str, str]:
     """The nodes among `built` that may not be published, each with the node that is the cause.
 
-    `unpassed` come in the order of blame. `shown` has, for each node that readers have as a view,
-    the nodes whose rows that view shows. An earlier release may have made it.
+    `unpassed` come in the order of blame. `tied` has the nodes that must stay behind with each:
+    those whose rows its live view shows, and those whose hooks have written its candidate.
     """
 
     def with_it(id: str) -> Iterator[str]:
@@ -170,8 +178,7 @@ def held_back(
             yield from project.named_parents(id).intersection(built)
         elif node.kind != "unit_test":
             yield from (child for child in project.children[id] if not project[child].is_test)
-            # The view that readers keep would show the new rows of the tables under it.
-            yield from shown.get(id, ())
+            yield from tied.get(id, ())
             if node.is_late_binding and id in built:  # Its candidate needs theirs to be queried.
                 yield from project.inputs([id]).intersection(built)
 

@@ -160,7 +160,7 @@ def _batching(config: Json) -> Batching | None:
     if kind != ("incremental", "microbatch") or not config.get("begin"):
         return None
     begin = datetime.fromisoformat(config["begin"]).replace(tzinfo=None)
-    return Batching(begin, config["batch_size"], config["lookback"])
+    return Batching(begin, config["batch_size"], config["lookback"], config["event_time"])
 
 
 def _hooks(hooks: list[Json] | None) -> tuple[NodeHook, ...]:

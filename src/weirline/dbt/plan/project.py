@@ -60,6 +60,7 @@ class Batching:
     begin: datetime  # in UTC, with no zone
     size: str  # "hour", "day", "month" or "year"
     lookback: int
+    event_time: str = ""
 
 
 @dataclass(frozen=True)

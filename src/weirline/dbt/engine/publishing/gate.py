@@ -1,5 +1,6 @@
 """A job with `test_first`: no node that builds has passed until it is published."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -57,6 +58,8 @@ class Gate(Observer):
         self._twins: twins.Twins | None = None
         self._there: set[Name] = set()  # those whose candidates dbt reads
         self._written_at_start: set[str] = set()
+        self._with_hooks = {id for id in built if project[id].pre_hooks or project[id].post_hooks}
+        self._writers: dict[Name, set[str]] = defaultdict(set)  # of each candidate
         self._is_open = False
 
     def place(self, table: str) -> str:
@@ -72,7 +75,7 @@ class Gate(Observer):
         patterns: Order = {
             "names": candidates.pattern(self._database, self.schemas),
             "in_text_too": candidates.pattern(self._database, self.schemas, in_text_too=True),
-            "other_view": candidates.OTHER_VIEW,
+            "outside": candidates.OUTSIDE,
         }
         given: dict[str, Order] = {"candidates": patterns}
         for schema in self.schemas:
@@ -91,6 +94,10 @@ class Gate(Observer):
             self._there.add(self._in_order[event.data])
         elif event.name == "SQLQuery" and f"-{START}-" in (event.node or ""):
             self._sent_at_start(event.data["sql"])
+        elif event.name == "SQLQuery" and event.node in self._with_hooks:
+            hidden = (Name(schema, "").candidate.schema for schema in self.schemas)
+            for name in candidates.written(event.data["sql"], self._database, hidden):
+                self._writers[name].add(event.node)
 
     def amended(self, node: Node) -> Node:
         if node.id in self.names and not node.passed and not self._is_open:
@@ -172,7 +179,7 @@ class Gate(Observer):
         blamed += self.names.keys() - ended.keys()
         known = (id for id in blamed if id in project.resources)
         gating = [id for id in known if not project[id].only_warns or ended[id].failed]
-        held = candidates.held_back(project, self.names, gating, self._shown() if gating else {})
+        held = candidates.held_back(project, self.names, gating, self._tied() if gating else {})
         # A retry must then run the start hooks again, so nothing may be built on their first run.
         undone = self._written_at_start & held.keys() if attempt and attempt.will_retry else ()
         causes = [*(id for id in blamed if f"-{START}-" in id), *(held[id] for id in undone)]
@@ -180,16 +187,18 @@ class Gate(Observer):
             held = dict.fromkeys(self.names, causes[0]) | held
         return {id: project[cause].name for id, cause in held.items()}
 
-    def _shown(self) -> dict[str, set[str]]:
-        """The job's nodes whose rows each of its live views shows."""
+    def _tied(self) -> dict[str, set[str]]:
+        """A live view would show the new rows under it, and a twin loses what a hook wrote."""
         schemas = {each.schema.lower() for each in self._project.places.values()}
         reads = catalog.read_by_views(self._session, self._database, schemas)
         ids = {name: id for id, name in self.names.items()}
-        under = {
-            ids[view]: reach([view], lambda name: reads.get(name, ()))
-            for view in reads.keys() & ids.keys()
-        }
-        return {id: {ids[name] for name in names if name in ids} for id, names in under.items()}
+
+        def shown_by(view: Name) -> set[str]:
+            return {
+                ids[name] for name in reach([view], lambda of: reads.get(of, ())) if name in ids
+            }
+
+        return {id: shown_by(name) | self._writers[name.candidate] for name, id in ids.items()}
 
     def _candidate(self, id: str, target: Path, receipt: str | None) -> Candidate:
         assert self._twins

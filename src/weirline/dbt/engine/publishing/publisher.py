@@ -62,7 +62,7 @@ class Publisher:
                 self._swapped.add(each.name)
         self._commit(in_place, self._in_place)
         for each in others:
-            self._commit([each], self._by_a_swap)
+            self._commit([each], self._by_itself)
 
     def hold_back(self, candidates: Collection[Candidate]) -> None:
         """Keep the way from each twin back to its last version, should the live table change."""
@@ -142,13 +142,19 @@ class Publisher:
         self._keep_candidate(candidate, version)
         return version
 
-    def _by_a_swap(self, candidate: Candidate) -> Version:
+    def _by_itself(self, candidate: Candidate) -> Version:
         session, name = self._session, candidate.name
         live, new, head = self._found.get(name), self._found[name.candidate], self._known.head(name)
         self._check_base(candidate)
         version = head.then(None if new.is_view else rows.checksum(session, new), self._run)
         self._keep_live(head, version)
         trimmings = self._wanted(live, new)
+        if live and candidate.stays and (added := rows.added_columns(live, new)):
+            # dbt alters such a table too, and so keeps the views that could not be made again.
+            session.run(f"alter table {live} add {identifier(at)} {type}" for at, type in added)
+            session.run([f"delete from {live}", f"insert into {live} select * from {new}"])
+            session.run(trimmings.in_place_of(live.trimmings, "table", str(live)))
+            return version
         if not new.is_view:
             rows.copy(session, replace(new, trimmings=trimmings), name.plus(NEW), self._schemas)
             self._keep_candidate(candidate, version)

@@ -2,15 +2,15 @@
 
 import json
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from weirline.dbt.engine.batches import Windows
 from weirline.dbt.engine.publishing import catalog, rows, swaps, twins
 from weirline.dbt.engine.publishing.catalog import Found
 from weirline.dbt.engine.publishing.publisher import Candidate, Publisher
+from weirline.dbt.engine.publishing.rows import Checksum
 from weirline.dbt.engine.publishing.versions import ANOTHERS, Version, Versions
 from weirline.dbt.engine.queries import Session
 from weirline.dbt.engine.workspace import Workspace
@@ -48,26 +48,21 @@ def restore(
     names = {id: Name.of(project[id]) for id in project.in_order(nodes)}
     twins.prepare_schemas(session, {name.schema for name in names.values()})
     known, run = Versions(session, names.values()), job.attempt.run_id
-    if known.left_by(min(names.values()), run):  # An earlier try was cut off after its commit.
+    if any(known.left_by(name, run) for name in names.values()):  # An earlier try has committed.
         wanted = {id: known.first_like(known.head(name)) for id, name in names.items()}
     else:
-        wanted = dict(
-            zip(names, _wanted(session, known, names.values(), job.restore.run), strict=True)
-        )
-        for id in (id for id in wanted if project[id].batching):
-            Windows(space.bucket, job, project).go_back(project[id], wanted[id].last)
-        twinned = {
-            names[id] for id in names if candidates.needs_a_twin(project, project[id], wrapped)
-        }
-        publisher = Publisher(
-            session, sorted({name.schema for name in names.values()}), run, check_locks
-        )
-        snapshots = {names[id] for id in names if project[id].kind == "snapshot"}
-        session.atomically(
-            partial(_put_back, session, publisher, wanted.values(), twinned, snapshots)
-        )
-        own = {Name.of(node) for node in project.resources.values() if node.is_built}
-        publisher.clear_up(Retention.of(space.env), own)
+        live = catalog.read(session, names.values())
+        now = {name: rows.checksum(session, each) for name, each in live.items() if each.columns}
+        found = _wanted(known, names.values(), now, job.restore.run)
+        wanted = dict(zip(names, found, strict=True))
+        if other := {id: each for id, each in wanted.items() if each.checksum != now.get(each.of)}:
+            schemas = sorted({name.schema for name in names.values()})
+            publisher = Publisher(session, schemas, run, check_locks)
+            session.atomically(
+                lambda: _put_back(space, project, wrapped, session, publisher, other)
+            )
+            own = {Name.of(node) for node in project.resources.values() if node.is_built}
+            publisher.clear_up(Retention.of(space.env), own)
 
     behind = [project[id] for id in project.descendants(nodes).difference(nodes)]
     outdated = sorted(node.name for node in behind if node.is_built and not node.stores_no_rows)
@@ -88,26 +83,32 @@ def restore(
 
 
 def _put_back(
+    space: Workspace,
+    project: Project,
+    wrapped: Collection[str],
     session: Session,
     publisher: Publisher,
-    wanted: Collection[Version],
-    twinned: Collection[Name],
-    snapshots: Collection[Name],
+    wanted: Mapping[str, Version],
 ) -> None:
-    names = [version.of for version in wanted]
+    names = {id: version.of for id, version in wanted.items()}
     # With twins of all, each live table is a version too, so that this can be taken back.
-    ready = twins.Twins(session, names, to_restore=True)
-    ready.prepare(names, snapshots)
-    known = Versions(session, names)
-    for version in wanted:
-        _make(session, known, version, sorted({name.schema for name in names}))
-    publisher.publish(
-        [Candidate(name, name in twinned, ready.checksums.get(name)) for name in names]
-    )
+    ready = twins.Twins(session, names.values(), to_restore=True)
+    ready.prepare(names.values(), [names[id] for id in names if project[id].kind == "snapshot"])
+    known, made = Versions(session, names.values()), []
+    for id, version in wanted.items():
+        node, name = project[id], version.of
+        _make(session, known, version, sorted({each.schema for each in names.values()}))
+        if node.batching:
+            newest = f"select max({node.batching.event_time})::timestamp from {name.candidate}"
+            reached = min(version.last, session.rows(newest)[0][0] or node.batching.begin)
+            Windows(space.bucket, space.job, project).go_back(node, reached)
+        stays = candidates.needs_a_twin(project, node, wrapped)
+        made.append(Candidate(name, stays, ready.checksums.get(name)))
+    publisher.publish(made)
 
 
 def _wanted(
-    session: Session, known: Versions, names: Collection[Name], run: str | None
+    known: Versions, names: Collection[Name], now: Mapping[Name, Checksum], run: str | None
 ) -> list[Version]:
     """Raise, before anything is changed, unless each has a version to go back to."""
     kept = {name: [each for each in known.of(name) if each.checksum] for name in names}
@@ -120,7 +121,7 @@ def _wanted(
             for name in names
         }
     else:
-        found = _before_the_last_change(session, known, kept)
+        found = _before_the_last_change(known, kept, now)
     for name in (name for name in names if not found[name]):
         runs = ", ".join(dict.fromkeys(each.run for each in reversed(kept[name]) if each.run))
         what = f"that the run {run} left" if run else "that differs from the live one"
@@ -129,11 +130,9 @@ def _wanted(
 
 
 def _before_the_last_change(
-    session: Session, known: Versions, kept: dict[Name, list[Version]]
+    known: Versions, kept: dict[Name, list[Version]], now: Mapping[Name, Checksum]
 ) -> dict[Name, list[Version]]:
     """The tables go back to one moment, so one that the last change did not touch stays."""
-    live = catalog.read(session, kept)
-    now = {name: rows.checksum(session, each) for name, each in live.items() if each.columns}
     last_change = {
         name: (head.first, known.first_run(head))
         if (head := versions[-1]).checksum == now.get(name)

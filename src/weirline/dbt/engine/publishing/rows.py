@@ -49,6 +49,18 @@ def is_alike(one: Found, other: Found, schemas: list[str]) -> bool:
     return not (one.is_view or other.is_view) and shape(one) == shape(other)
 
 
+def added_columns(live: Found, new: Found) -> tuple[tuple[str, str], ...]:
+    """Those that ADD COLUMN must give the live table, if it is otherwise like the new one."""
+    had, added = len(live.columns), new.columns[len(live.columns) :]
+    layout = (*live.layout, *[(False, False, 0)] * len(added))
+    is_alike = (live.columns, layout, live.constraints) == (
+        new.columns[:had],
+        new.layout,
+        new.constraints,
+    )
+    return added if is_alike and not (live.is_view or new.is_view) else ()
+
+
 def copy(session: Session, table: Found, to: Name, schemas: list[str]) -> None:
     """With its keys and its trimmings. A foreign key then names the table in the live `schemas`."""
     session.rows(f"create table {to} (like {table} including defaults)")

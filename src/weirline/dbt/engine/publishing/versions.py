@@ -1,8 +1,8 @@
 """The versions that have been published, and the tables that keep them beside the candidates.
 
-    weirline.versions      a row for each publish of each relation, written in its transaction
-    NAME__v17              version 17, whole
-    NAME__d17              version 17, as a delta: it patches the next version that is kept
+    weirline.versions    a row for each publish of each relation, written in its transaction
+    NAME__weirline_v17   version 17, whole
+    NAME__weirline_d17   version 17, as a delta: it patches the next version that is kept
 
 The newest version of a table that has a twin needs neither, since the twin is its copy. So a large
 incremental table is never copied for the sake of a version.
@@ -40,11 +40,11 @@ class Version:
 
     @property
     def whole(self) -> Name:
-        return self.of.candidate.plus(f"__v{self.number}")
+        return self.of.candidate.plus(f"__weirline_v{self.number}")
 
     @property
     def delta(self) -> Name:
-        return self.of.candidate.plus(f"__d{self.number}")
+        return self.of.candidate.plus(f"__weirline_d{self.number}")
 
     def then(self, checksum: Checksum | None, run: str) -> "Version":
         """The version that follows, which is this one if it has the same rows."""

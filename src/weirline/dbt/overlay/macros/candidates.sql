@@ -22,12 +22,26 @@
     {% endif %}
   {% endfor %}
   {% set sent = text.pieces | join ~ sql[text.at:] %}
-  {% if text.pieces and re.finditer(patterns.other_view, sent) | selectattr('lastgroup', 'eq', 'view') | list %}
-    {% do exceptions.raise_compiler_error(
-      'With test_first, a model cannot make a second view of a table that is yet to be tested. '
-      ~ 'Make that view a model.') %}
-  {% endif %}
+  {% for found in re.finditer(patterns.outside, sent) %}
+    {% if found.group('view') and text.pieces %}
+      {% do exceptions.raise_compiler_error(
+        'With test_first, a model cannot make a second view of a table that is yet to be tested. '
+        ~ 'Make that view a model.') %}
+    {% elif found.group('new_name') %}
+      {% do weirline_check_new_name((model.schema ~ '.' ~ found.group('new_name')) | lower) %}
+    {% endif %}
+  {% endfor %}
   {{ return(weirline_granted_on_candidates_too(sent)) }}
+{% endmacro %}
+
+
+{# For a table that lies among the live ones. #}
+{% macro weirline_check_new_name(live) %}
+  {% if weirline_order('candidate ' ~ live) %}
+    {% do exceptions.raise_compiler_error(
+      'With test_first, a table that is renamed to ' ~ live ~ ' would be live before its tests. '
+      ~ 'Build it as ' ~ live ~ '__dbt_tmp, which is kept among the candidates.') %}
+  {% endif %}
 {% endmacro %}
 
 
@@ -84,6 +98,7 @@
   {% set moved = weirline_place_of(from_relation) %}
   {# dbt moves the live relation aside to make room for the new one. A candidate needs no room. #}
   {% if moved == weirline_place_of(from_relation, is_written=true) %}
+    {% do weirline_check_new_name(weirline_title(to_relation)) if execute and moved == from_relation %}
     {% do dbt.rename_relation(moved, to_relation) %}
     {% do weirline_is_built(weirline_title(to_relation)) if moved != from_relation %}
   {% endif %}
