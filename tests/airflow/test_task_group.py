@@ -125,7 +125,8 @@ def test_a_models_asset_is_left_to_the_task_in_which_its_last_test_passes(monkey
         ti = SimpleNamespace(try_number=1, xcom_push=lambda k, v: xcom.update({(task.id, k): v}))
         ti.xcom_push("builds", builds.of([node := nodes[task.id]]))
         operator = DbtNodesOperator(task_id="t", plan=plan, own=task)
-        return sorted(operator.to_announce({"ti": ti}, Result("build", {node.id: node})))
+        context = {"ti": ti, "dag_run": SimpleNamespace(clear_number=0)}
+        return sorted(operator.to_announce(context, Result("build", {node.id: node})))
 
     assert list(map(emits, plan.tasks)) == [[], [], ["model.p.c"], [], ["model.p.a", "model.p.b"]]
 

@@ -106,7 +106,8 @@ def look_at(laptop, browser, run):
     tab = page.frame_locator("iframe")
     tab.locator("section.failed").get_by_role("link", name="unique_visit_id").click()
     assert "having count(*) > 1" in tab.locator("pre.sql:visible").inner_text()
-    assert "2 rows" in tab.locator("summary", has_text="visit critical success").last.inner_text()
+    rows = tab.locator("summary", has_text="visit critical success")
+    assert "2 rows" in rows.filter(has_not_text="raw_data").last.inner_text()
     page.close()  # Airflow's UI would go on polling.
 
 

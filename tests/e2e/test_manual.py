@@ -7,7 +7,7 @@ from weirline.quotes import market
 
 # These would disturb the stack that all tests share, and have tests of their own.
 APART = ("init", "demo", "up", "down", "secret", "rollback", "backfill")
-OF_OWN_PROJECT = ("my_project", "orders")
+OF_OWN_PROJECT = ("my_project", "orders", "raw_data.orders", "unique_people_id")
 
 
 def test_every_command_of_the_manual_succeeds(laptop):

@@ -36,6 +36,7 @@ REASONS = {
     ("*CopyRole*", "s3:GetBucketLocation s3:ListBucket", BUCKET): "Redshift does this for COPY",
     ("*CopyRole*", "s3:GetObject", "*/staging/[*]"): "Redshift does this for COPY",
     (AIRFLOW, "s3:AbortMultipartUpload", "*"): "boto3 does this when a large upload fails",
+    (PREVIEW, "redshift-data:DescribeStatement", "*"): "A statement that outlasts its first answer",
     (PREVIEW, "redshift-data:CancelStatement", "*"): "A preview that is interrupted or times out",
     (DEPLOY, "s3:DeleteObject", "*/dags/[*]"): "A deploy removes a DAG file that was deleted",
     (DEPLOY, "s3:DeleteObject", "*/releases/[*]"): "A deploy prunes releases after a week",

@@ -212,6 +212,7 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         contents.SUPPLIED,
         layout.STANDBY,
         layout.INPUTS,
+        layout.RELATIONS,
     }
     assert json.loads(dags[layout.STANDBY])["triggers"]
     assert MARKER not in repr([release, dags])

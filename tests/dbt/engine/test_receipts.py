@@ -97,6 +97,7 @@ def test_a_model_that_a_killed_try_never_reached_runs_in_the_retry(project, ware
     project.models(slow=GATED, log=APPENDS + " from {{ ref('slow') }}")
     running = project.start(job={"attempt": FIRST})
     until(gate.waiting)
+    until(lambda: len(project.jobs()) == 1)  # The last test's may still be ending.
     (job,) = project.jobs()
     keeper, dbt = job.children(recursive=True)
 
