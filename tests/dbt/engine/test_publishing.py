@@ -326,3 +326,40 @@ def test_a_restored_microbatch_model_owes_the_batches_after_its_last_row(project
     assert ids(warehouse, "daily") == [1]
     run().check()
     assert ids(warehouse, "daily") == [1, 2, 3]
+
+
+def test_what_reads_or_tests_a_candidate_with_no_ref_is_tied_to_it(project, run, warehouse):
+    project.write(
+        {
+            "models/all.yml": "sources: [{name: own, schema: dbt, tables: [{name: a}]}]",
+            "tests/once.sql": "select id from {{ source('own', 'a') }} group by 1 "
+            "having count(*) > 1 -- {{ ref('last') }}",
+            "snapshots/past.sql": "{% snapshot past %}{{ config(unique_key='n', strategy='check', "
+            "check_cols='all') }} select * from {{ ref('a') }} {% endsnapshot %}",
+        }
+    )
+    project.models(
+        a="select id, n from raw_data.people",
+        step="{{ config(materialized='view', sql_header='-- create view x as') }} select 1 as id",
+        last="select 1 as id -- {{ ref('past') }} {{ ref('step') }}",
+    )
+    run().check()
+    warehouse.query("insert into raw_data.people values (1, 11)")
+    assert statuses(run())["a"] == "skipped"
+    assert ids(warehouse, "a") == ids(warehouse, "past") == ids(warehouse, "step") == [1]
+    warehouse.query("delete from raw_data.people where n = 11")
+    run().check()
+    assert ids(warehouse, "past") == [1]
+
+
+def test_a_reader_or_a_writer_with_no_ref_waits_with_the_candidate(project, run, warehouse):
+    grows = "{{ config(materialized='incremental') }} "
+    project.write({"tests/few.sql": "select 1 from {{ ref('a') }} where n > 10"})
+    project.models(a=grows + "select * from raw_data.people")
+    run().check()
+    project.models(
+        reader="select id from dbt.a",
+        writer="{% do run_query('delete dbt.a where id = 0') if execute %} select 1 as id",
+    )
+    warehouse.query("update raw_data.people set n = 11")
+    assert set(statuses(run()).values()) == {"skipped"}

@@ -20,15 +20,16 @@ OUR_MACROS = (
     *("rename_relation", "drop_relation", "truncate_relation", "alter_column_type"),
     *("get_empty_subquery_sql", "load_csv_rows"),
 )
-_TEXT = r"""'(?:[^'\\]|\\.)*'|--[^\n]*|/\*.*?\*/|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
+# A string or a comment.
+TEXT = r"""'(?:[^'\\]|\\.)*'|--[^\n]*|/\*.*?\*/|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"""
 _WRITES = (
     r"(?P<makes>create\s+(?:or\s+replace\s+)?(?:table|view)(?:\s+if\s+not\s+exists)?)"
     r"|(?:alter|drop)\s+(?:table|view)(?:\s+if\s+exists)?"
-    r"|into|update|delete\s+from|truncate(?:\s+table)?"
+    r"|into|update|copy|delete(?:\s+from)?|truncate(?:\s+table)?"
 )
 # Its groups find a view that is made, or a table that is given a new name, outside the candidates.
 OUTSIDE = (
-    rf'(?is){_TEXT}|"[^"]*"|'
+    rf'(?is){TEXT}|"[^"]*"|'
     rf'(?P<view>\bcreate\s+(?:or\s+replace\s+)?(?:materialized\s+)?view\s+(?!\s|"{CANDIDATES}))'
     rf'|\balter\s+table\s+(?!\s|"{CANDIDATES})[^\s;]+\s+rename\s+to\s+"?(?P<new_name>[\w$]+)"?'
 )
@@ -70,7 +71,7 @@ def pattern(database: str, schemas: Iterable[str], in_text_too: bool = False) ->
         rf'(?:"?{re.escape(database)}"?\s*\.\s*)?"?(?P<schema>{listed})"?\s*\.\s*'
         r'(?:"(?P<quoted>[^"]+)"|(?P<bare>[\w$]+))'
     )
-    return f"(?is){name}" if in_text_too else f'(?is){_TEXT}|{name}|"[^"]*"'
+    return f"(?is){name}" if in_text_too else f'(?is){TEXT}|{name}|"[^"]*"'
 
 
 def redirected(sql: str, database: str, names: Collection[Name]) -> str:
@@ -87,12 +88,6 @@ def named(sql: str, database: str, schemas: Iterable[str]) -> set[Name]:
     return {
         _name(found) for found in re.finditer(pattern(database, schemas), sql) if found["schema"]
     }
-
-
-def written(sql: str, database: str, schemas: Iterable[str]) -> set[Name]:
-    """The relations in those schemas that a statement writes."""
-    found = re.finditer(pattern(database, schemas), sql)
-    return {_name(each) for each in found if each["schema"] and each["writes"]}
 
 
 def _name(found: re.Match[str]) -> Name:
@@ -169,13 +164,15 @@ def held_back(
     """The nodes among `built` that may not be published, each with the node that is the cause.
 
     `unpassed` come in the order of blame. `tied` has the nodes that must stay behind with each:
-    those whose rows its live view shows, and those whose hooks have written its candidate.
+    those whose rows its live view shows, and those whose SQL has named its candidate. For a test,
+    it has those whose candidates the test has read.
     """
 
     def with_it(id: str) -> Iterator[str]:
         node = project[id]
         if node.kind == "test":
             yield from project.named_parents(id).intersection(built)
+            yield from tied.get(id, ())
         elif node.kind != "unit_test":
             yield from (child for child in project.children[id] if not project[child].is_test)
             yield from tied.get(id, ())

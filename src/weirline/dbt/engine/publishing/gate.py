@@ -58,8 +58,9 @@ class Gate(Observer):
         self._twins: twins.Twins | None = None
         self._there: set[Name] = set()  # those whose candidates dbt reads
         self._written_at_start: set[str] = set()
-        self._with_hooks = {id for id in built if project[id].pre_hooks or project[id].post_hooks}
-        self._writers: dict[Name, set[str]] = defaultdict(set)  # of each candidate
+        self._by_candidate = {name.candidate: id for id, name in self.names.items()}
+        # For each node, the others whose candidates its SQL has named, with or without a `ref`.
+        self._touched: dict[str, set[str]] = defaultdict(set)
         self._is_open = False
 
     def place(self, table: str) -> str:
@@ -94,10 +95,11 @@ class Gate(Observer):
             self._there.add(self._in_order[event.data])
         elif event.name == "SQLQuery" and f"-{START}-" in (event.node or ""):
             self._sent_at_start(event.data["sql"])
-        elif event.name == "SQLQuery" and event.node in self._with_hooks:
+        elif event.name == "SQLQuery" and event.node and CANDIDATES in event.data["sql"]:
             hidden = (Name(schema, "").candidate.schema for schema in self.schemas)
-            for name in candidates.written(event.data["sql"], self._database, hidden):
-                self._writers[name].add(event.node)
+            named = candidates.named(event.data["sql"], self._database, hidden)
+            ids = {self._by_candidate[name] for name in named if name in self._by_candidate}
+            self._touched[event.node] |= ids - {event.node}
 
     def amended(self, node: Node) -> Node:
         if node.id in self.names and not node.passed and not self._is_open:
@@ -126,6 +128,9 @@ class Gate(Observer):
         try:
             if ready:
                 publisher.publish(ready)
+            for name in self._spoilt(held, ended):
+                assert self._twins
+                self._twins.set_aside(name, "has read a build that failed its tests")
             tried = (id for id in held if id in passed or (id in ended and ended[id].failed))
             publisher.hold_back([made[id] for id in tried])
         except QueryFailed as failure:
@@ -188,7 +193,9 @@ class Gate(Observer):
         return {id: project[cause].name for id, cause in held.items()}
 
     def _tied(self) -> dict[str, set[str]]:
-        """A live view would show the new rows under it, and a twin loses what a hook wrote."""
+        """A live view would show the new rows under it. A candidate's rows may be in whatever
+        has read it, and a twin loses what another node wrote to it.
+        """
         schemas = {each.schema.lower() for each in self._project.places.values()}
         reads = catalog.read_by_views(self._session, self._database, schemas)
         ids = {name: id for id, name in self.names.items()}
@@ -198,7 +205,26 @@ class Gate(Observer):
                 ids[name] for name in reach([view], lambda of: reads.get(of, ())) if name in ids
             }
 
-        return {id: shown_by(name) | self._writers[name.candidate] for name, id in ids.items()}
+        tied = {id: shown_by(name) for name, id in ids.items()}
+        for id, others in self._touched.items():
+            if id in self.names:
+                for other in others:
+                    tied[other].add(id)
+            else:
+                tied[id] = others
+        return tied
+
+    def _spoilt(self, held: Mapping[str, str], ended: Mapping[str, Node]) -> list[Name]:
+        """The snapshots that have taken versions from a build which a test of its own failed."""
+        tests = (id for id, node in ended.items() if node.failed and id.startswith("test."))
+        read_by_each = [self._touched[test] for test in tests]
+
+        def is_spoilt(id: str) -> bool:
+            bad = {each for read in read_by_each if id not in read for each in read}
+            return not self._touched[id].isdisjoint(bad | self._project.descendants(bad))
+
+        taken = (id for id in held if id.startswith("snapshot.") and id in ended)
+        return [self.names[id] for id in taken if ended[id].passed and is_spoilt(id)]
 
     def _candidate(self, id: str, target: Path, receipt: str | None) -> Candidate:
         assert self._twins

@@ -16,14 +16,17 @@ from weirline.dbt.engine.publishing.rows import Checksum, Difference
 from weirline.dbt.engine.publishing.swaps import NEW
 from weirline.dbt.engine.publishing.versions import Version, Versions
 from weirline.dbt.engine.queries import QueryFailed, Session
-from weirline.dbt.plan.candidates import Name, as_live
+from weirline.dbt.plan.candidates import TEXT, Name, as_live
 from weirline.dbt.plan.retention import Retention
 from weirline.deployment import Deployment
 from weirline.warehouse.sharing import role
 from weirline.warehouse.sql import identifier
 from weirline.warehouse.trimmings import Trimmings
 
-_HEAD = re.compile(r'(?is)^.*?\bcreate\s+(?:or\s+replace\s+)?view\s+(?:"[^"]*"|[\w.$])+\s+as\b')
+_HEAD = re.compile(
+    rf"(?is)^(?>{TEXT}|.)*?"
+    r'\bcreate\s+(?:or\s+replace\s+)?view\s+(?:"[^"]*"|[\w.$])+\s+as\b'
+)
 
 
 @dataclass(frozen=True)

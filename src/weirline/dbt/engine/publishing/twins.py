@@ -88,6 +88,10 @@ class Twins:
         unused += (name.candidate.plus(suffix) for name in self.there for suffix in suffixes[1:])
         session.atomically(lambda: session.run(catalog.dropping(known.stored, unused)))
 
+    def set_aside(self, snapshot: Name, why: str) -> None:
+        """Its next build then gets a new twin."""
+        self._session.rows(versions.renaming(snapshot.candidate, _aside(snapshot, why)))
+
     def _catch_up(self, live: Found, twin: Found | None, stays: bool, is_snapshot: bool) -> None:
         session, name, head = self._session, live.name, self._versions.head(live.name)
         checksum = rows.checksum(session, live)
@@ -97,7 +101,9 @@ class Twins:
             self._trim(live, twin)
             return
         if twin and is_snapshot and rows.checksum(session, twin) not in (head.checksum, checksum):
-            self._set_aside(twin, head)
+            rows.copy(
+                session, twin, _aside(name, "is changed while it is held back"), self._schemas
+            )
         if twin and head.delta in self._versions.stored:
             session.run([*rows.patching(twin, head.delta), f"drop table {head.delta}"])
         is_alike = bool(twin and rows.is_alike(live, twin, self._schemas))
@@ -147,18 +153,20 @@ class Twins:
             )
             self._session.run(known.forgetting(lost))
 
-    def _set_aside(self, twin: Found, head: Version) -> None:
-        aside = twin.name.plus(f"__held_{versions.now():%Y%m%d%H%M%S}")
-        rows.copy(self._session, twin, aside, self._schemas)
-        report.say(
-            f"The snapshot {head.of.title} is changed while a build of it is held back. It goes on "
-            f"from the live table, and what was held back is kept in {aside.title}.",
-            "warn",
-        )
-
     def _trim(self, live: Found, twin: Found) -> None:
         self._session.run(live.trimmings.in_place_of(twin.trimmings, "table", str(twin)))
 
     def _take(self, live: Found, checksum: Checksum) -> None:
         self.checksums[live.name] = checksum
         self.there.add(live.name)
+
+
+def _aside(snapshot: Name, why: str) -> Name:
+    """Tell where the versions are kept that the live table will not get."""
+    aside = snapshot.candidate.plus(f"__held_{versions.now():%Y%m%d%H%M%S}")
+    report.say(
+        f"The snapshot {snapshot.title} {why}. It goes on from the live table, and what was held "
+        f"back is kept in {aside.title}.",
+        "warn",
+    )
+    return aside
