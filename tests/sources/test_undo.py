@@ -6,7 +6,7 @@ import pytest
 
 from tests.sources.conftest import TABLE
 from weirline.errors import BadInput
-from weirline.operate.repairs import load_to_undo
+from weirline.operate.repairs import _last_clean_time, load_to_undo
 from weirline.sources.log import Log
 
 pytestmark = pytest.mark.slow
@@ -150,6 +150,52 @@ def test_a_column_that_a_late_binding_view_reads_stays(site, undo, read):
     site.query(f"create view raw_data.v as select {read} from {TABLE} with no schema binding")
     undo(2)
     assert site.rows() == site.query("select * from raw_data.v") == [(1, None)]
+
+
+@pytest.mark.parametrize("how", [{}, {"key": "id"}])
+def test_a_file_that_was_loaded_again_after_a_bad_replace_counts_once(site, undo, how):
+    site.load("id,n\n1,10", **how)
+    site.load("id,n\n1,11", name="newer.csv", **how)
+    wanted = site.rows()
+    site.load("id,n\n9,0", replace=True, **how)
+    site.load("id,n\n1,10", **how)
+    undo(3)
+    assert sorted(site.rows()) == sorted(wanted)
+    rebuild(site)
+    assert sorted(site.rows()) == sorted(wanted)
+
+
+def test_a_file_that_went_back_to_its_earlier_rows_still_does(site, undo):
+    for n in (10, 11):
+        site.load(f"id,n\n1,{n}", key="id", name="same.csv")
+    site.load("id,n\n9,0", key="id", replace=True)
+    site.load("id,n\n1,10", key="id", name="same.csv")
+    undo(3)
+    assert site.rows() == [(1, 10)]
+
+
+def test_a_column_from_before_a_replace_gets_its_type_back(site, undo):
+    site.load("id,a\n1,5")
+    site.load("id\n2", replace=True)
+    site.load("id,a\n3,oops", text="a")
+    undo(3)
+    assert site.types() == {"id": "bigint", "a": "bigint"}
+
+
+def test_values_that_no_load_can_give_back_are_not_lost(site, undo):
+    site.load("id,amt\n1,10")
+    site.query(f"alter table {TABLE} rename column amt to amount")
+    site.load("id,amt\n2,20")
+    with pytest.raises(BadInput, match="No load has filled the column amount"):
+        undo(2)
+
+
+def test_a_model_is_sent_back_to_before_every_load_that_is_withdrawn(site, undo):
+    for id in (1, 2, 3):
+        site.load(f"id\n{id}")
+    undo(2)
+    log = site.log()
+    assert _last_clean_time(log, log.entry(3)) == log.entry(2).at.timestamp()
 
 
 def test_asking_again_never_withdraws_the_load_before(site, undo):

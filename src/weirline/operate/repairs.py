@@ -60,8 +60,21 @@ def after_an_undo(log: Log, entry: Entry) -> Iterator[str]:
     if not (relations := Relations.of(bucket, pointer.read(bucket).live)):
         yield "Incremental models that have read those rows keep them, until a full refresh."
         return
-    loaded = entry.at.replace(tzinfo=entry.at.tzinfo or UTC).timestamp()
-    yield from _mends(relations, log.table, Reader(bucket), loaded)
+    yield from _mends(relations, log.table, Reader(bucket), _last_clean_time(log, entry))
+
+
+def _last_clean_time(log: Log, entry: Entry) -> float:
+    """When this load came, or one that still stood then and has been withdrawn since."""
+    times = {number: _time(each) for number, each in log.whole()} if log.summary.withdrawn else {}
+    loaded = _time(entry)
+    for number, withdrawal in sorted(log.summary.withdrawn.items(), reverse=True):
+        if times[number] < loaded < times[withdrawal.by]:
+            loaded = times[number]
+    return loaded
+
+
+def _time(entry: Entry) -> float:
+    return entry.at.replace(tzinfo=entry.at.tzinfo or UTC).timestamp()
 
 
 def _mends(relations: Relations, table: str, reader: Reader, loaded: float) -> Iterator[str]:

@@ -125,6 +125,7 @@ class Loader:
         state = self.catch_up()
         if number not in self.log.summary.withdrawn:
             entry = undoing.entry_for(self.log, number, text)
+            undoing.check_columns_landed(self.table, state, self.log)
             if state.columns and self.table.count() > undoing.rows_loaded(self.log):
                 with self._aside(self.log, state) as loaded:
                     undoing.check_all_landed(self.table, loaded)

@@ -74,6 +74,8 @@ class Entry(_Record):
     replace: bool = False
     cursors: dict[str, JsonValue] = {}  # by the task that owns each
     withdraws: int | None = None  # the number of an entry. It has no files of its own.
+    # With that, the files which other entries would have passed over, but for withdrawn ones.
+    repeated: dict[int, set[str]] = {}
     # What came of it.
     whole: bool = False  # the table held nothing else afterwards
     columns: dict[str, tuple[str, int, int]] = {}
@@ -108,6 +110,7 @@ class Summary(BaseModel):
     added: dict[str, int] = {}  # the last entry to add each column, which a person may have dropped
     commas: set[str] = set()  # the columns in which a file has had decimal commas
     withdrawn: dict[int, Withdrawal] = {}
+    repeated: dict[int, set[str]] = {}  # as the last undo gives them
 
     def add(self, entry: Entry) -> None:
         self.length += 1
@@ -189,6 +192,15 @@ class Log:
         other._add(entry)
         return other
 
+    def retraced(self) -> Iterator[tuple[int, Entry, "Log"]]:
+        """Each entry but the last, with the log before it, less all the withdrawn loads."""
+        before = copy(self)
+        before.summary = Summary(withdrawn=self.summary.withdrawn)
+        for number in range(1, self.summary.length):
+            entry = self._numbered(number)[1]
+            yield number, entry, before
+            before.summary.add(entry)
+
     def refresh(self) -> None:
         while entry := self.entry(self.summary.length + 1):
             self._add(entry)
@@ -211,7 +223,8 @@ class Log:
         withdrawn = self.summary.withdrawn
         left_out = {*withdrawn, *(each.by for each in withdrawn.values())}
         for number, entry in map(self._numbered, (n for n in numbers if n not in left_out)):
-            yield number, entry.but(columns=_own_types(number, entry, withdrawn))
+            files = [f for f in entry.files if f.id not in self.summary.repeated.get(number, ())]
+            yield number, entry.but(files=files, columns=_own_types(number, entry, withdrawn))
 
     def _numbered(self, number: int) -> tuple[int, Entry]:
         if not (entry := self.entry(number)):
@@ -230,7 +243,7 @@ class Log:
         types: dict[str, tuple[str, int, int] | None] = {}
         withdrawn = {at: Withdrawal(by=each.by) for at, each in before.withdrawn.items()}
         withdrawn[entry.withdraws] = Withdrawal(by=before.length + 1)
-        summary = Summary(withdrawn=withdrawn)
+        summary = Summary(withdrawn=withdrawn, repeated=entry.repeated)
         for number, each in (*self.whole(), (before.length + 1, entry)):
             if number in withdrawn:
                 declared = {name: type for name, type in each.retyped.items() if name not in types}

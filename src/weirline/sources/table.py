@@ -165,13 +165,16 @@ class Table:
             with suppress(Error, OSError):  # The next use drops it.
                 spare._drop()
 
+    def defaults(self) -> dict[str, str]:
+        listed = "column_name::varchar, column_default::varchar"
+        return dict(
+            self._run(f"select {listed} {self._columns} and column_default <> ''").fetchall()
+        )
+
     def _declared(self, columns: Mapping[str, Type]) -> Iterator[str]:
         """Each as in CREATE TABLE, with the default that it has here."""
-        defaults = self._run(
-            f"select column_name::varchar, column_default::varchar {self._columns} "
-            "and column_default not like '%identity%'"
-        ).fetchall()
-        clauses = {name: f" default {default}" for name, default in defaults}
+        defaults = self.defaults().items()
+        clauses = {name: f" default {sql}" for name, sql in defaults if "identity" not in sql}
         for name, type in columns.items():
             yield f"{identifier(name)} {type}{clauses.get(name, '')}"
 

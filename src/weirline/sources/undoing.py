@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from weirline.config import LoadOptions
 from weirline.errors import BadInput
 from weirline.progress import say
+from weirline.sources import uploads
 from weirline.sources.cannot_change import CannotChange
 from weirline.sources.log import Entry, Log
 from weirline.sources.table import State, Table
 from weirline.sources.types import Type
+from weirline.warehouse.sql import identifier
 
 
 def entry_for(log: Log, number: int, text: Sequence[str]) -> Entry:
@@ -23,13 +25,31 @@ def entry_for(log: Log, number: int, text: Sequence[str]) -> Entry:
             "load can be undone. Delete the rows by hand, or load it with --replace."
         )
     gone = _abandoned(after)
-    return entry.but(headers=headers and [each for each in headers if each.column not in gone])
+    headers = headers and [each for each in headers if each.column not in gone]
+    return entry.but(headers=headers, repeated=_repeated(after))
+
+
+def _repeated(log: Log) -> dict[int, set[str]]:
+    """A person who has replaced a table by mistake loads its files again, and then undoes."""
+    withdrawn, found = log.summary.withdrawn, {}
+    for number, entry, before in log.retraced():
+        followed = any(at < number < each.by for at, each in withdrawn.items())
+        if followed and number not in withdrawn and any(file.origin for file in entry.files):
+            taken = uploads.unloaded(before, entry, tell=lambda _: None)
+            ids = {file.id for file in entry.files}
+            if again := ids.difference(file.id for file in (taken.files if taken else ())):
+                found[number] = before.summary.repeated[number] = again
+    return found
 
 
 def lasting_columns(log: Log, state: State) -> dict[str, Type]:
     """Those that owe nothing to a withdrawn load. A person may have declared their types."""
     names = _loaded(log) - _touched(log)
-    return _declared(log) | {name: type for name, type in state.columns.items() if name in names}
+    # A load that replaces leaves the columns of those before it, which are not read again.
+    replaced = (entry for number, entry in log.since(1) if number < log.summary.start)
+    earlier = {name: Type(*type) for each in replaced for name, type in each.columns.items()}
+    types = _declared(log) | {name: earlier[name] for name in earlier if name in state.columns}
+    return types | {name: type for name, type in state.columns.items() if name in names}
 
 
 def _declared(log: Log) -> dict[str, Type]:
@@ -61,6 +81,16 @@ def rows_loaded(log: Log) -> int:
         is_anew = entry.replace or entry.withdraws
         count = entry.rows_added if is_anew else count + entry.rows_added - entry.rows_deleted
     return count
+
+
+def check_columns_landed(table: Table, state: State, log: Log) -> None:
+    loaded = {name for _, entry in log.whole() for name in entry.columns}
+    for name in sorted(state.columns.keys() - loaded - table.defaults().keys()):
+        if table.has(f"{identifier(name)} is not null"):
+            raise BadInput(
+                f"No load has filled the column {name} of {table.name}, and an undo would empty "
+                "it. Copy its values to another table and drop it, or give it its first name."
+            )
 
 
 def check_all_landed(table: Table, loaded: Table) -> None:

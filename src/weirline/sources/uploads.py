@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 
 from weirline.config import LoadOptions
@@ -66,13 +66,13 @@ def land(log: Log, paths: Sequence[Path], options: LoadOptions, replace: bool) -
     return request.id
 
 
-def unloaded(log: Log, request: Entry) -> Entry | None:
-    """Leave out the files that have come before."""
-    files = list(_changed(log, request) if request.options.key else _unseen(log, request))
+def unloaded(log: Log, request: Entry, tell: Callable[[str], None] = say) -> Entry | None:
+    """Leave out the files that have come before, and `tell` of each."""
+    files = list((_changed if request.options.key else _unseen)(log, request, tell))
     return request.but(files=files) if files else None
 
 
-def _unseen(log: Log, request: Entry) -> Iterator[Landed]:
+def _unseen(log: Log, request: Entry, tell: Callable[[str], None]) -> Iterator[Landed]:
     """With no key, a file that came twice would double its rows."""
     stored = set() if request.replace else set(log.summary.files)
     is_of_part, seen = request.options.sheet or request.options.records, set()
@@ -81,13 +81,13 @@ def _unseen(log: Log, request: Entry) -> Iterator[Landed]:
         if is_stored and is_of_part:
             is_stored = any(_is_among(file, [old.id]) for _, old in _earlier(log, request))
         if file.id in seen or is_stored:
-            say(f"{file.name} has been loaded before. --replace would start the table afresh.")
+            tell(f"{file.name} has been loaded before. --replace would start the table afresh.")
         else:
             yield file
         seen.add(file.id)
 
 
-def _changed(log: Log, request: Entry) -> Iterator[Landed]:
+def _changed(log: Log, request: Entry, tell: Callable[[str], None]) -> Iterator[Landed]:
     """With a key, a file that came again would overwrite newer rows with its own."""
     familiar = [file for file in request.files if _is_among(file, log.summary.files)]
     last = {} if request.replace else _last_versions(log, request, familiar)
@@ -96,10 +96,10 @@ def _changed(log: Log, request: Entry) -> Iterator[Landed]:
         if not (entry and version and version.content == file.content):
             yield file
         elif entry.options != request.options:
-            say(f"{file.name} is read anew. Its earlier rows stay, unless it has their keys.")
+            tell(f"{file.name} is read anew. Its earlier rows stay, unless it has their keys.")
             yield file.but(arrival=version.arrival or Arrival.at(entry.at, 0))
         else:
-            say(f"{file.name} is as it was when last loaded. --rebuild brings back lost rows.")
+            tell(f"{file.name} is as it was when last loaded. --rebuild brings back lost rows.")
 
 
 def _is_among(file: Landed, ids: Container[str]) -> bool:
