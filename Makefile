@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 
-.PHONY: demo test test-fast lint bench chaos differential round-trip sequences previews pins
+.PHONY: demo test test-fast lint bench chaos differential round-trip copies sequences previews pins
 
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
@@ -34,6 +34,9 @@ differential: .venv/.dev  ## Generated projects, beside stock dbt; ARGS="--help"
 
 round-trip: .venv/.dev  ## Generated files, through the loader; ARGS="--help" lists the options
 	@$(BIN)/python -m tests.round_trip $(ARGS)
+
+copies: .venv/.dev  ## Generated writes to a database, copied and compared; ARGS="--help" lists the options
+	@$(BIN)/python -m tests.copies $(ARGS)
 
 sequences: .venv/.dev  ## Generated runs, cleared and marked on a real Airflow; ARGS="--help" lists the options
 	@$(BIN)/python -m tests.sequences $(ARGS)

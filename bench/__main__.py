@@ -14,6 +14,7 @@ from bench import (
     loading_files,
     previewing,
     publishing,
+    replicating,
     rig,
     runs,
 )
@@ -53,6 +54,8 @@ CASES = {
     **_case("test-first-delta", publishing.large_increment, 1),
     **_case("load", loading.case, 3),
     **_case("load-files", loading_files.case, 2),
+    **dict.fromkeys(replicating.CASES, (replicating.cases, 2)),
+    **dict.fromkeys((f"{name}-10m" for name in replicating.CASES), (replicating.large, 1)),
     **_case("preview-500", previewing.case, 3),
     **_case("tasks-100-celery", runs.task_per_model, 1, models=100, tests=100, workers=2),
 }

@@ -59,7 +59,7 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
         rig.admin(f"vacuum analyze {TABLES[side]}")
 
     sides = {"weirline": partial(_ours, seed), "awswrangler": partial(_awswrangler, seed)}
-    results = compare(rig, sides, reset, rounds)
+    results = compare(rig.shared, sides, reset, rounds)
     row = f"row({', '.join(quote_table.Quote._fields)})::text"
     digest = f"select count(*), sum(hashtext({row})) filter (where last_updated >= '{START}') from "
     first, second = (rig.admin(digest + name)[0] for name in TABLES.values())
@@ -111,7 +111,10 @@ def _awswrangler(seed: int) -> Timed:
 
 
 def compare(
-    rig: Rig, sides: Mapping[str, Callable[[], Timed]], reset: Callable[[str], None], rounds: int
+    servers: list[Path],
+    sides: Mapping[str, Callable[[], Timed]],
+    reset: Callable[[str], None],
+    rounds: int,
 ) -> Results:
     """Each side in turn, in a new process, where it gets ready and returns the work to time."""
     results = {name: meter.Series() for name in sides}
@@ -119,7 +122,7 @@ def compare(
         for name, series in results.items():
             reset(name)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                sample, used = fresh.submit(_measure, sides[name], rig.shared).result()
+                sample, used = fresh.submit(_measure, sides[name], servers).result()
             series.samples.append(sample)
             series.peak_mb = max(series.peak_mb, used)
             say(f"  {name}: {sample.wall:.2f} s, {sample.cpu:.2f} s of CPU")

@@ -55,7 +55,9 @@ def case(rig: Rig, seed: int, rounds: int) -> Results:
         )
         rig.admin(f"vacuum analyze {SCHEMA}.by_{side}")
 
-    results = loading.compare(rig, {s: partial(sides[s], path) for s in sides}, reset, rounds)
+    results = loading.compare(
+        rig.shared, {s: partial(sides[s], path) for s in sides}, reset, rounds
+    )
     row = f"row({', '.join(COLUMNS)})::text"
     digest = f"select count(*), sum(hashtext({row})) filter (where id >= 0) from {SCHEMA}.by_"
     found = {rig.admin(digest + side)[0] for side in sides}

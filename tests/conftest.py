@@ -27,7 +27,12 @@ os.environ.update(
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.fixtures.aws", "tests.fixtures.warehouse", "tests.fixtures.scheduling"]
+pytest_plugins = [
+    "tests.fixtures.aws",
+    "tests.fixtures.warehouse",
+    "tests.fixtures.scheduling",
+    "tests.fixtures.databases",
+]
 
 # The process holds Airflow, moto and the CDK, and by default spends a tenth of its time or more in
 # searching them for garbage.

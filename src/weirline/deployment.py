@@ -15,6 +15,7 @@ SCHEMA_VARIABLE, THREADS_VARIABLE = "WEIRLINE_DBT_SCHEMA", "WEIRLINE_DBT_THREADS
 KEEP_VERSIONS_VARIABLE, KEEP_DAYS_VARIABLE = "WEIRLINE_KEEP_VERSIONS", "WEIRLINE_KEEP_DAYS"
 # The Airflow connection that the stack makes to its warehouse.
 CONNECTION = "weirline"
+HASH_KEY = "hash-key"  # the secret beneath the prefix, by which personal data is hashed
 
 
 class Warehouse(BaseModel):
@@ -61,6 +62,7 @@ class Deployment(BaseModel):
     warehouse: Warehouse
     alert_topic_arn: str | None = None
     fargate: FargateCluster | None = None
+    kms_key: str | None = None
 
     @classmethod
     def current(cls) -> Self:

@@ -16,9 +16,10 @@ from weirline.progress import say
 @click.option("--only-changed", is_flag=True, help="Give it to both DAGs that run dbt.")
 @click.option("--no-patches", is_flag=True, help="Give every dbt task WEIRLINE_PATCHES=0.")
 @click.option("--test-first", is_flag=True, help="Also publish, undo and restore, under a reader.")
-def main(seed, faults, as_json, keep, only_changed, no_patches, test_first):
+@click.option("--database", is_flag=True, help="Also copy a database, and cut and restart it.")
+def main(seed, faults, as_json, keep, only_changed, no_patches, test_first, database):
     """Break the laptop stack while it works, then check that nothing was lost or left."""
-    with arena.opened(keep, only_changed, not no_patches, test_first) as stack:
+    with arena.opened(keep, only_changed, not no_patches, test_first, database) as stack:
         found = storm.storm(stack, seed, faults)
         if only_changed:
             say(f"Nodes were left unchanged {stack.unchanged()} times")

@@ -12,8 +12,9 @@ import boto3
 import psutil
 import requests
 
-from tests.chaos import loads, mending
+from tests.chaos import application, loads, mending
 from tests.chaos.outside import Relay, fast_market
+from tests.fixtures import databases
 from tests.fixtures.laptop import Laptop
 from weirline.local import control, processes, state
 from weirline.local.mwaa import mirror
@@ -69,7 +70,7 @@ class Arena(Laptop):
         self.version = 0
         self.with_extra = set()  # the versions that have that model
         self.own_disk = False
-        self.mending = None
+        self.mending = self.application = None
         self.command = loads.Command(root)
         self.dropped = []  # the source's files
         self.planted = {"API_KEY": secrets.token_hex(16), "DBT_TOKEN": secrets.token_hex(16)}
@@ -145,6 +146,8 @@ class Arena(Laptop):
         if dag_id == loads.SOURCE:
             loads.drop(run_id)
             self.dropped.append(run_id)
+        if dag_id == application.DAG_ID:
+            self.application.begin(run_id)
         user = {"username": stack.airflow_user, "password": stack.airflow_password}
         token = requests.post(f"{stack.airflow_url}/auth/token", json=user).json()["access_token"]
         requests.post(
@@ -169,7 +172,7 @@ def wait_for(condition, seconds):
 
 
 @contextmanager
-def opened(keep=None, only_changed=False, patches=True, test_first=False):
+def opened(keep=None, only_changed=False, patches=True, test_first=False, database=False):
     """With `keep`, the project is made in that folder and left there, with its logs."""
     with ExitStack() as undo:
         folder = state.make(Path(keep or tempfile.mkdtemp(prefix="weirline-chaos-")).resolve())
@@ -195,6 +198,12 @@ def opened(keep=None, only_changed=False, patches=True, test_first=False):
             )
             files |= mending.FILES
             arena.mending = mending.Mending(arena)
+        if database:
+            arena.planted["PIN"] = secrets.token_hex(16)
+            server = undo.enter_context(databases.started("postgres"))
+            arena.application = application.Application(server, arena.planted["PIN"])
+            undo.callback(arena.application.stop)
+            settings += application.SETTINGS
         arena.write(files | {"weirline.toml": settings + loads.SETTINGS})
         arena.write_models(extra=False)
         undo.callback(control.down, arena.root)
@@ -210,6 +219,9 @@ def opened(keep=None, only_changed=False, patches=True, test_first=False):
         undo.enter_context(_small_disk(arena))
         for name, value in arena.planted.items():
             arena.cli("secret", name, feed=value)
+        if database:
+            arena.cli("secret", "app", "--connection", feed=arena.application.source.url)
+            arena.planted["PASSWORD"] = databases.PASSWORD[-13:]
         parsed = "select distinct dag_id from serialized_dag"
         assert wait_for(lambda: DAGS.issubset(name for (name,) in arena.metadata(parsed)), 300)
         boto3.client("s3").create_bucket(Bucket=loads.DROP)  # before threads share the session

@@ -8,7 +8,7 @@ from datetime import datetime
 import boto3
 import psutil
 
-from tests.chaos import loads
+from tests.chaos import application, loads
 from tests.chaos.arena import EXTRA, GROUP, PARENTS, PIPELINE, WORKERS
 from weirline.local import processes
 from weirline.sources.landing import digest
@@ -63,6 +63,8 @@ def undone(arena, dag_id, run_id, green):
         found += lost(arena, run_id) if any(_landed(arena, digest(run_id))) else ["none landed"]
     elif dag_id in loads.TABLES and green:
         found += _batch(arena, dag_id, run_id)
+    elif dag_id == application.DAG_ID and green:
+        found += arena.application.wrong(arena, run_id)
     elif dag_id == GROUP:
         claimed = {name for name in [*PARENTS, EXTRA] if tasks.get(f"dbt.{name}") == "success"}
         built = _rows(arena, "dbt.a", "version", "run_id = %s", run_id)
@@ -94,12 +96,13 @@ def stuck(arena):
 
 
 def left_over(arena):
-    running = arena.on_workers()
+    running, app = arena.on_workers(), arena.application
     sessions = "select state, query from pg_stat_activity where usename like 'IAMR:%'"
     disks = [processes.machine(arena.folder, name) for name in WORKERS]
     return [
         *map(_shown, running["task"] + running["job"]),
         *(f"session: {session}" for session in arena.rows(sessions)),
+        *(f"source's session {id}" for id in (app.server.sessions() if app else ())),
         *(f"folder {path}" for disk in disks for path in disk.glob("tmp/weirline-scratch-*/*")),
     ]
 

@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 import psycopg
 
-from tests.chaos import loads, mending
+from tests.chaos import application, loads, mending
 from tests.chaos.arena import WORKERS, wait_for
 from tests.fixtures.commits import cut
 from weirline.local import processes
@@ -157,4 +157,28 @@ OF_TEST_FIRST = {
         "cut after the commit": partial(cut_commit, "after", [table]),
         "SIGKILL in the transaction": partial(kill_at_commit, table),
     }.items()
+}
+
+
+def cut_source_off(arena, draw):
+    return bool(wait_for(arena.application.server.cut_off, 2 * AIM))
+
+
+def restart_source(arena, draw):
+    server = arena.application.server
+    if not wait_for(server.sessions, 2 * AIM):
+        return False
+    server.process.send_signal(draw.choice([signal.SIGINT, signal.SIGQUIT]))
+    server.process.wait()
+    time.sleep(draw.uniform(0, 3))
+    server.start()
+    return True
+
+
+OF_A_DATABASE = {
+    "cut the source off": cut_source_off,
+    "restart the source": restart_source,
+    "cut before a copy's commit": partial(cut_commit, "before", application.TABLES),
+    "cut after a copy's commit": partial(cut_commit, "after", application.TABLES),
+    "SIGKILL in a copy's transaction": partial(kill_at_commit, application.TABLES[0]),
 }

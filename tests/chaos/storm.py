@@ -5,9 +5,9 @@ import threading
 import time
 from collections import Counter
 
-from tests.chaos import checks, loads
+from tests.chaos import application, checks, loads
 from tests.chaos.arena import GROUP, PIPELINE, wait_for
-from tests.chaos.faults import FAULTS, OF_TEST_FIRST
+from tests.chaos.faults import FAULTS, OF_A_DATABASE, OF_TEST_FIRST
 from tests.chaos.outside import persistently
 from weirline.progress import say
 
@@ -22,9 +22,10 @@ class Traffic:
     def __init__(self, arena):
         self.arena, self.active = arena, {}
         self.ends, self.false_green = Counter(), []
+        self.work = (*WORK, application.DAG_ID) if arena.application else WORK
 
-    def start(self, work=WORK):
-        for dag_id in set(work) - self.active.keys():
+    def start(self, work=None):
+        for dag_id in set(work or self.work) - self.active.keys():
             self.active[dag_id] = self.arena.trigger(dag_id)
 
     def collect(self):
@@ -38,12 +39,12 @@ class Traffic:
         time.sleep(0.25)
         return not self.active
 
-    def round(self, patience, work=WORK):
+    def round(self, patience, work=None):
         """Run each once, and say whether all passed."""
         before = self.ends["success"]
         self.start(work)
         wait_for(self.collect, patience)
-        return self.ends["success"] == before + len(work)
+        return self.ends["success"] == before + len(work or self.work)
 
 
 def storm(arena, seed, count, names=tuple(FAULTS), patience=PATIENCE):
@@ -54,6 +55,7 @@ def storm(arena, seed, count, names=tuple(FAULTS), patience=PATIENCE):
     if arena.mending:
         arena.mending.start()
         names += 2 * list(OF_TEST_FIRST)
+    names += 2 * list(OF_A_DATABASE) if arena.application else []
     hit = []
     aiming = threading.Thread(target=_aim, args=(arena, seed, count, names, hit), daemon=True)
     aiming.start()
@@ -92,7 +94,7 @@ def _aim(arena, seed, count, names, hit):
     while len(hit) < count and misses < MISSES:
         deck = deck or draw.sample(names, len(names))
         name = deck.pop()
-        if persistently((FAULTS | OF_TEST_FIRST)[name], arena, draw):
+        if persistently((FAULTS | OF_TEST_FIRST | OF_A_DATABASE)[name], arena, draw):
             hit.append(name)
             misses = 0
             say(f"{time.strftime('%T')} fault {len(hit)} of {count}: {name}")

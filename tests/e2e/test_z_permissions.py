@@ -22,6 +22,7 @@ PREVIEW = "*-preview"
 MWAA = "MWAA's own need, from AWS's policy for an execution role"
 LATER = "Only an update or a destroy does this; tests/cdk/test_lifecycle.py judges those calls"
 RESTORE = "Only a deploy after a destroy does this"
+COPIES = "A database source does this, in test_databases.py, which may not have run"
 BUCKET = "arn:aws:s3:::*[0-9]"
 # Why a grant may go unused here, by its role, actions and resource.
 REASONS = {
@@ -35,6 +36,9 @@ REASONS = {
     ("*RejectedIAMRole*", "logs:*LogStream* logs:PutLogEvents", "*"): "The VPC writes flow logs",
     ("*CopyRole*", "s3:GetBucketLocation s3:ListBucket", BUCKET): "Redshift does this for COPY",
     ("*CopyRole*", "s3:GetObject", "*/staging/[*]"): "Redshift does this for COPY",
+    ("*CopyRole*", "s3:GetObject", "*/landing/copies/[*]"): "Redshift does this for COPY",
+    (AIRFLOW, "s3:DeleteObject", "*/landing/copies/[*]"): COPIES,
+    (AIRFLOW, "secretsmanager:CreateSecret", "*/hash-key-*"): COPIES,
     (AIRFLOW, "s3:AbortMultipartUpload", "*"): "boto3 does this when a large upload fails",
     (PREVIEW, "redshift-data:DescribeStatement", "*"): "A statement that outlasts its first answer",
     (PREVIEW, "redshift-data:CancelStatement", "*"): "A preview that is interrupted or times out",

@@ -39,17 +39,24 @@ class Loads(BaseOperator):
         self.outlets = [*self.outlets, assets.LOADED]
 
     @contextmanager
-    def opened(self, table: str) -> Iterator["Log"]:
-        from weirline.sources.landing import Landing
-        from weirline.sources.log import Log
+    def logging(self) -> Iterator[None]:
+        """Progress goes to the task's log, and bad input is not retried."""
         from weirline.sources.outcome import explained
 
         self.said = _Said()
         try:
             with redirect_stderr(self.said), explained():
-                yield Log(Landing(Deployment.current().bucket), table)
+                yield
         except BadInput as error:
             raise AirflowFailException(str(error)) from None
+
+    @contextmanager
+    def opened(self, table: str) -> Iterator["Log"]:
+        from weirline.sources.landing import Landing
+        from weirline.sources.log import Log
+
+        with self.logging():
+            yield Log(Landing(Deployment.current().bucket), table)
 
     def announce(self, context: Context, table: str, rows: dict[str, int]) -> None:
         named = settings().sources_in(Deployment.current().env)
@@ -76,16 +83,20 @@ class LoadOperator(Loads):
         replace: bool = False,
         text: str | Sequence[str] = (),
         dates: str | None = None,
+        exclude: str | Sequence[str] = (),
+        hash: str | Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         self.table = sources.table_name(table)
         self.options = sources.options(key=key, text=text, dates=dates)
         self.fetch, self.replace = fetch, replace
+        self.exclude, self.hash = sources.hidden(self.options.key, exclude, hash)
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> dict[str, int]:
         from weirline.sources import function
         from weirline.sources.outcome import counts
+        from weirline.sources.personal.hiding import Hiding
 
         def on_loaded(table: str, entry: "Entry") -> None:
             if entry.files or entry.replace:
@@ -96,7 +107,8 @@ class LoadOperator(Loads):
         # A run's start changes when it is cleared. Only rows that replace others may come again.
         attempt = str(run.start_date)
         id = f"{owner}/{run.run_id}/{attempt if self.options.key or self.replace else ''}"
-        call = function.FetchCall(owner, id, attempt, self.options, self.replace)
+        hiding = Hiding(self.exclude, self.hash, drop_versions)
+        call = function.FetchCall(owner, id, attempt, self.options, self.replace, hiding)
         with self.opened(self.table) as log:
             fetch, warehouse = partial(self._call, context), Deployment.current().warehouse
             return counts(function.load(call, fetch, log, warehouse, on_loaded))
@@ -134,7 +146,7 @@ class SourceOperator(Loads):
         source = settings().sources_in(deployment.env)[self.source]
         assert source.table
         with self.opened(source.table) as log:
-            done = prefix.follow(source, log, deployment.warehouse)
+            done = prefix.follow(source, log, deployment.warehouse, drop_versions)
             # Without fresh_within the alarm only asks that runs go on.
             now, feed = datetime.now(UTC), source.feed(self.source)
             if newest := done.newest if feed.fresh_within else now:
@@ -183,9 +195,14 @@ class RequestOperator(Loads):
         return {"notes": self.said.getvalue().splitlines()[:-1][:50], **rows}
 
 
-def fail_if_refused(ti: Any) -> None:
+def drop_versions(table: str) -> int:
+    """Those that `test_first` keeps of the models that were built from a table."""
+    from weirline.releases import dropping
+
+    return dropping.drop_kept(Deployment.current(), table)
+
+
+def fail_if_refused(ti: Any, advice: str = "Mend or remove it: each run tries again.") -> None:
     """A task of its own, since a task that fails emits no asset for the files that did load."""
     if refused := ti.xcom_pull(task_ids="load")["refused"]:
-        raise AirflowFailException(
-            "\n".join([*refused, "Mend or remove it: each run tries again."])
-        )
+        raise AirflowFailException("\n".join([*refused, advice]))

@@ -1,13 +1,16 @@
 """The DAGs that weirline supplies. A sync publishes this file among a project's own."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from airflow.providers.standard.operators.python import PythonOperator
 from airflow.sdk import DAG, CronTriggerTimetable, Param
 
 from weirline.airflow import settings
+from weirline.airflow.copying import CopyOperator, LoginOperator
 from weirline.airflow.loading import RequestOperator, SourceOperator, fail_if_refused
 from weirline.airflow.repairing import RepairOperator
+from weirline.config import LOCAL, Feed
 from weirline.deployment import Deployment
 
 TRIES = {
@@ -36,10 +39,10 @@ with DAG(
 
 with DAG(
     "weirline-repair",
-    doc_md="Do the work of `weirline restore`, `undo` and `orphans --drop`, which trigger it.",
+    doc_md="Do the work of `weirline restore`, `undo`, `forget` and `orphans --drop`.",
     schedule=None,
     params={
-        "action": Param("restore", enum=["restore", "undo", "drop"]),
+        "action": Param("restore", enum=["restore", "undo", "forget", "drop"]),
         "arguments": Param({}, type="object"),
     },
     max_active_runs=1,
@@ -49,18 +52,51 @@ with DAG(
 ):
     RepairOperator(task_id="repair")
 
-config = settings()
-for name, source in (config.sources_in(Deployment.current().env) if config.sources else {}).items():
-    with DAG(
-        source.feed(name).dag,
-        doc_md=f"Load each new or changed file of `[sources.{name}]` into `{source.table}`.",
-        schedule=CronTriggerTimetable(source.schedule, timezone="UTC"),
+
+def scheduled(feed: Feed, about: str, **more: Any) -> DAG:
+    return DAG(
+        feed.dag,
+        doc_md=about,
+        schedule=CronTriggerTimetable(feed.schedule, timezone="UTC"),
         start_date=datetime(2025, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
         is_paused_upon_creation=False,
         default_args=TRIES,
         tags=["weirline"],
-    ):
+        **more,
+    )
+
+
+config = settings()
+env = Deployment.current().env if config.sources else LOCAL
+
+for name, source in config.sources_in(env).items():
+    about = f"Load each new or changed file of `[sources.{name}]` into `{source.table}`."
+    with scheduled(source.feed(name), about):
         load = SourceOperator(task_id="load", source=name)
         load >> PythonOperator(task_id="check", python_callable=fail_if_refused)
+
+for name, database in config.databases_in(env).items():
+    about = f"Copy the database of `[sources.{name}]` into the schema `{database.schema_name}`."
+    params = {
+        "accept": Param([], type="array", description="Tables that are rightly gone or empty."),
+        "check": Param(False, type="boolean", description="Prove each copy, changed or not."),
+        "afresh": Param(False, type="boolean", description="Read all again. Keep no deleted row."),
+    }
+    with scheduled(database.feed(name), about, params=params):
+        CopyOperator(task_id="load", source=name) >> PythonOperator(
+            task_id="check",
+            python_callable=fail_if_refused,
+            op_kwargs={"advice": "The other tables were copied."},
+        )
+
+if config.databases_in(env):
+    with DAG(
+        "weirline-login",
+        doc_md="Try each source's database. `weirline doctor` and `status` trigger this DAG.",
+        schedule=None,
+        is_paused_upon_creation=False,
+        tags=["weirline"],
+    ):
+        LoginOperator(task_id="login")

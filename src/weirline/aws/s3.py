@@ -1,11 +1,13 @@
 """The few S3 calls that releases need. The deploy's Lambda imports this, so boto3 is all it has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import boto3
 from botocore.exceptions import ClientError
+
+from weirline.errors import WeirlineError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 # S3 answers 412 when a condition is false, and 409 while another conditional write is under way.
 _LOST = ("PreconditionFailed", "ConditionalRequestConflict")
+DELETES_PER_CALL = 1_000
 
 
 def client() -> "S3Client":
@@ -56,6 +59,15 @@ def put_if(bucket: str, key: str, body: bytes, etag: str | None) -> bool:
 
 def delete(bucket: str, key: str) -> None:
     client().delete_object(Bucket=bucket, Key=key)
+
+
+def delete_all(bucket: str, objects: Sequence[Any]) -> None:
+    """Each has a `Key`, and perhaps a `VersionId`."""
+    for start in range(0, len(objects), DELETES_PER_CALL):
+        some: Any = {"Objects": objects[start : start + DELETES_PER_CALL], "Quiet": True}
+        # S3 answers 200 even if it refused them all.
+        for error in client().delete_objects(Bucket=bucket, Delete=some).get("Errors", []):
+            raise WeirlineError(f"{error['Key']} could not be deleted: {error['Message']}.")
 
 
 def delete_if(bucket: str, key: str, etag: str) -> None:

@@ -87,6 +87,7 @@ class Airflow(Construct):
             warehouse=warehouse.description,
             alert_topic_arn=alerts.arn,
             fargate=fargate.description if fargate else None,
+            kms_key=settings.env.kms_key,
         )
         described = deployment.model_dump_json(exclude_none=True, warnings=False)
         tasks = TASKS_PER_WORKER.get(wanted.size)

@@ -6,22 +6,27 @@ from aws_cdk import Aws
 
 from weirline.cdk.environment import Settings
 from weirline.cdk.iam import UNSCOPED, Grant, arn, objects, through
+from weirline.deployment import HASH_KEY
 
 _WRITTEN = ("runs", "locks", "landing", "staging", "docs", "history", "history-shared")
 
 
 def task_grants(settings: Settings, *, bucket_arn: str, topic_arn: str) -> list[Grant]:
-    """What DAGs do. They cannot change their own code or a release, or delete what has landed."""
+    """What DAGs do. They cannot change their own code or a release, or delete any version."""
     return [
         objects(bucket_arn, "PutObject", *_WRITTEN),
-        objects(bucket_arn, "DeleteObject", "landing/pending"),
+        objects(bucket_arn, "DeleteObject", "landing/pending", "landing/copies"),
         objects(bucket_arn, "AbortMultipartUpload", "landing", "staging"),
         Grant(
             "secretsmanager: GetSecretValue",
             [arn("secretsmanager", f"secret:{settings.secrets_prefix}/*")],
             "Users name their own Variables and connections.",
         ),
-        *through(settings.env.kms_key, "Decrypt", "secretsmanager"),
+        Grant(
+            "secretsmanager: CreateSecret",
+            [arn("secretsmanager", f"secret:{settings.secrets_prefix}/{HASH_KEY}-??????")],
+        ),
+        *through(settings.env.kms_key, "Decrypt GenerateDataKey", "secretsmanager"),
         Grant("sns: Publish", [topic_arn]),
     ]
 

@@ -1,5 +1,6 @@
 """A VPC with private subnets, or the user's own, and Airflow's security group."""
 
+from aws_cdk import CfnOutput, Fn
 from aws_cdk import aws_ec2 as ec2
 from constructs import Construct, IDependable
 
@@ -24,6 +25,8 @@ class Network(Construct):
             self.ready += [
                 subnet.internet_connectivity_established for subnet in vpc.private_subnets
             ]
+            addresses = [each.ref for each in vpc.node.find_all() if isinstance(each, ec2.CfnEIP)]
+            CfnOutput(scope, "OutboundAddresses", value=Fn.join(", ", addresses))
 
         self.airflow_group = self.security_group("Airflow", "Airflow")
         to_itself = ec2.CfnSecurityGroupIngress(
@@ -35,6 +38,16 @@ class Network(Construct):
             description="The components of MWAA reach each other",
         )
         self.ready.append(to_itself)
+        databases = settings.project.databases_in(settings.env_name).values()
+        # The port is in a secret, so without the setting both of the usual ones are opened.
+        paths = {
+            (each.security_group, port)
+            for each in databases
+            if each.security_group
+            for port in ([each.port] if each.port else (5432, 3306))
+        }
+        for group, port in sorted(paths):
+            self.admit(f"To {group} {port}", group=group, port=port, source=self.airflow_group)
 
     def security_group(self, id: str, description: str) -> str:
         """A group that admits nothing yet."""

@@ -20,6 +20,7 @@ EXPIRY = {
     "dags/": (None, 30),
     "docs/": (None, 7),
     "landing/": (None, 30),
+    "landing/copies/": (None, 2),
     "landing/pending/": (None, 1),
     "locks/": (None, 1),
     "releases/": (None, 30),

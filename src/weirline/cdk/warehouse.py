@@ -210,7 +210,7 @@ class Warehouse(Construct):
             "CopyRole",
             trusts=["redshift.amazonaws.com", "redshift-serverless.amazonaws.com"],
             grants=[
-                objects(bucket, "GetObject", "staging"),
+                objects(bucket, "GetObject", "staging", "landing/copies"),
                 Grant("s3: ListBucket GetBucketLocation", [bucket]),
                 *through(self._settings.kms_key, "Decrypt", "s3"),
                 *more,

@@ -1,4 +1,4 @@
-"""`weirline load`."""
+"""`weirline load` and `sources`."""
 
 from pathlib import Path
 from typing import Any
@@ -69,3 +69,30 @@ def load(
             given = source.options.model_dump() | given
     done = load_dag.load(paths, table, sources.options(**given), replace=replace, rebuild=rebuild)
     return emit(done, as_json, load_dag.in_words(table, done))
+
+
+@click.command("sources")
+@click.argument("name")
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write this file.")
+@env_option
+def dbt_sources(name: str, output: Path | None, env: str) -> None:
+    """Print dbt's YAML for the tables that a database source has copied, with columns and keys."""
+    from weirline.cli.target import attach
+    from weirline.config.fields import nearest
+    from weirline.errors import BadInput
+    from weirline.sources.copies import dbt_sources
+    from weirline.sources.landing import Landing
+
+    target = attach(env)
+    if name not in (known := target.config.databases_in(env)):
+        hint = nearest(name, known) if known else "Give one a `connection` in weirline.toml."
+        raise BadInput(f"No source {name!r:.60} is a database. {hint}")
+    if output and output.exists():
+        raise BadInput(
+            f"{output} exists, and may have your edits. Delete it, or leave out --output."
+        )
+    text = dbt_sources.text(Landing(target.deployment.bucket), name, known[name])
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    click.echo(f"Wrote {output}." if output else text.rstrip())

@@ -78,7 +78,7 @@ def secret(name: str, connection: bool, env: str) -> None:
 def _doctor(env: str) -> Iterator["Check"]:
     from weirline import config
     from weirline.cli.target import aim
-    from weirline.operate import doctor
+    from weirline.operate import database_checks, doctor
     from weirline.quotes import health
 
     root = config.find_root()
@@ -99,6 +99,19 @@ def _doctor(env: str) -> Iterator["Check"]:
     yield from doctor.of_files(root, project, env)
     yield from health.doctor(project, env, reachable)
     yield from doctor.of_secrets(project, env, reachable)
+    if reachable and project.databases_in(env):
+        yield from database_checks.checks(project, env, _can_try_logins(env))
+
+
+def _can_try_logins(env: str) -> bool:
+    from weirline.cli.target import attach
+    from weirline.operate import database_checks
+
+    try:
+        attach(env)
+        return database_checks.is_published()
+    except WeirlineError:
+        return False
 
 
 def _laptop_programs() -> "Check":

@@ -11,6 +11,7 @@ from weirline.cli.common import emit, env_option, json_option, table
 def sync(env: str, as_json: bool) -> None:
     """Publish dags/ and the dbt project. The next run uses them."""
     from weirline.cli.target import attach
+    from weirline.operate import erasure
     from weirline.progress import say
     from weirline.releases import bundle, orphans, publishing
 
@@ -20,6 +21,7 @@ def sync(env: str, as_json: bool) -> None:
     if left := [each.table for each in orphans.find(bucket)]:
         more = f" and {len(left) - 5:,} more" * (len(left) > 5)
         say(f"No model builds {', '.join(left[:5])}{more} any more. See `weirline orphans`.")
+    erasure.finish_cleaning(bucket)
     if env == "local":
         from weirline.local import samples
 
@@ -53,18 +55,28 @@ def rollback(release: str | None, env: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--schedule", required=True, metavar="CRON", help="When to run, in UTC.")
+@click.option("--schedule", metavar="CRON", help="When to run, in UTC. `loads`: after any source.")
+@click.option("--after", multiple=True, metavar="SOURCE", help="Run once any of these has loaded.")
 @click.option("--only-changed", is_flag=True, help="Build a model only if its result could differ.")
 @click.option("--test-first", is_flag=True, help="Show readers a model only once its tests pass.")
 @env_option
 @json_option
-def dag(schedule: str, only_changed: bool, test_first: bool, env: str, as_json: bool) -> None:
+def dag(
+    schedule: str | None,
+    after: tuple[str, ...],
+    only_changed: bool,
+    test_first: bool,
+    env: str,
+    as_json: bool,
+) -> None:
     """Write a DAG file that runs the dbt project with a task per model."""
     from weirline import config
     from weirline.project import dag_file
 
+    if bool(schedule) == bool(after):
+        raise click.UsageError("Give either --schedule or --after.")
     root = config.find_root()
     config.load(root).environment(env)
-    path, dag_id = dag_file.write(root, schedule, only_changed, test_first)
+    path, dag_id = dag_file.write(root, schedule or dag_file.LOADS, only_changed, test_first, after)
     text = f"Wrote {path.relative_to(root)}, the DAG {dag_id}. Publish it with `weirline sync`."
     emit({"path": str(path), "dag_id": dag_id}, as_json, text)

@@ -1,4 +1,4 @@
-"""`restore`, `undo` and `orphans`."""
+"""`restore`, `undo`, `forget` and `orphans`."""
 
 import sys
 from datetime import UTC, datetime
@@ -71,6 +71,41 @@ def undo(
         say(printable(note))
     said = f"Load {number} is withdrawn, and {name} has {several(done['rows'], 'row')}."
     emit({"load": number, "rows": done["rows"]}, as_json, said)
+
+
+@click.command()
+@click.argument("name", metavar="SCHEMA.TABLE")
+@click.option(
+    "--where", multiple=True, metavar="COLUMN=VALUE", help="A row must match all of these."
+)
+@yes_option
+@env_option
+@json_option
+def forget(name: str, where: tuple[str, ...], yes: bool, env: str, as_json: bool) -> None:
+    """Erase rows from a loaded table and from all that weirline keeps of it, and keep them out.
+
+    With no --where it erases no row, and deletes what is kept of earlier states.
+    """
+    from weirline.cli.target import attach
+    from weirline.config import sources
+    from weirline.operate import erasure
+    from weirline.sources.landing import Landing
+    from weirline.sources.log import Log
+
+    name, matches = sources.table_name(name), erasure.conditions(where)
+    log = Log(Landing(attach(env, same_version=True).deployment.bucket), name)
+    erasure.check_loaded(log)
+    rows = f"erases the rows of {name} with that {' and '.join(matches)} for good, and " * bool(
+        where
+    )
+    _confirm(f"This {rows}drops the kept versions of the models that were built from {name}.", yes)
+    done = erasure.forget(log, matches)
+    if where and not done["rows"]:
+        say("No row of the table matched. Letter case counts. Any that comes is kept out.")
+    for note in erasure.out_of_reach(log) if where else ():
+        say(note)
+    rows, files = several(done["rows"], "row"), several(done["files"], "file")
+    emit(done, as_json, f"Erased {rows} from {name}, and cleaned {files}.")
 
 
 @click.command()

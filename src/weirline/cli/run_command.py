@@ -36,7 +36,7 @@ def run(
 ) -> None:
     """Trigger a DAG run, or a backfill, and follow it. Exit 1 if a run fails."""
     from weirline.cli.target import attach
-    from weirline.operate import backfill, runs
+    from weirline.operate import backfill, erasure, runs
 
     try:
         params = json.loads(conf)
@@ -46,9 +46,10 @@ def run(
         raise BadInput("""--conf takes a JSON object, as in --conf '{"start": "2026-01-01"}'.""")
     if (first is None) != (last is None) or (first is not None and date is not None):
         raise BadInput("Give --from and --to together, or --date alone.")
-    attach(env)
+    bucket = attach(env).deployment.bucket
     if first is None or last is None:
         ran = runs.run(dag_id, date=date, conf=params, unpause=unpause, timeout=timeout)
+        erasure.finish_cleaning(bucket)
         emit(ran.summary(), as_json, f"{dag_id}: {ran.state} in {ran.seconds:.1f} s")
         ran.check()
         return

@@ -4,7 +4,7 @@ from weirline.config.env_settings import Alerts, Environment, Network, Warehouse
 from weirline.config.mwaa_settings import Airflow
 from weirline.config.project_settings import FILE, LOCAL, MAX_COINS, Config, Dbt, Quotes
 from weirline.config.reading import find_root, load
-from weirline.config.sources import Feed, LoadOptions, Source
+from weirline.config.sources import Database, Feed, LoadOptions, Source
 
 __all__ = [
     "FILE",
@@ -13,6 +13,7 @@ __all__ = [
     "Airflow",
     "Alerts",
     "Config",
+    "Database",
     "Dbt",
     "Environment",
     "Feed",

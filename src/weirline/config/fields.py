@@ -25,7 +25,10 @@ class TomlTable(BaseModel):
 
     def refuse(self, keys: Collection[str], reason: str) -> None:
         """A setting that would be ignored is a mistake worth hearing about."""
-        if given := sorted(self.model_fields_set.intersection(keys)):
+        fields = type(self).model_fields
+        if given := sorted(
+            fields[key].alias or key for key in self.model_fields_set.intersection(keys)
+        ):
             raise ValueError(f"{' and '.join(given)} cannot be set {reason}.")
 
 

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from weirline.config import laptop
 from weirline.config.env_settings import Environment
@@ -24,7 +24,7 @@ from weirline.config.fields import (
     shaped,
     span,
 )
-from weirline.config.sources import RAW_SCHEMA, Feed, Source, SourceName
+from weirline.config.sources import RAW_SCHEMA, Database, Feed, Source, SourceName, SourceSettings
 from weirline.deployment import (
     KEEP_DAYS_VARIABLE,
     KEEP_VERSIONS_VARIABLE,
@@ -108,7 +108,9 @@ class Dbt(TomlTable):
 class Config(TomlTable):
     name: Annotated[str, lower, shaped(_NAME, _NAME_IN_WORDS)]
     quotes: Quotes | None = None
-    sources: Annotated[dict[SourceName, Source], Field(max_length=50)] = Field(default_factory=dict)
+    sources: Annotated[dict[SourceName, SourceSettings], Field(max_length=50)] = Field(
+        default_factory=dict
+    )
     dbt: Dbt = Field(default_factory=Dbt)
     env: dict[Annotated[str, shaped(_NAME, f"its name with {_NAME_IN_WORDS}")], Environment] = (
         Field(default_factory=dict)
@@ -157,27 +159,53 @@ class Config(TomlTable):
             for name in self.environment(env).sources.keys() - self.sources.keys():
                 raise ValueError(f"env.{env}.sources.{name} overrides no [sources.{name}].")
             owners: dict[str | None, str] = {}
-            for name, source in self.sources_in(env).items():
-                if owners.setdefault(source.table, name) != name:
+            places = {name: (each.table, "table") for name, each in self.sources_in(env).items()}
+            places |= {
+                n: (each.schema_name, "schema") for n, each in self.databases_in(env).items()
+            }
+            for name, (place, kind) in places.items():
+                if place == self.dbt.schema_name:
+                    raise ValueError(f"sources.{name} would load dbt's schema. Give it another.")
+                if owners.setdefault(place, name) != name:
                     raise ValueError(
-                        f"sources.{owners[source.table]} and sources.{name} both load "
-                        f"{source.table}. Give each its own table."
+                        f"sources.{owners[place]} and sources.{name} both load {place}. "
+                        f"Give each its own {kind}."
                     )
         return self
 
     def sources_in(self, env: str) -> dict[str, Source]:
-        """Each source with this environment's overrides, and with its table filled in."""
+        """Each source of files, with this environment's overrides."""
+        return {
+            name: Source.model_validate({"table": f"{RAW_SCHEMA}.{name.replace('-', '_')}"} | given)
+            for name, given in self._sources(env).items()
+            if "files" in given
+        }
+
+    def databases_in(self, env: str) -> dict[str, Database]:
+        """Each source that is a database, with this environment's overrides."""
+        return {
+            name: Database.model_validate({"schema": f"raw_{name.replace('-', '_')}"[:63]} | given)
+            for name, given in self._sources(env).items()
+            if "connection" in given
+        }
+
+    def _sources(self, env: str) -> dict[str, dict[str, Any]]:
         overrides, found = self.environment(env).sources, {}
         for name, source in self.sources.items():
-            changes = {"table": source.table or f"{RAW_SCHEMA}.{name.replace('-', '_')}"}
+            found[name] = source.model_dump(exclude_unset=True, by_alias=True)
             if name in overrides:
-                changes |= overrides[name].model_dump(exclude_unset=True)
-            found[name] = source.model_copy(update=changes)
+                found[name] |= overrides[name].model_dump(exclude_unset=True, by_alias=True)
+                try:
+                    SourceSettings.model_validate(found[name])
+                except ValidationError as error:
+                    why = error.errors()[0]["msg"].removeprefix("Value error, ")
+                    raise ValueError(f"env.{env}.sources.{name}: {why}") from None
         return found
 
     def feeds(self, env: str) -> list[Feed]:
         """All that arrives on a schedule."""
-        sources = [source.feed(name) for name, source in self.sources_in(env).items()]
+        every = {**self.sources_in(env), **self.databases_in(env)}
+        sources = [source.feed(name) for name, source in every.items()]
         return [self.quotes.feed, *sources] if self.quotes else sources
 
     def environment(self, name: str) -> Environment:

@@ -2,15 +2,17 @@
 
 import io
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationError
+from pydantic import AfterValidator, Field, PlainValidator, ValidationError, model_validator
 
 from weirline.config.fields import (
     Cron,
     KeyArn,
+    Schema,
     TomlTable,
     distinct,
     duration,
@@ -34,6 +36,20 @@ SourceName = Annotated[
     str, shaped(r"[a-z][a-z0-9_-]{0,59}", "its name with only a to z, digits, _ and -")
 ]
 TableName = Annotated[str, lower, shaped(_TABLE, _TABLE_IN_WORDS)]
+CopySchema = Annotated[
+    Schema,
+    shaped(rf"(?!weirline){_IDENTIFIER}", "a schema's name with no $, other than weirline's"),
+]
+ConnectionName = Annotated[
+    str,
+    shaped(
+        r"[\w.-]{1,200}", "a name, and store the address with `weirline secret NAME --connection`"
+    ),
+]
+_OF_A_DATABASE = (
+    *("tables", "schema_name", "keep_deleted", "may_be_empty", "time_limit"),
+    *("security_group", "port"),
+)
 Files = Annotated[
     str,
     shaped(
@@ -46,6 +62,7 @@ Columns = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=300)], ...], listed, distinct
 ]
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+Patterns = Annotated[Columns, Field(max_length=1000)]
 Quotes = Literal["double", "backslash", "none"]
 
 
@@ -98,11 +115,64 @@ class LoadOptions(TomlTable):
 
 
 class SourceOverrides(LoadOptions):
+    schedule: Cron = "0 * * * *"
+    exclude: Patterns = ()
+    hash: Patterns = ()
+    # Of files.
     files: Files | None = None
     table: TableName | None = None
-    schedule: Cron = "0 * * * *"
     fresh_within: Annotated[str, duration("30d")] | None = None
     kms_key: KeyArn | None = None
+    # Of a database.
+    connection: ConnectionName | None = None
+    tables: Annotated[Patterns, Field(min_length=1)] = ("*",)
+    schema_name: Annotated[CopySchema | None, Field(alias="schema")] = None
+    keep_deleted: Annotated[bool, Field(strict=True)] = False
+    may_be_empty: Patterns = ()
+    time_limit: Annotated[str, duration("10h")] = "1h"
+    security_group: (
+        Annotated[str, lower, shaped("sg-[0-9a-f]{8,17}", "an id, as sg-0a1b2c3d")] | None
+    ) = None
+    port: Annotated[int, Field(strict=True, ge=1, le=65535)] | None = None
+
+    def feed(self, name: str) -> Feed:
+        within = span(self.fresh_within) if self.fresh_within else None
+        return Feed(name, f"load-{name}", self.schedule, "SourceAge", (("Source", name),), within)
+
+
+class SourceSettings(SourceOverrides):
+    """A `[sources.NAME]` as it is written."""
+
+    @model_validator(mode="after")
+    def _files_or_database(self) -> Self:
+        if bool(self.files) == bool(self.connection):
+            raise ValueError(
+                "Give it either files, for a prefix in S3, or a database's connection."
+            )
+        if self.files:
+            self.refuse(_OF_A_DATABASE, "for files")
+            check_key_is_kept(self.key, self.exclude)
+            return self
+        self.refuse(
+            [*LoadOptions.model_fields, "table", "fresh_within", "kms_key"], "for a database"
+        )
+        for name in (name for name in (*self.exclude, *self.hash) if "." not in name.strip(".")):
+            raise ValueError(f'Write {name:.60} with its table, as "users.email" or "*.email".')
+        if self.port and not self.security_group:
+            raise ValueError("port is for security_group. The connection has the one to log in at.")
+        return self
+
+
+class Database(SourceOverrides):
+    """As `Config.databases_in` gives it, with its schema filled in."""
+
+    connection: str
+    schema_name: Annotated[str, Field(alias="schema")]
+
+    @property
+    def longest(self) -> timedelta:
+        """For which one run may read the source."""
+        return span(self.time_limit)
 
 
 class Source(SourceOverrides):
@@ -131,9 +201,10 @@ class Source(SourceOverrides):
     def matches(self, key: str) -> bool:
         return re.fullmatch(".*".join(map(re.escape, self.pattern.split("*"))), key) is not None
 
-    def feed(self, name: str) -> Feed:
-        within = span(self.fresh_within) if self.fresh_within else None
-        return Feed(name, f"load-{name}", self.schedule, "SourceAge", (("Source", name),), within)
+
+def check_key_is_kept(key: Collection[str], exclude: Collection[str]) -> None:
+    for name in {name.casefold() for name in key}.intersection(map(str.casefold, exclude)):
+        raise ValueError(f"{name:.60} is in the key, so it cannot be excluded. Hash it instead.")
 
 
 def options(**given: object) -> LoadOptions:
@@ -143,6 +214,22 @@ def options(**given: object) -> LoadOptions:
         problem = error.errors()[0]
         advice = problem["msg"].removeprefix("Value error, ")
         raise BadInput(f"The option {problem['loc'][0]}: {advice}") from None
+
+
+def hidden(
+    key: Collection[str], exclude: object, hash: object
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The columns to exclude and those to hash, from one name or several."""
+    try:
+        given = SourceOverrides.model_validate({"exclude": exclude, "hash": hash})
+        check_key_is_kept(key, given.exclude)
+    except ValidationError:
+        raise BadInput(
+            "Give `exclude` and `hash` each a column's name, or a list of them."
+        ) from None
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    return given.exclude, given.hash
 
 
 def table_name(text: str, *, any_database: bool = False) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from weirline.config import LoadOptions
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
-from weirline.operate import runs
+from weirline.operate import erasure, runs
 from weirline.progress import say
 from weirline.sources import uploads
 from weirline.sources.landing import Landing
@@ -29,6 +29,8 @@ def load(
         files.append(f"and {len(paths) - FILES_NAMED:,} more")
     conf = {"table": table, "files": files, "request": request, "rebuild": rebuild}
     run = runs.run(DAG, conf=conf)
+    if request:
+        erasure.after_a_load(log, request)
     if refusal := run.refusal(TASK):
         short = refusal
         for path in paths:  # a long path would push the reason out of sight

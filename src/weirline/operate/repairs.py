@@ -51,6 +51,8 @@ def after_an_undo(log: Log, entry: Entry) -> Iterator[str]:
             f"All {len(entry.files):,} of its files are withdrawn, also any that a later load "
             "passed over as loaded. Load the good ones again."
         )
+    if entry.copied:
+        yield "The source's next run copies what it has then. Pause its DAG to keep the table so."
     for owner in entry.cursors:
         yield (
             f"The cursor of {owner} stays where it is, so its function is not asked for those rows "

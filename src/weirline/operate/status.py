@@ -10,11 +10,12 @@ from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.history.timing import span
-from weirline.operate import dags, load_dag, mwaa_state, repairs, rest
+from weirline.operate import dags, database_checks, erasure, load_dag, mwaa_state, repairs, rest
 from weirline.operate.checks import Check, attempt, refuse
 from weirline.releases import layout, pointer
 
-ATTENDED = (load_dag.DAG, repairs.DAG)  # Whoever started a run of these has been told how it ended.
+# Whoever started a run of these has been told how it ended.
+ATTENDED = (load_dag.DAG, repairs.DAG, database_checks.DAG)
 
 
 def checks(
@@ -32,8 +33,15 @@ def checks(
         yield attempt("heartbeats", lambda: _health(env))
         yield attempt("import errors", _import_errors)
         yield attempt("last run", lambda: _last_runs(flag, scheduled))
+        yield from database_checks.checks(config, env, is_deployed=True)
     yield attempt("live release", lambda: _release(deployment.bucket, flag))
     yield from sources
+    if not (
+        cleaned := attempt(
+            "personal data", lambda: erasure.check_all_clean(deployment.bucket, flag)
+        )
+    ).ok:
+        yield cleaned
     # The laptop sends neither MWAA's metrics nor email.
     if env != LOCAL and (topic := deployment.alert_topic_arn):
         yield attempt("alarms", lambda: mwaa_state.alarms(topic))

@@ -1,27 +1,30 @@
 """Write the short DAG file that runs a dbt project with a task per model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from weirline import config
-from weirline.config.fields import Cron
+from weirline.config import sources
+from weirline.config.fields import Cron, nearest
 from weirline.errors import BadInput
 from weirline.releases import contents
 
+LOADS = "loads"
 _ONLY_CHANGED, _TEST_FIRST = ", only_changed=True", ", test_first=True"
 _TEXT = '''\
 """Build the dbt project, with a task for each model. `weirline sync` keeps the graph current."""
 
 from datetime import UTC, datetime, timedelta
 
-from airflow.sdk import DAG, CronDataIntervalTimetable
+from airflow.sdk import DAG, {timetable}
 
-from weirline.airflow import DbtTaskGroup
+from weirline.airflow import DbtTaskGroup{helper}
 
 with DAG(
     "{dag_id}",
-    schedule=CronDataIntervalTimetable("{schedule}", timezone="UTC"),
+    schedule={timetable}({schedule}),
     start_date=datetime(2025, 1, 1, tzinfo=UTC),
     catchup=False,
     max_active_runs=1,
@@ -33,18 +36,19 @@ with DAG(
 
 
 def write(
-    root: Path, schedule: str = "@daily", only_changed: bool = False, test_first: bool = False
+    root: Path,
+    schedule: str = "@daily",
+    only_changed: bool = False,
+    test_first: bool = False,
+    after: Sequence[str] = (),
 ) -> tuple[Path, str]:
     """Write a DAG named after the dbt project. Return its path and its id."""
-    try:
-        schedule = TypeAdapter(Cron).validate_python(schedule)
-    except ValidationError:
-        example = "Every day at 06:00 is '0 6 * * *'."
-        raise BadInput(f"{schedule!r} is not a cron schedule of five fields. {example}") from None
-    dag_id = contents.project_name(root / config.load(root).dbt.project)
+    settings = config.load(root)
+    when = _after_any(settings, after) if schedule.strip().lower() == LOADS else _on(schedule)
+    dag_id = contents.project_name(root / settings.dbt.project)
     path = root / "dags" / f"{dag_id}_dag.py"
     options = _ONLY_CHANGED * only_changed + _TEST_FIRST * test_first
-    text = _TEXT.format(dag_id=dag_id, schedule=schedule, options=options)
+    text = _TEXT.format(dag_id=dag_id, options=options, **when)
     old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else text
     if _without_choices(old) != _without_choices(text):
         raise BadInput(f"{path} has been edited. Change its schedule there, or delete it first.")
@@ -53,6 +57,34 @@ def write(
     return path, dag_id
 
 
+def _on(schedule: str) -> dict[str, str]:
+    try:
+        cron = TypeAdapter(Cron).validate_python(schedule)
+    except ValidationError:
+        example = "Every day at 06:00 is '0 6 * * *'."
+        raise BadInput(f"{schedule!r} is not a cron schedule of five fields. {example}") from None
+    arguments = f'"{cron}", timezone="UTC"'
+    return {"timetable": "CronDataIntervalTimetable", "schedule": arguments, "helper": ""}
+
+
+def _after_any(settings: config.Config, given: Sequence[str]) -> dict[str, str]:
+    """A list of assets would wait for all of them, and one that never changes would hold it up."""
+    names = [name.strip().lower() for name in given] or list(settings.sources)
+    if not names:
+        raise BadInput("weirline.toml has no source. Name loaded tables with --after SCHEMA.TABLE.")
+    for name in (name for name in names if name not in settings.sources):
+        if "." not in name:
+            hint = nearest(name, list(settings.sources)) if settings.sources else ""
+            raise BadInput(
+                f"There is no source {name!r:.60}. Write a table as SCHEMA.TABLE. {hint}"
+            )
+        sources.table_name(name)
+    arguments = ", ".join(f'source_asset("{name}")' for name in dict.fromkeys(names))
+    return {"timetable": "AssetAny", "schedule": arguments, "helper": ", source_asset"}
+
+
 def _without_choices(text: str) -> list[str]:
-    lines = text.replace(_ONLY_CHANGED, "").replace(_TEST_FIRST, "").splitlines()
+    for choice in (_ONLY_CHANGED, _TEST_FIRST, ", source_asset"):
+        text = text.replace(choice, "")
+    lines = text.replace("AssetAny", "CronDataIntervalTimetable").splitlines()
     return [line for line in lines if "schedule=CronDataInterval" not in line]

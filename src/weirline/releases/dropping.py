@@ -1,4 +1,4 @@
-"""Drop orphans, on a worker, with their candidates and versions."""
+"""Drop, on a worker, the candidates and versions of models, and orphans with theirs."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -12,11 +12,14 @@ from weirline.dbt.engine.publishing.versions import Versions
 from weirline.dbt.engine.queries import Direct, QueryFailed, Session
 from weirline.dbt.plan.candidates import Name
 from weirline.deployment import Deployment
-from weirline.releases import orphans
+from weirline.releases import orphans, pointer
 from weirline.releases.orphans import Orphan
+from weirline.releases.relations import Relations
 from weirline.warehouse import late_views
 from weirline.warehouse.sharing import CANDIDATES
 from weirline.warehouse.sql import literal
+
+_KEPT = re.compile(r"__(weirline_[vd]\d+|held_\d+|dbt_(tmp|backup)\w*)$")
 
 
 def drop(deployment: Deployment, tables: Collection[str]) -> dict[str, str | None]:
@@ -33,6 +36,41 @@ def drop(deployment: Deployment, tables: Collection[str]) -> dict[str, str | Non
     gone = {table for table, why in outcome.items() if why is None}
     built_record.change(bucket, lambda known: {t: known[t] for t in known.keys() - gone})
     return outcome
+
+
+def drop_kept(deployment: Deployment, table: str) -> int:
+    """Drop the candidates and versions of all that was built from a table, and count them.
+
+    Nothing says what an orphan was built from, so theirs go too.
+    """
+    bucket, database = deployment.bucket, deployment.warehouse.database.lower()
+    relations = Relations.of(bucket, pointer.read(bucket).live)
+    tables = (
+        {relations.nodes[id].table for id in relations.built_from(table)} if relations else set()
+    )
+    if not (tables := tables | {each.table for each in orphans.find(bucket)}):
+        return 0
+    names = [Name(*each.split(".", 1)) for each in sorted(tables)]
+    with (
+        Lease(bucket, locks.KEY, f"the cleaning of {table}") as lease,
+        closing(Direct(Logins(deployment.warehouse))) as direct,
+    ):
+        lease.take([f"{database}.{each}" for each in tables])
+        with direct.session() as session:
+            kinds = catalog.kinds(session, ["weirline", *(name.candidate.schema for name in names)])
+            candidates = {name.candidate for name in names}
+            kept = [
+                each for each in kinds if Name(each.schema, _KEPT.sub("", each.name)) in candidates
+            ]
+
+            def drop_them() -> None:
+                if Name("weirline", "versions") in kinds:
+                    known = Versions(session, names)
+                    session.run(known.forgetting([v for name in names for v in known.of(name)]))
+                session.run(catalog.dropping(kinds, kept))
+
+            session.atomically(drop_them)
+    return len(kept)
 
 
 def _drop_all(session: Session, found: list[Orphan]) -> Iterator[tuple[str, str | None]]:

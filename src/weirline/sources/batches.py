@@ -36,7 +36,7 @@ class Tables:
     """The tables of one task."""
 
     def __init__(self, journal: Journal, landing: Landing, warehouse: Warehouse) -> None:
-        self._journal, self._landing, self._warehouse = journal, landing, warehouse
+        self._journal, self._landing, self.warehouse = journal, landing, warehouse
         self._logs: dict[str, _GatedLog] = {}
 
     def log(self, table: str) -> _GatedLog:
@@ -82,5 +82,5 @@ class Tables:
     def load(self, table: str, entry: Entry, gate: Callable[[], None] | None = None) -> None:
         log = self.log(table)
         log.gate = gate
-        with loader.opened(log, self._warehouse) as opened:
+        with loader.opened(log, self.warehouse) as opened:
             opened.load(entry)

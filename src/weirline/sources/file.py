@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -20,7 +20,7 @@ from weirline.sources.column_profile import MAX_TEXT_BYTES, ColumnProfile, Exten
 from weirline.sources.log import Landed
 from weirline.sources.notations import POINT, Misfit, Notation
 from weirline.sources.reading import Header, Reading
-from weirline.sources.rows import MAX_COLUMNS, Chunk, Unreadable
+from weirline.sources.rows import MAX_COLUMNS, Chunk, Rows, Unreadable
 from weirline.sources.types import Type
 
 
@@ -49,9 +49,14 @@ class File:
     """Once it is read, `name_columns` must be called, unless the log has its reading."""
 
     def __init__(
-        self, path: Path, landed: Landed, options: LoadOptions, added: Mapping[str, str]
+        self,
+        path: Path,
+        landed: Landed,
+        options: LoadOptions,
+        added: Mapping[str, str],
+        mask: Callable[[Rows], Rows] = lambda rows: rows,
     ) -> None:
-        """`added` are columns with one value for the whole file."""
+        """`added` are columns with one value for the whole file. `mask` comes before all checks."""
         self.name, self.added, self.size = landed.name, added, 0
         self.is_new = landed.reading is None
         self.profiles: dict[str, ColumnProfile] = {}
@@ -63,9 +68,9 @@ class File:
         self.columns = dict(landed.reading.columns) if landed.reading else {}
         with self._refusing():
             if landed.reading:
-                self._rows = formats.read_again(path, landed.reading)
+                self._rows = mask(formats.read_again(path, landed.reading))
             else:
-                self._rows = formats.read(path, self.name, options)
+                self._rows = mask(formats.read(path, self.name, options))
             self._read()
         if self.is_new and (note := _left_out(self._rows.reading)):
             say(f"{self.name}: {note}")
@@ -102,6 +107,18 @@ class File:
     def chunks(self) -> Iterator[tuple[int, Batch]]:
         """Each with the number of its first row."""
         return ((start, Batch(chunk, self.columns)) for start, chunk in self._spooled())
+
+    def as_read(self) -> Iterator[tuple[Chunk, Batch]]:
+        """Each chunk as the file has it, and as the table would."""
+        for _, chunk in self._spooled():
+            own = {h: values for h, values in chunk.columns.items() if h not in self._folders}
+            yield Chunk(chunk.size, own, chunk.kinds), Batch(chunk, self.columns)
+
+    def no_rows(self) -> Chunk:
+        """A chunk with all of the file's columns."""
+        own = {h: profile for h, profile in self._by_header.items() if h not in self._folders}
+        kinds = {header: profile.kinds for header, profile in own.items() if profile.declared}
+        return Chunk(0, dict.fromkeys(own, pa.array([], pa.string())), kinds)
 
     def values(self, batch: Batch, column: str, type: Type) -> pa.Array:
         """In Redshift's form."""

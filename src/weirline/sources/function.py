@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -20,6 +20,7 @@ from weirline.sources.journal import Batch, DltNames, Journal, Position
 from weirline.sources.landing import digest
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import COUNTS
+from weirline.sources.personal.hiding import Hiding
 from weirline.sources.spool import Spool
 
 Fetch = Callable[[dict[str, Any]], Iterable[Any] | None]
@@ -41,6 +42,7 @@ class FetchCall:
     attempt: str  # tries that share this share what one of them fetched
     options: LoadOptions
     replace: bool = False
+    hiding: Hiding = field(default_factory=Hiding)
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ def load(
         names = dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())])
         return [(table, entry) for table in names if (entry := tables.entry(table, id))]
 
+    for table in dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())]):
+        call.hiding.begin(tables.log(table), call.owner, warehouse, call.replace)
     interrupted = id in [batch.id for batch in journal.pending()]
     finish_pending()
     if earlier := of_this_run():
@@ -124,9 +128,10 @@ def _land(call: FetchCall, fetch: Fetch, table: str, journal: Journal, tables: T
             log = tables.log(name)
             if spool.count or spool.replace or not log.is_settled:
                 stem = call.owner.replace("/", ".") + ("" if name == table else f".{name}")
+                privacy = call.hiding.begin(log, call.owner, tables.warehouse, call.replace)
                 entries[name] = Entry(
                     id=id,
-                    files=spool.land(log, stem),
+                    files=spool.land(log, stem, privacy),
                     options=call.options.model_copy(update={"key": spool.key}),
                     replace=spool.replace,
                     cursors={call.owner: fetched.end.cursor},

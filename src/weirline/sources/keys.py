@@ -17,6 +17,12 @@ _FRACTION = r"\.\d*[1-9]"
 _NANOSECONDS = r":\d\d[.,]\d{6}\d*[1-9]"
 
 
+def bounded_database(scratch: Path) -> duckdb.DuckDBPyConnection:
+    """It sorts and joins on disk what would not fit in a little memory."""
+    limits = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(scratch)}
+    return duckdb.connect(config=dict(limits))
+
+
 def latest(
     files: Sequence[File], key: Mapping[str, Type], scratch: Path, *, is_checked: bool = True
 ) -> np.ndarray:
@@ -30,8 +36,7 @@ def latest(
         spool.write(first)
         for table in tables:
             spool.write(table)
-    limits = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(scratch)}
-    with duckdb.connect(config=dict(limits)) as database, pa.OSFile(path) as spooled:
+    with bounded_database(scratch) as database, pa.OSFile(path) as spooled:
         database.register("keys", pa.ipc.open_stream(spooled))
         query = f"select max(n) from keys group by {', '.join(first.column_names[1:])}"
         for last in database.sql(query).to_arrow_reader(2**17):

@@ -1,6 +1,6 @@
 """The landing: all that arrived, in S3 as it was received, and a note of what is not yet loaded.
 
-    landing/LANE/…                             a source's own: see log.py, and quotes/lanes.py
+    landing/LANE/…                             see log.py, copies/parts.py and quotes/lanes.py
     landing/pending/LANE/…                     an empty marker for each, until it is loaded
     landing/rejected/DAY/TIME-RANDOM.txt       bodies that could not be used; never read again
 
@@ -22,12 +22,10 @@ from boto3.s3.transfer import TransferConfig
 from botocore.response import StreamingBody
 
 from weirline.aws import s3
-from weirline.errors import WeirlineError
 from weirline.sources.cron_times import utc_now
 
 ROOT = "landing/"
 PENDING = "pending/"
-DELETES_PER_CALL = 1_000
 ARRIVES_WITHIN = timedelta(minutes=10)  # of its marker
 _TRANSFER = TransferConfig(use_threads=False)  # holds one part at a time
 _DATED = "%Y-%m-%d/%H%M%S"
@@ -110,6 +108,10 @@ class Landing:
         for page in pages:
             yield from (one["Key"].removeprefix(ROOT) for one in page.get("Contents", []))
 
+    def sizes(self, prefix: str) -> dict[str, int]:
+        listed = s3.listing(self.bucket, ROOT + prefix)
+        return {each["Key"].removeprefix(ROOT): each["Size"] for each in listed}
+
     def pending(self, *lanes: str) -> list[str]:
         """What has landed and is not known to be loaded, oldest first within each lane."""
         return [key.removeprefix(PENDING) for lane in lanes for key in self.keys(PENDING + lane)]
@@ -126,11 +128,8 @@ class Landing:
 
     def settle(self, keys: Sequence[str]) -> None:
         """Drop the markers of responses whose rows are committed."""
-        for start in range(0, len(keys), DELETES_PER_CALL):
-            some = keys[start : start + DELETES_PER_CALL]
-            reply = s3.client().delete_objects(
-                Bucket=self.bucket,
-                Delete={"Objects": [{"Key": ROOT + PENDING + key} for key in some], "Quiet": True},
-            )
-            for error in reply.get("Errors", []):  # S3 answers 200 even if it refused them all
-                raise WeirlineError(f"{error['Key']} could not be deleted: {error['Message']}.")
+        self.delete([PENDING + key for key in keys])
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """A worker may delete only markers, and the files of copies."""
+        s3.delete_all(self.bucket, [{"Key": ROOT + key} for key in keys])

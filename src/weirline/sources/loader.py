@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 import tenacity
@@ -28,12 +29,16 @@ from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import Outcome, loading
+from weirline.sources.personal import cleaning, sieve
+from weirline.sources.personal.privacy import Privacy
 from weirline.sources.table import Overtaken, State, Table
 from weirline.sources.types import TEXT, TIMESTAMP, UNKNOWN, Type
 from weirline.warehouse.connect import connect, is_conflict
 from weirline.warehouse.sql import identifier, literal
 
-_again_if_overtaken = tenacity.retry(
+L = TypeVar("L", bound="Loader")
+
+again_if_overtaken = tenacity.retry(
     retry=tenacity.retry_if_exception(lambda e: isinstance(e, Overtaken) or is_conflict(e)),
     wait=tenacity.wait_random_exponential(multiplier=0.2, max=10),
     stop=tenacity.stop_after_attempt(12),
@@ -43,11 +48,20 @@ _again_if_overtaken = tenacity.retry(
 
 @contextmanager
 def opened(log: Log, warehouse: Warehouse) -> Iterator["Loader"]:
+    """The loader that suits the table's log."""
+    from weirline.sources.copies.copy_loader import CopyLoader  # which builds on this file
+
+    with opened_as(CopyLoader if log.summary.is_copy else Loader, log, warehouse) as load:
+        yield load
+
+
+@contextmanager
+def opened_as(kind: type[L], log: Log, warehouse: Warehouse) -> Iterator[L]:
     with loading(log.table) as outcome, connect(warehouse) as connection:
         table = Table(connection, log.table, warehouse)
         table.prepare()
         try:
-            yield Loader(log, table, outcome)
+            yield kind(log, table, outcome)
             outcome.rows = table.count() if table.state().columns else None
         except Overtaken:
             raise WeirlineError(f"Other loads kept changing {log.table}. Try again.") from None
@@ -58,7 +72,7 @@ class Loader:
         self.log, self.table, self.outcome = log, table, outcome
         self._last_types: dict[str, tuple[int, Type]] = {}
 
-    @_again_if_overtaken
+    @again_if_overtaken
     def load(
         self, request: Entry, narrow: Callable[[Entry], Entry | None] = lambda one: one
     ) -> Entry | None:
@@ -84,7 +98,7 @@ class Loader:
         dropped = state.number >= max(1, self.log.summary.start) and not state.columns
         return request.but(replace=True) if dropped else request
 
-    @_again_if_overtaken
+    @again_if_overtaken
     def catch_up(self) -> State:
         """Load the entries that the table lacks, after a kill, a restore or a drop."""
         state = self.table.state()
@@ -97,7 +111,7 @@ class Loader:
         start = summary.start
         return self._replay(max(first, start), state, afresh=first <= start)
 
-    @_again_if_overtaken
+    @again_if_overtaken
     def rebuild(self) -> None:
         state, start = self.table.state(), self.log.summary.start
         if not self.log.summary.length:
@@ -119,7 +133,20 @@ class Loader:
                     )
         self._replay(start or 1, state, afresh=True)
 
-    @_again_if_overtaken
+    def hide_columns(self, privacy: Privacy) -> None:
+        """Fill the table again from a cleaned landing, if it has columns that are now hidden."""
+        if cleaning.TABLE not in privacy.owed:
+            return
+        cleaning.clean_landing(self.log, privacy)
+        self.rebuild()
+        state = self.table.state()
+        with self.table.changing(state, {}, replace=False):
+            for name in sorted(privacy.mask.exclude & state.columns.keys()):
+                if not self.table.drop_unless_read(name):
+                    say(f"The column {name} stays, but empty, since a view reads it.")
+        privacy.change(self.log, lambda stored: stored.owed.discard(cleaning.TABLE))
+
+    @again_if_overtaken
     def undo(self, number: int, text: Sequence[str] = ()) -> None:
         """Withdraw an entry, unless an earlier try did. The columns in `text` keep their type."""
         state = self.catch_up()
@@ -183,6 +210,8 @@ class Loader:
         return state
 
     def _load_again(self, first: int, state: State, afresh: bool) -> State:
+        if first <= self.log.summary.length:
+            cleaning.clean_landing(self.log, Privacy.of(self.log))  # if that was cut off
         for index, (number, entry) in enumerate(self.log.since(first)):
             say(f"Loading entry {number:,} of {self.log.summary.length:,} from the landing.")
             replace = entry.replace or (afresh and index == 0)
@@ -223,7 +252,12 @@ class Loader:
 
     def _apply(self, entry: Entry, state: State, number: int | None = None) -> Entry:
         """Without a `number` the entry is new, and enters the log just before the commit."""
-        bucket, table = self.log.landing.bucket, self.table
+        table, privacy = self.table, None if number else Privacy.of(self.log)
+        if privacy and privacy.hides_anything:
+            for landed in entry.files:
+                sieve.sift_landed(
+                    self.log, landed, entry.options, state.columns, privacy, landed.key
+                )
         with ExitStack() as held:
             scratch = held.enter_context(entry_files.scratch_folder())
             files = entry_files.read(self.log, entry, scratch)
@@ -248,12 +282,14 @@ class Loader:
             count = int(kept.sum())
             # The rows are written while the warehouse deletes those that they replace.
             beside = held.enter_context(ThreadPoolExecutor(1))
-            rows = beside.submit(staging.stage, bucket, files, types, kept, table.role)
+            rows = beside.submit(staging.stage, self.log, files, types, kept, table.role)
             whole = entry.replace or not state.columns or not table.has()
             if not (replaces := key and count and not whole):
                 rows.result()  # before the table is locked
             held.enter_context(cannot_change.blaming(files, state.columns, types))
             emptied = held.enter_context(table.changing(state, types, entry.replace))
+            if privacy and privacy.rules != Privacy.of(self.log).rules:  # Rows were just forgotten.
+                raise Overtaken
             deleted = self._delete_replaced(files, key, kept) if replaces else 0
             if not key and (changed := [file.name for file in entry.files if file.changed]):
                 deleted += table.delete(f"{FILE} in ({', '.join(map(literal, changed))})")
@@ -292,7 +328,7 @@ class Loader:
                 kept = kept & keys.between(files, name, type, *self.table.extent(name))
         if not kept.any():
             return 0
-        staged = staging.stage(self.log.landing.bucket, files, key, kept, self.table.role)
+        staged = staging.stage(self.log, files, key, kept, self.table.role)
         return self.table.delete_keys(staged)
 
     def _names(self, entry: Entry, state: State) -> ColumnNames:

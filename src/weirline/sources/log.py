@@ -5,12 +5,14 @@
     tables/SCHEMA.TABLE/log/NUMBER.json     an entry, written just before its load commits
     tables/SCHEMA.TABLE/summary.json        the entries known to be committed, in one object
     tables/SCHEMA.TABLE/prefix.json         a followed prefix's files that are in no entry
+    tables/SCHEMA.TABLE/privacy.json        what must stay out: see personal/privacy.py
     tables/SCHEMA.TABLE/migrated/NUMBER.json    an entry of 0.2.0, with how its files were read
 
-An entry is written only once the warehouse has accepted its rows, and never changes. The
-warehouse notes the last entry's number in the same transaction, so whoever comes next can tell
-if it is behind, after a kill or a restore, and loads what it lacks. `undo` writes an entry too, and
-the log is then read as if the one that it withdraws had never come.
+An entry is written only once the warehouse has accepted its rows. It never changes, unless
+personal data is taken out of its files. The warehouse notes the last entry's number in the same
+transaction, so whoever comes next can tell if it is behind, after a kill or a restore, and loads
+what it lacks. `undo` writes an entry too, and the log is then read as if the one that it withdraws
+had never come.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,6 +26,7 @@ from weirline.config import LoadOptions
 from weirline.errors import BadInput, WeirlineError
 from weirline.sources.arrival import Arrival
 from weirline.sources.column_names import ColumnNames
+from weirline.sources.copies.records import Copied
 from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing, digest
 from weirline.sources.reading import KnownHeader, Reading
@@ -76,7 +79,9 @@ class Entry(_Record):
     withdraws: int | None = None  # the number of an entry. It has no files of its own.
     # With that, the files which other entries would have passed over, but for withdrawn ones.
     repeated: dict[int, set[str]] = {}
+    copied: Copied | None = None  # in place of files, if the table is a database's copy
     # What came of it.
+    checksum: list[int] | None = None  # of a copy: see copies/checksums.py
     whole: bool = False  # the table held nothing else afterwards
     columns: dict[str, tuple[str, int, int]] = {}
     headers: list[KnownHeader] | None = None  # of all the table's columns; 0.2.0 kept none
@@ -111,9 +116,12 @@ class Summary(BaseModel):
     commas: set[str] = set()  # the columns in which a file has had decimal commas
     withdrawn: dict[int, Withdrawal] = {}
     repeated: dict[int, set[str]] = {}  # as the last undo gives them
+    is_copy: bool = False
 
     def add(self, entry: Entry) -> None:
         self.length += 1
+        if entry.copied and entry.whole:  # No try outlasts a copy's lock, so none asks for these.
+            self.entries, self.is_copy = {}, True
         self.entries[entry.id] = self.length
         self.cursors |= entry.cursors
         self.headers = entry.headers
@@ -145,8 +153,16 @@ class Log:
         """Whether every entry is known to be committed, without waking the warehouse."""
         return self._committed == self.summary.length
 
+    @property
+    def files_folder(self) -> str:
+        return f"{self._folder}files/"
+
+    @property
+    def privacy_key(self) -> str:
+        return f"{self._folder}privacy.json"
+
     def file_key(self, id: str, name: str) -> str:
-        return f"{self._folder}files/{id}/{name.rpartition('/')[2][-100:]}"
+        return f"{self.files_folder}{id}/{name.rpartition('/')[2][-100:]}"
 
     def request_key(self, id: str) -> str:
         return f"{self._folder}requests/{id}.json"
@@ -164,7 +180,7 @@ class Log:
 
     def load(self, number: int) -> Entry:
         """One that a person has named, and that stands."""
-        found = next(self._standing([number] if 0 < number <= self.summary.length else []), None)
+        found = next(self.among([number] if 0 < number <= self.summary.length else []), None)
         if not found:
             raise BadInput(
                 f"{self.table} has no load {number}, or it was undone. "
@@ -174,7 +190,7 @@ class Log:
 
     def since(self, first: int) -> Iterator[tuple[int, Entry]]:
         """The loads that stand."""
-        return self._standing(range(first, self.summary.length + 1))
+        return self.among(range(first, self.summary.length + 1))
 
     def whole(self) -> Iterator[tuple[int, Entry]]:
         """Every entry, as it was written."""
@@ -183,7 +199,7 @@ class Log:
     def backwards(self, before: int | None = None) -> Iterator[tuple[int, Entry]]:
         """The entries whose rows the table may still hold, from the last."""
         last = self.summary.length if before is None else before - 1
-        return self._standing(range(last, max(1, self.summary.start) - 1, -1))
+        return self.among(range(last, max(1, self.summary.start) - 1, -1))
 
     def supposing(self, entry: Entry) -> "Log":
         """The log as it would be with one more entry. It is only to be read."""
@@ -219,7 +235,21 @@ class Log:
             )
             self._committed = self.summary.length
 
-    def _standing(self, numbers: Iterable[int]) -> Iterator[tuple[int, Entry]]:
+    def rewrite(self, number: int, entry: Entry, is_migrated: bool) -> None:
+        key = self.migrated_key(number) if is_migrated else self._key(number)
+        self.landing.write(key, entry.model_dump_json().encode())
+
+    def newest_first(self, ids: Iterable[str]) -> Iterator[tuple[int, Entry]]:
+        """Every entry as it was written, back to the first of those with these ids."""
+        wanted = set(ids)
+        for number, entry in map(self._numbered, range(self.summary.length, 0, -1)):
+            if not wanted:
+                return
+            wanted.discard(entry.id)
+            yield number, entry
+
+    def among(self, numbers: Iterable[int]) -> Iterator[tuple[int, Entry]]:
+        """Those of them that stand."""
         withdrawn = self.summary.withdrawn
         left_out = {*withdrawn, *(each.by for each in withdrawn.values())}
         for number, entry in map(self._numbered, (n for n in numbers if n not in left_out)):

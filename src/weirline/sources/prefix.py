@@ -1,7 +1,7 @@
 """Follow a prefix in S3: land each new or changed file, and load it once."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -53,8 +53,17 @@ class _Found:
     item: "ObjectTypeDef"
 
 
-def follow(source: Source, log: Log, warehouse: Warehouse) -> Followed:
+def follow(
+    source: Source,
+    log: Log,
+    warehouse: Warehouse,
+    on_cleaned: Callable[[str], object] = lambda table: None,
+) -> Followed:
     """With nothing new, the warehouse is left asleep. A refused file holds up no other."""
+    if source.exclude or source.hash or log.landing.read(log.privacy_key):
+        from weirline.sources.personal.hiding import Hiding
+
+        Hiding(source.exclude, source.hash, on_cleaned).begin(log, "source", warehouse)
     follower = _Follower(source, log)
     done, new = follower.done, follower.new_files()
     if not new and log.is_settled:
@@ -66,7 +75,7 @@ def follow(source: Source, log: Log, warehouse: Warehouse) -> Followed:
         done.changed = not log.is_settled
         load.catch_up()
         for group in _groups(new):
-            follower.load(load, list(filter(None, threads.each(follower.land, group, COPIES))))
+            follower.load(load, follower.land(group))
         done.rows_added, done.rows_replaced = load.outcome.rows_added, load.outcome.rows_replaced
         done.rows_deleted = load.outcome.rows_deleted
         load.outcome.error = "\n".join(done.refused) or None
@@ -100,10 +109,27 @@ class _Follower:
         changed = (found for found, same in zip(new, is_same, strict=True) if not same)
         return sorted(changed, key=lambda found: found.file.place)
 
-    def land(self, found: _Found) -> Landed | None:
-        if body := self._open(found):
-            self._log.landing.upload(found.file.key, cast(IO[bytes], body))
-        return found.file if body else None
+    def land(self, group: list[_Found]) -> list[Landed]:
+        from weirline.sources.file import FileRefused
+        from weirline.sources.personal import sieve
+        from weirline.sources.personal.privacy import Privacy
+
+        privacy, refused = Privacy.of(self._log), []
+
+        def land_one(found: _Found) -> Landed | None:
+            if not (body := cast(IO[bytes] | None, self._open(found))):
+                return None
+            try:
+                sieve.land(self._log, body, found.file, self._source.options, privacy)
+            except FileRefused as error:
+                refused.append((found.file, str(error)))
+                return None
+            return found.file
+
+        landed = threads.each(land_one, group, 1 if privacy.hides_anything else COPIES)
+        for file, why in refused:
+            self._refuse(file, why)
+        return list(filter(None, landed))
 
     def load(self, load: "Loader", files: list[Landed]) -> None:
         from weirline.sources.file import FileRefused

@@ -29,6 +29,7 @@ class Rows:
     reading: Reading
     chunks: Iterator[Chunk]
     place: Callable[[int], str]  # of a row, counted from 0: "line 7"
+    hashed: frozenset[Header] = frozenset()  # the columns that hold only hashes of their values
 
 
 def headers(texts: Sequence[str]) -> list[Header]:

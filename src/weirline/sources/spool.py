@@ -1,16 +1,20 @@
 """The rows that one call of a function gives for one table, held in a file until they land."""
 
 import gzip
+import re
 import tempfile
 import uuid
 from collections.abc import Iterable
 from contextlib import ExitStack
 
+from weirline.config import LoadOptions
 from weirline.errors import BadInput
 from weirline.progress import say, several
 from weirline.sources import json_text
 from weirline.sources.log import MAX_FILE_BYTES, Landed, Log
 from weirline.sources.pages import Row
+from weirline.sources.personal import sieve
+from weirline.sources.personal.privacy import Privacy
 
 
 class Spool:
@@ -36,13 +40,18 @@ class Spool:
                     "the cursor carry on in the next run."
                 )
 
-    def land(self, log: Log, stem: str) -> list[Landed]:
+    def land(self, log: Log, stem: str, privacy: Privacy) -> list[Landed]:
         if not self.count:
             return []
         self._packed.close()
         self._file.seek(0)
         name = f"{stem}.jsonl.gz"
         file = Landed(name=name, key=log.file_key(uuid.uuid4().hex, name))
-        log.landing.upload(file.key, self._file)
+        sieve.land(log, self._file, file, LoadOptions(), privacy)
         say(f"Landed {several(self.count, 'row')}: {file.key}")
         return [file]
+
+
+def is_spooled(key: str) -> bool:
+    """Whether a file of the landing has a function's rows."""
+    return bool(re.search(r"/[0-9a-f]{32}/[^/]*\.jsonl\.gz$", key))

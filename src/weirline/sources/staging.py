@@ -1,8 +1,9 @@
 """A load's rows on their way to the warehouse: as CSV in the bucket for COPY, or else by INSERT."""
 
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,20 @@ from redshift_connector import Connection
 from weirline.aws import s3
 from weirline.sources import inserts
 from weirline.sources.file import File
+from weirline.sources.log import Log
 from weirline.sources.types import Type
 from weirline.warehouse.sql import identifier, literal
 
 PART_BYTES = 16 * 2**20  # Redshift's slices each read a part
+
+
+class Sendable(Protocol):
+    """Rows that can be added to a table."""
+
+    @property
+    def columns(self) -> Collection[str]: ...
+
+    def send(self, connection: Connection, table: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ class Unstaged:
 
 
 def stage(
-    bucket: str,
+    log: Log,
     files: Sequence[File],
     types: Mapping[str, Type],
     kept: np.ndarray,
@@ -72,7 +83,7 @@ def stage(
     """
     if not role:
         return Unstaged(files, types, kept)
-    prefix = f"staging/{uuid.uuid4().hex}/"
+    bucket, prefix = log.landing.bucket, f"staging/{log.table}/{uuid.uuid4().hex}/"
     profiles = [file.profiles[name] for file in files for name in types if name in file.profiles]
     # Null is an empty cell, unless that could be taken for empty text or for an empty line.
     unclear = any(profile.has_empty for profile in profiles) or (
@@ -83,13 +94,10 @@ def stage(
     for file in files:
         for _, chunk in file.chunks():
             cells = [_cells(file.values(chunk, name, type), type) for name, type in types.items()]
-            lines = pc.binary_join_element_wise(
-                *cells, ",", null_handling="replace", null_replacement=null
-            )
-            lines = pc.binary_join_element_wise(lines, "", "\n")
+            rows = lines(cells, null)
             if not (mine := kept[start : (start := start + chunk.size)]).all():
-                lines = lines.filter(mine)
-            part += lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
+                rows = rows.filter(mine)
+            part += as_bytes(rows)
             if len(part) > PART_BYTES or (part and start == len(kept)):
                 s3.put(bucket, f"{prefix}{(parts := parts + 1):05}.csv", bytes(part))
                 part.clear()
@@ -103,9 +111,23 @@ def _has_null(files: Sequence[File], types: Mapping[str, Type]) -> bool:
 
 
 def _cells(values: pa.Array, type: Type) -> pa.Array:
-    if type.kind != "text":
-        return type.write(values)
+    return quoted(values) if type.kind == "text" else type.write(values)
+
+
+def quoted(values: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise('"', pc.replace_substring(values, '"', '""'), '"', "")
+
+
+def lines(cells: Sequence[pa.Array], null: str) -> pa.Array:
+    joined = pc.binary_join_element_wise(
+        *cells, ",", null_handling="replace", null_replacement=null
+    )
+    return pc.binary_join_element_wise(joined, "", "\n")
+
+
+def as_bytes(texts: pa.Array) -> pa.Buffer:
+    """All of them, one after another."""
+    return (texts.buffers()[2] or pa.py_buffer(b""))[: pc.sum(pc.binary_length(texts)).as_py() or 0]
 
 
 def _bound(values: pa.Array, type: Type) -> pa.Array:

@@ -12,7 +12,7 @@ from weirline.progress import say
 from weirline.sources import dependent_views, widening
 from weirline.sources.landing import digest
 from weirline.sources.relation import Relation
-from weirline.sources.staging import Staged, Unstaged
+from weirline.sources.staging import Sendable
 from weirline.sources.transaction import (
     MADE_MEANWHILE,
     NO_SUCH_TABLE,
@@ -117,10 +117,31 @@ class Table:
                 self._sharing.hide(self._schema, [self._bare])
             yield deleted
 
-    def delete(self, condition: str) -> int:
-        return int(self._run(f"delete from {self._quoted} where {condition}").rowcount)
+    def totals(self, sums: Sequence[str], condition: str = "true") -> list[int]:
+        return [int(each or 0) for each in self.select(sums, condition)[0]]
 
-    def delete_keys(self, keys: Staged | Unstaged) -> int:
+    def select(
+        self, listed: Sequence[str], condition: str, values: Sequence[str] = ()
+    ) -> list[Any]:
+        """The `values` are bound to each %s, so that they are in no statement's text."""
+        query = f"select {', '.join(listed)} from {self._quoted} where {condition}"
+        return list(self._run(query, values).fetchall())
+
+    def evaluate(self, expression: str, value: str) -> str:
+        return str(
+            self._run(f"select {expression}", [value] * expression.count("%s")).fetchone()[0]
+        )
+
+    def delete(self, condition: str, values: Sequence[str] = ()) -> int:
+        return int(self._run(f"delete from {self._quoted} where {condition}", values).rowcount)
+
+    def delete_keys(self, keys: Sendable) -> int:
+        with self.finding(keys) as condition:
+            return self.delete(condition)
+
+    @contextmanager
+    def finding(self, keys: Sendable) -> Iterator[str]:
+        """A condition that is true of the rows with these keys."""
         names = list(map(identifier, keys.columns))
         self._run(
             "create temp table weirline_keys as "
@@ -128,11 +149,10 @@ class Table:
         )
         keys.send(self._connection, "weirline_keys")
         same = " and ".join(f"{self._quoted}.{name} = weirline_keys.{name}" for name in names)
-        deleted = self._run(f"delete from {self._quoted} using weirline_keys where {same}").rowcount
+        yield f"exists (select 1 from weirline_keys where {same})"
         self._run("drop table weirline_keys")
-        return int(deleted)
 
-    def copy(self, rows: Staged | Unstaged) -> None:
+    def copy(self, rows: Sendable) -> None:
         rows.send(self._connection, self._quoted)
 
     def fill_from(self, other: "Table", columns: Sequence[str]) -> int:
@@ -201,14 +221,14 @@ class Table:
         cursor = self._run(sql)
         return {row[0] for row in cursor.fetchall()} if cursor.description else set()
 
-    def _run(self, sql: str) -> Any:
+    def _run(self, sql: str, values: Sequence[str] = ()) -> Any:
         try:
-            return self._connection.cursor().execute(sql)
+            return self._connection.cursor().execute(sql, values or None)
         except DatabaseError as error:
             if not (self._connection.autocommit and was_dropped(error)):
                 raise
         # The statement waited for another load, which put a new table in this one's place.
-        return self._connection.cursor().execute(sql)
+        return self._connection.cursor().execute(sql, values or None)
 
 
 @contextmanager

@@ -38,6 +38,11 @@ class Type:
         return self.name in _BITS
 
     @property
+    def limit(self) -> int:
+        """The first whole number that is too large for this type of integer."""
+        return 1 << (_BITS[self.name] - 1)
+
+    @property
     def is_character(self) -> bool:
         return self.name in ("character varying", "character", "text")
 

@@ -14,11 +14,15 @@ from weirline.sources.types import Type
 from weirline.warehouse.sql import identifier
 
 
+def withdrawal(log: Log, number: int, text: Sequence[str]) -> Entry:
+    options, headers = LoadOptions(text=tuple(text)), log.summary.headers
+    return Entry(id=f"undo-{number}", files=[], options=options, withdraws=number, headers=headers)
+
+
 def entry_for(log: Log, number: int, text: Sequence[str]) -> Entry:
     """Raise if the landing could not then make the table."""
     log.load(number)
-    options, headers = LoadOptions(text=tuple(text)), log.summary.headers
-    entry = Entry(id=f"undo-{number}", files=[], options=options, withdraws=number, headers=headers)
+    entry, headers = withdrawal(log, number, text), log.summary.headers
     if not (after := log.supposing(entry)).summary.start:
         raise BadInput(
             f"{log.table} had rows before its first load, and the landing lacks those, so no "

@@ -46,11 +46,13 @@ def _inside(folder: Path) -> list[Path]:
 def land(log: Log, paths: Sequence[Path], options: LoadOptions, replace: bool) -> str:
     """Return the id of the request to load them."""
     files = []
+    # A file that comes again must not take the place of one from which personal data was taken.
+    own = f"-{uuid.uuid4().hex[:8]}" if log.landing.read(log.privacy_key) else ""
     for path in paths:
         name = str(path).encode(errors="replace").decode()
         say(f"Landing {name}")
         with path.open("rb") as file:
-            key = log.file_key(hashlib.file_digest(file, "sha256").hexdigest()[:24], name)
+            key = log.file_key(hashlib.file_digest(file, "sha256").hexdigest()[:24], name) + own
             file.seek(0)
             log.landing.upload(key, file)
         files.append(

@@ -150,7 +150,7 @@ REJECTED = {
     "select next_day(at, 'someday') from t": "not a day of the week",
     "select regexp_replace('a', 'a', 'b', 'g')": "integer",
     "select json_array_length('[', false)": "invalid input",
-    "select checksum(id) from t": "the laptop's warehouse does not",
+    "select murmur3_32_hash(id) from t": "the laptop's warehouse does not",
     "select fnv_hash(price) from t": "the laptop's warehouse does not",
 }
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import chardet
 
 from weirline.config import LoadOptions
-from weirline.sources.formats import delimited, dialect, json_records, parquet, workbook
+from weirline.sources.formats import cleaned, delimited, dialect, json_records, parquet, workbook
 from weirline.sources.log import MAX_FILE_BYTES, TOO_LARGE
 from weirline.sources.reading import Reading
 from weirline.sources.rows import Rows, Unreadable, option
@@ -33,6 +33,8 @@ def read(path: Path, name: str, options: LoadOptions) -> Rows:
     """`path` is a scratch copy, which is changed. `name` is what its owner calls it."""
     unzip(path)
     named, start = ending(name), head(path)
+    if start.startswith(cleaned.START):
+        return cleaned.read(path, None)
     if start.startswith(b"PAR1") and named not in DELIMITED:
         return parquet.read(path, Reading(format="parquet"), is_first=True)
     if start.startswith(workbook.XLS) or (start.startswith(b"PK") and zipfile.is_zipfile(path)):
@@ -67,6 +69,8 @@ def read(path: Path, name: str, options: LoadOptions) -> Rows:
 
 def read_again(path: Path, reading: Reading) -> Rows:
     unzip(path)
+    if head(path).startswith(cleaned.START):
+        return cleaned.read(path, reading)
     if reading.encoding:
         recode(path, reading.encoding)
     match reading.format:

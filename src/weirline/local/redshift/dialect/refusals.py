@@ -32,7 +32,7 @@ _FUNCTIONS = frozenset(
 )
 # Redshift's own, whose results are not published or rest on types that the laptop lacks.
 _FUNCTIONS_NOT_SERVED = re.compile(
-    r"checksum|murmur3_32_hash|size|is_float|collate|object_transform|hll_\w+"
+    r"murmur3_32_hash|size|is_float|collate|object_transform|hll_\w+"
     r"|text_to_(int|numeric)_alt|st_[a-z0-9]+|h3_\w+|geometrytype"
     r"|slice_num|explain_model|pg_last_(query|copy|unload)_id|default_iam_role"
 )

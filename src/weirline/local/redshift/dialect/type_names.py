@@ -15,6 +15,8 @@ def read(tokens: Tokens, start: int, *, column: bool = False) -> tuple[str, int]
     key, end = key_at(tokens, start), start + 1
     if keys(tokens, start, 2) in (("character", "varying"), ("char", "varying")):
         key, end = "varchar", end + 1
+    elif keys(tokens, start, 2) == ("binary", "varying"):
+        key, end = "varbyte", end + 1
     size = ""
     if key_at(tokens, end) == "(":
         size, end = source(tokens[end].inner).strip().lower(), end + 1

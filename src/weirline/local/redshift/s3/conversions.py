@@ -63,6 +63,8 @@ def _steps(copy: Transfer, column: Column) -> Iterator[Callable[[str], str]]:
             yield str.rstrip
         if "truncatecolumns" in options and column.size:
             yield lambda field: field.encode()[: column.size].decode(errors="ignore")
+    elif column.type == "bytea":
+        yield lambda field: f"\\x{bytes.fromhex(field).hex()}"
     elif column.type == "numeric" and column.size and "roundec" not in options:
         unit = Decimal(1).scaleb(-column.scale)
         yield lambda field: str(_CUT.quantize(Decimal(field), unit))

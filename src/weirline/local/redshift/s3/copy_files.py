@@ -88,6 +88,8 @@ def _is_ready(path: Path, copy: Transfer, columns: Sequence[Column]) -> bool:
         return False
     if options.keys() & _NEED_READING or any(conversions.time_format(copy, c) for c in columns):
         return False
+    if any(column.type == "bytea" for column in columns):
+        return False
     # PostgreSQL ends the data at a lone \., wants one kind of line end, and rounds decimals.
     signs = [rb"\\\.", rb"\r"]
     scales = [column.scale for column in columns if column.type == "numeric"]

@@ -28,6 +28,10 @@ create cast (varchar as bytea) with function weirline_utf8(text);
 create cast (bytea as text) with function weirline_utf8(bytea);
 create cast (bytea as varchar) with function weirline_utf8(bytea);
 
+-- Redshift's own numbers are not published. These are as good for telling values apart.
+create function checksum(text) returns int immutable parallel safe return hashtext($1);
+create function checksum(numeric) returns int immutable parallel safe return hashtext($1::text);
+
 create function sha2(text, int) returns text stable
 return encode(case $2
     when 224 then sha224($1::bytea)

@@ -1,0 +1,234 @@
+"""One run of a database source: read one snapshot into the landing, then load it."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import tenacity
+
+from weirline import threads
+from weirline.aws.lease import Lease
+from weirline.config import Database
+from weirline.deployment import Deployment
+from weirline.errors import BadInput, WeirlineError
+from weirline.progress import say, several
+from weirline.sources import loader, outcome
+from weirline.sources.copies import address, copy_loader, login
+from weirline.sources.copies.copy_loader import CopyLoader
+from weirline.sources.copies.extraction import Extraction, accepting
+from weirline.sources.copies.generation import Generation
+from weirline.sources.copies.notes import Notes
+from weirline.sources.copies.selection import Selection
+from weirline.sources.copies.server import Interrupted, Server, SourceTable, TableFailed
+from weirline.sources.cron_times import utc_now
+from weirline.sources.landing import Landing
+from weirline.sources.log import Entry, Log
+from weirline.sources.personal import cleaning, hash_key
+from weirline.sources.personal.privacy import Privacy
+from weirline.sources.table import Table
+from weirline.warehouse.connect import connect
+
+LOCKS = "locks/copies.json"  # by the schema of the copies
+CHECK_EVERY = timedelta(days=1)  # even if the source has not changed
+SNAPSHOTS = 4
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a person may ask of one run."""
+
+    accept: Collection[str] = ()  # these tables may be gone or empty
+    check: bool = False
+    afresh: bool = False
+
+
+@dataclass
+class Done:
+    changed: dict[str, dict[str, int]] = field(default_factory=dict)  # the rows, by copy
+    tables: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    can_be_retried: bool = False  # One of the problems may pass.
+
+
+@dataclass
+class _Copy:
+    title: str
+    log: Log
+    before: Generation
+    privacy: Privacy
+    length: int  # of the log
+    entry: Entry | None = None
+    is_read: bool = False
+
+
+@contextmanager
+def locked(bucket: str, schema: str, who: str) -> Iterator[Lease]:
+    with Lease(bucket, LOCKS, who) as lease:
+        lease.take([schema], on_wait=lambda _, holder: say(f"Waiting for {holder}."))
+        yield lease
+
+
+def copy(
+    name: str,
+    source: Database,
+    deployment: Deployment,
+    asked: Asked = Asked(),
+    on_cleaned: Callable[[str], object] = lambda table: None,
+) -> Done:
+    """With no change the warehouse is left asleep. A table that fails holds up no other."""
+    with locked(deployment.bucket, source.schema_name, f"the copy of {name}") as lease:
+        run = _Run(name, source, deployment, asked)
+        run.read()
+        run.load(lease, on_cleaned)
+    return run.done
+
+
+class _Run:
+    def __init__(self, name: str, source: Database, deployment: Deployment, asked: Asked) -> None:
+        self._name, self._source, self._deployment, self._asked = name, source, deployment, asked
+        self._landing = Landing(deployment.bucket)
+        self._address = address.stored(deployment.secrets_prefix, source.connection)
+        self._deadline = time.monotonic() + source.longest.total_seconds()
+        self._notes = Notes.of(self._landing, name)
+        hash_key.current()
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Interrupted),
+        wait=tenacity.wait_exponential(multiplier=0.5),
+        stop=tenacity.stop_after_attempt(SNAPSHOTS),
+        before_sleep=lambda tried: say(
+            f"{tried.outcome and tried.outcome.exception()} Trying again."
+        ),
+        reraise=True,
+    )
+    def read(self) -> None:
+        self.done = Done()
+        with closing(login.connect(self._address, self._deadline)) as server:
+            self._selection, listed = (
+                Selection(self._source, server.default_schema),
+                server.tables(),
+            )
+            self.done.problems += self._selection.unmatched(listed)
+            tables, failed = login.open_all(server, self._selection, listed)
+            tables = self._named(tables, failed)
+            self._miss(listed, failed)
+            self._copies = threads.each(self._copy_of, tables, 8)
+            for table, each in zip(tables, self._copies, strict=True):
+                try:
+                    self._extract(server, table, each)
+                except TableFailed as error:
+                    failed[table.title] = str(error)
+        self.done.problems += [f"{title}: {why}" for title, why in sorted(failed.items())]
+        self.done.tables = [each.log.table for each in self._copies if each.is_read]
+
+    def load(self, lease: Lease, on_cleaned: Callable[[str], object]) -> None:
+        read = [each for each in self._copies if each.is_read]
+        is_due = self._asked.check or utc_now() - self._notes.checked > CHECK_EVERY
+        if not (is_due or any(c.entry or c.privacy.owed or not c.log.is_settled for c in read)):
+            say("Nothing has changed, so the warehouse is left asleep.")
+            return
+        stale = self._not_intact([each for each in read if not each.entry])
+        for each in read:
+            try:
+                if each.entry or each.log.table in stale or not each.log.is_settled:
+                    lease.check()
+                    self._load(each)
+                cleaning.finish(each.log, each.privacy, on_cleaned)
+            except WeirlineError as error:
+                self.done.problems.append(f"{each.title}: {error}")
+                self.done.can_be_retried |= not isinstance(error, BadInput)
+        if not self.done.can_be_retried:
+            self._notes.checked = utc_now()
+            self._notes.save(self._landing, self._name)
+
+    def _named(self, tables: list[SourceTable], failed: dict[str, str]) -> list[SourceTable]:
+        names, before = self._notes.names, self._notes.model_copy(deep=True)
+        for table in (each for each in tables if each.title not in names):
+            name = self._selection.name(table)
+            rivals = (title for title in names if names[title] == name)
+            if rival := next((title for title in rivals if self._selection.takes(title)), None):
+                failed[table.title] = (
+                    f"its copy would be {name}, as that of {rival} is. Leave one out."
+                )
+            else:
+                self._notes.names = names = {t: n for t, n in names.items() if n != name}
+                names[table.title] = name
+        self._notes.gone -= {table.title for table in tables}
+        if self._notes != before:
+            self._notes.save(self._landing, self._name)
+        return [table for table in tables if table.title not in failed]
+
+    def _miss(self, listed: list[SourceTable], failed: dict[str, str]) -> None:
+        missing = self._notes.names.keys() - {table.title for table in listed} - self._notes.gone
+        for title in filter(self._selection.takes, missing):
+            if self._selection.among(self._asked.accept, title):
+                self._notes.gone.add(title)
+                self._notes.save(self._landing, self._name)
+                say(f"{title} is gone from the source. Its copy stays until you drop it.")
+            else:
+                failed[title] = (
+                    "it is gone, or the user may no longer see it, so its copy is left as it was. "
+                    f"If that is right, {accepting(title)}."
+                )
+
+    def _copy_of(self, table: SourceTable) -> _Copy:
+        log = Log(self._landing, f"{self._source.schema_name}.{self._notes.names[table.title]}")
+        return _Copy(table.title, log, Generation(log), Privacy.of(log), log.summary.length)
+
+    def _extract(self, server: Server, table: SourceTable, copy: _Copy) -> None:
+        if copy.length and not copy.log.summary.is_copy:
+            raise TableFailed(
+                f"{copy.log.table} has other loads. Give the source another `schema`."
+            )
+        last = copy.before.last
+        plan = self._selection.plan(table, last.shape if last else None)
+        if lost := copy.privacy.cannot_tell([column.name for column in plan.shape.columns]):
+            raise TableFailed(
+                f"rows were forgotten by {', '.join(lost)}, which is no longer copied, so they "
+                "would come back. Copy that again, hashed if need be."
+            )
+        may_be_empty = self._selection.among(
+            [*self._source.may_be_empty, *self._asked.accept], table.title
+        )
+        extraction = Extraction(server, plan, copy.before, copy.privacy, may_be_empty)
+        copy.entry, copy.is_read = extraction.entry(self._asked.afresh), True
+        if not table.is_in_snapshot:
+            say(f"{table.title} has an engine with no snapshots, so it is as of its own turn.")
+        if extraction.cleans:
+            copy.privacy.owe(copy.log, cleaning.VERSIONS)
+        if copy.entry:
+            say(f"{table.title}: landed.")
+        for column, count in extraction.altered.items():
+            say(
+                f"{table.title}: Redshift cannot hold {several(count, 'value')} of {column}. The "
+                f"column _altered of {copy.log.table} says what became of each."
+            )
+
+    def _not_intact(self, copies: list[_Copy]) -> set[str]:
+        warehouse = self._deployment.warehouse
+        if not copies:
+            return set()
+        with outcome.explained(), connect(warehouse) as connection:
+            tables = [Table(connection, each.log.table, warehouse) for each in copies]
+            tables[0].prepare()
+            pairs = zip(copies, tables, strict=True)
+            return {table.name for c, table in pairs if not copy_loader.is_intact(c.log, table)}
+
+    def _load(self, copy: _Copy) -> None:
+        log, was_settled = copy.log, copy.log.is_settled
+        try:
+            with loader.opened_as(CopyLoader, log, self._deployment.warehouse) as load:
+                if not copy.entry:
+                    load.mend()
+                elif not copy.entry.replace and copy.before.is_long:
+                    load.take(copy.before.restated(), copy.length)
+                    load.take(copy.entry, copy.length + 1)
+                else:
+                    load.take(copy.entry, copy.length)
+        finally:
+            log.refresh()
+            Generation(log).prune()
+        if copy.entry or load.outcome.load or not was_settled:
+            self.done.changed[log.table] = outcome.counts(load.outcome)

@@ -1,0 +1,136 @@
+"""Which of a source's tables and columns are copied, and under which names."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+from weirline.config import Database
+from weirline.config.fields import nearest
+from weirline.sources.column_names import MAX_NAME_BYTES, column_name, numbered
+from weirline.sources.copies import columns
+from weirline.sources.copies.records import CopiedColumn, Shape
+from weirline.sources.copies.server import Query, SourceColumn, SourceTable, TableFailed
+from weirline.sources.landing import digest
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one table is read, and what its copy is like."""
+
+    query: Query
+    shape: Shape
+    columns: Sequence[SourceColumn]
+
+
+class Selection:
+    def __init__(self, source: Database, default_schema: str) -> None:
+        self._source, self._default = source, default_schema
+
+    def takes(self, title: str, is_view: bool = False) -> bool:
+        """A later pattern outranks an earlier one, and one that starts with ! leaves tables out."""
+        for pattern in reversed(self._source.tables):
+            is_named = not is_view or pattern.startswith("!") or not pattern.endswith("*")
+            if is_named and self._matches(pattern.removeprefix("!"), title):
+                return not pattern.startswith("!")
+        return False
+
+    def unmatched(self, tables: Collection[SourceTable]) -> Iterator[str]:
+        titles = [table.title for table in tables]
+        for pattern in self._source.tables:
+            if not pattern.startswith("!") and not any(self._matches(pattern, t) for t in titles):
+                hint = nearest(self._whole(pattern), titles[:200]) if titles else "It shows none."
+                yield f"`tables` has {pattern}, and the user sees no such table. {hint:.300}"
+
+    def among(self, patterns: Iterable[str], title: str) -> bool:
+        return any(self._matches(pattern, title) for pattern in patterns)
+
+    def name(self, table: SourceTable) -> str:
+        """Only the tables of the first pattern's schema go without the name of theirs."""
+        first = self._whole(self._source.tables[0].removeprefix("!")).partition(".")[0]
+        is_bare = table.schema.lower() == (self._default if "*" in first else first).lower()
+        name = column_name(table.name if is_bare else f"{table.schema}_{table.name}") or "_"
+        name = re.sub(r"[^a-z0-9_]", lambda found: f"u{ord(found[0]):04x}", name)
+        return name[:MAX_NAME_BYTES]
+
+    def check_hidden(self, tables: Sequence[SourceTable]) -> dict[str, str]:
+        """A name that is misspelt, or was changed in the source, would let its values through.
+
+        Return the tables that may not be read for that, by title, each with the reason.
+        """
+        refused: dict[str, str] = {}
+        for setting in ("exclude", "hash"):
+            for pattern in getattr(self._source, setting):
+                meant = [table for table in tables if self._is_of(pattern, table)]
+                is_known = all(table.columns for table in meant)
+                if is_known and not any(
+                    self._hides([pattern], t, c) for t in meant for c in t.columns
+                ):
+                    why = f"`{setting}` has {pattern}, and no copied table has it. Correct that."
+                    refused |= dict.fromkeys((table.title for table in meant or tables), why)
+        return refused
+
+    def plan(self, table: SourceTable, before: Shape | None) -> Plan:
+        source = self._source
+        read = [each for each in table.columns if not self._hides(source.exclude, table, each)]
+        if not read:
+            raise TableFailed("it has no column to copy. Leave it out of `tables`.")
+        hashed = {each.name for each in read if self._hides(source.hash, table, each)}
+        names = _names([each.name for each in read], before)
+        by_name = {each.name: each for each in read}
+        key = [by_name[name] for name in table.key] if by_name.keys() >= {*table.key} else []
+        query = Query(
+            table, [each.whole if each.name in hashed else each.cut for each in read], key
+        )
+        kinds = [(each.name, query.is_numbered or astuple(each.type)) for each in key]
+        shape = Shape(
+            table=table.title,
+            columns=[
+                CopiedColumn(
+                    name=names[each.name],
+                    source=each.name,
+                    type=astuple(columns.HASH if each.name in hashed else each.type),
+                    is_hashed=each.name in hashed,
+                )
+                for each in read
+            ],
+            key=[names[each.name] for each in key],
+            identity=digest(kinds) if key else "",
+            keeps_deleted=source.keep_deleted,
+            hidden=sorted(
+                f"{'hash' if each.name in hashed else 'exclude'} {each.name}"
+                for each in table.columns
+                if each.name in hashed or each.name not in by_name
+            ),
+        )
+        return Plan(query, shape, read)
+
+    def _hides(self, patterns: Iterable[str], table: SourceTable, column: SourceColumn) -> bool:
+        return any(
+            self._is_of(pattern, table) and _fits(pattern.rpartition(".")[2], name)
+            for pattern in patterns
+            for name in (column.name, column_name(column.name))
+        )
+
+    def _is_of(self, pattern: str, table: SourceTable) -> bool:
+        """A table that is named with no schema is hidden in all of them."""
+        of = pattern.rpartition(".")[0]
+        return any(_fits(of, name) for name in (table.title, table.name, self.name(table)))
+
+    def _whole(self, pattern: str) -> str:
+        return pattern if "." in pattern else f"{self._default}.{pattern}"
+
+    def _matches(self, pattern: str, title: str) -> bool:
+        return _fits(self._whole(pattern), title)
+
+
+def _fits(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name, re.I | re.S))
+
+
+def _names(sources: Sequence[str], before: Shape | None) -> Mapping[str, str]:
+    """A column keeps its name, whatever comes and goes beside it."""
+    names = {c.source: c.name for c in (before.columns if before else ()) if c.source in sources}
+    for source in (each for each in sources if each not in names):
+        taken = {*names.values(), *columns.OWN}
+        names[source] = next(n for n in numbered(column_name(source) or "column") if n not in taken)
+    return names

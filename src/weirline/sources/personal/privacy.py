@@ -1,0 +1,138 @@
+"""What must stay out of a table, kept in `tables/SCHEMA.TABLE/privacy.json`. It has no value."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from decimal import Context, Decimal, InvalidOperation
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from weirline.aws import s3
+from weirline.sources.landing import ROOT
+from weirline.sources.log import Log
+from weirline.sources.personal import hash_key
+from weirline.sources.types import Type
+
+_EXACT = Context(prec=1000)
+
+
+class Mask(BaseModel):
+    exclude: set[str] = set()
+    hash: set[str] = set()
+
+
+class Rule(BaseModel):
+    """Rows are forgotten by their values in some columns together."""
+
+    columns: list[str]
+    kinds: list[tuple[str, int, int]]  # their types then
+    digests: set[str] = set()
+    key: list[str] = []  # Another rule has the rows' keys, so it serves if these columns go.
+
+
+class Privacy(BaseModel):
+    masks: dict[str, Mask] = {}  # by the task or source that gives each
+    rules: list[Rule] = []
+    owed: set[str] = set()  # the steps of cleaning.py that are still to be done
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        saved = log.landing.read(log.privacy_key)
+        return cls.model_validate_json(saved) if saved else cls()
+
+    def change(self, log: Log, how: Callable[["Privacy"], object]) -> None:
+        """Change what is stored, as it is now, and take it up."""
+        while True:
+            body, etag = s3.get(log.landing.bucket, ROOT + log.privacy_key) or (b"{}", None)
+            how(fresh := Privacy.model_validate_json(body))
+            if s3.put_if(
+                log.landing.bucket, ROOT + log.privacy_key, fresh.model_dump_json().encode(), etag
+            ):
+                self.masks, self.rules, self.owed = fresh.masks, fresh.rules, fresh.owed
+                return
+
+    def owe(self, log: Log, *steps: str) -> None:
+        self.change(log, lambda stored: stored.owed.update(steps))
+
+    @property
+    def mask(self) -> Mask:
+        excluded = {name for each in self.masks.values() for name in each.exclude}
+        hashed = {name for each in self.masks.values() for name in each.hash}
+        return Mask(exclude=excluded, hash=hashed - excluded)
+
+    @property
+    def hides_anything(self) -> bool:
+        return bool(self.rules or self.mask.exclude or self.mask.hash)
+
+    def add_rule(
+        self,
+        types: Mapping[str, Type],
+        rows: Sequence[Sequence[str | None]],
+        hashed: Collection[str],
+        key: Sequence[str] = (),
+    ) -> None:
+        """`rows` are as the table holds them."""
+        names = sorted(types)
+        if not (rule := next((each for each in self.rules if each.columns == names), None)):
+            kinds = [(types[name].name, types[name].size, types[name].scale) for name in names]
+            self.rules.append(rule := Rule(columns=names, kinds=kinds, key=list(key)))
+        values = {n: pa.array([row[at] for row in rows], pa.string()) for at, n in enumerate(types)}
+        rule.digests.update(filter(None, _digests(names, values, types, hashed)))
+
+    def cannot_tell(self, columns: Collection[str]) -> list[str]:
+        """The columns without which forgotten rows cannot be known, of those that are not these."""
+        blind = (rule for rule in self.rules if not (rule.key and set(rule.key) <= set(columns)))
+        return sorted({name for rule in blind for name in rule.columns if name not in columns})
+
+    def forgotten_among(
+        self, rows: Mapping[str, pa.Array], types: Mapping[str, Type], hashed: Collection[str]
+    ) -> np.ndarray:
+        """For each row, whether a rule names it. Its values are in Redshift's form."""
+        found = np.zeros(len(next(iter(rows.values()))), bool)
+        for rule in (each for each in self.rules if rows.keys() >= set(each.columns)):
+            digests = _digests(rule.columns, rows, types, hashed)
+            found |= np.fromiter((each in rule.digests for each in digests), bool, len(found))
+        return found
+
+
+def _digests(
+    names: Sequence[str],
+    rows: Mapping[str, pa.Array],
+    types: Mapping[str, Type],
+    hashed: Collection[str],
+) -> list[str | None]:
+    """They are of the values' hashes, so they stay the same if a column comes to be hashed."""
+    key = hash_key.current()
+    columns = [
+        rows[name].to_pylist() if name in hashed else key.each(spelt(rows[name], types[name]))
+        for name in names
+    ]
+    return key.each(None if None in row else " ".join(row) for row in zip(*columns, strict=True))
+
+
+def spelt(values: pa.Array, type: Type) -> list[str | None]:
+    """One spelling for all the values that the warehouse takes for the same."""
+    if type.kind in ("time", "zoned"):
+        values = type.as_text(type.write(values))
+    spell = {"number": _number, "boolean": _boolean, "time": _time}.get(type.kind, _text)
+    return [text if text is None else spell(text) for text in values.to_pylist()]
+
+
+def _number(text: str) -> str:
+    try:
+        return f"{Decimal(text).normalize(_EXACT):zf}"
+    except InvalidOperation:
+        return text
+
+
+def _boolean(text: str) -> str:
+    return "true" if text.lower() in ("t", "true", "1") else "false"
+
+
+def _time(text: str) -> str:
+    return text.removesuffix(" 00:00:00")
+
+
+def _text(text: str) -> str:
+    return text.rstrip(" ")
