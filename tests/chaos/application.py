@@ -17,8 +17,8 @@ ACCOUNTS = 20_000
 _MOVE = """with moved as (update accounts set n = (select max(n) + 1 from moves) where id = %s
     returning n), old as (delete from moves where n < (select n - 20 from moved))
     insert into moves select n from moved"""
-_STATE = """select (select count(*) from {0}), (select max(n) from {0}), max(n), count(*), count(distinct n)
-    from {1}"""
+_STATE = """select (select count(*) from {0}), (select max(n) from {0}),
+    max(n), count(*), count(distinct n) from {1}"""
 
 
 class Application:

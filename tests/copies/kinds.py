@@ -48,6 +48,7 @@ DOCUMENTS = [
     *lost(f"""'"{"x" * 70_000}"'"""),
 ]
 SLOPPY = [
+    Value(f"'[1e{'9' * 22}]'", Json(f"[1e{'9' * 22}]"), True),
     Value("""'{"a":1,"a":2}'""", Json('{"a":1,"a":2}'), True),
     Value(r"""'["\u0000"]'""", Json(r'["\u0000"]'), True),
 ]
@@ -62,7 +63,7 @@ WIDE = "9" * 30 + "." + "1" * 20
 
 BOTH = {
     "smallint": numbers("-32768", "0", "32767", held=int),
-    "int": numbers("-2147483648", "1", "-1", "2147483647", held=int),
+    "int": numbers("-2147483648", "1", "-1", "7", "2147483647", held=int),
     "bigint": numbers("-9223372036854775808", "1", "4294967296", "9223372036854775807", held=int),
     "numeric(38, 18)": numbers("1.5", "-1.5", "9" * 20 + "." + "9" * 18, "0." + "0" * 17 + "1"),
     "numeric(50, 20)": [Value(WIDE, WIDE)],
@@ -109,6 +110,9 @@ MYSQL = BOTH | {
     "float": numbers("0.1", "1.2345679", "1.234568", held=float),
     "double": DOUBLES,
     "longtext": [*WORDS, *LONG, Value("concat('a', char(0))", "a\N{REPLACEMENT CHARACTER}", True)],
+    "varchar(300)": [
+        Value("convert(x'41eda0bd' using utf8mb4)", "A\N{REPLACEMENT CHARACTER}", True)
+    ],
     "varchar(9) character set latin1": texts("café €"),
     "longblob": [Value("x'00ff0a'", b"\0\xff\n"), *lost("''", "repeat('x', 1000001)")],
     "date": [*DAYS, *lost("'0000-00-00'", "'2024-00-10'", "'2023-02-30'")],
@@ -118,7 +122,10 @@ MYSQL = BOTH | {
     "json": DOCUMENTS + SLOPPY,
     "enum('sad', 'ok')": texts("sad", "ok"),
     "set('a', 'b')": texts("", "a,b"),
-    "point": [Value("point(1.5, 2)", "POINT(1.5 2)")],
+    "point": [
+        Value("point(1.5, 2)", "POINT(1.5 2)"),
+        Value("st_geomfromtext('POINT(1 2)', 4326)", "SRID=4326;POINT(1 2)"),
+    ],
 }
 KINDS = {"postgres": POSTGRES, "mysql": MYSQL}
 OWN_TYPES = {

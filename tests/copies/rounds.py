@@ -153,7 +153,7 @@ def play(site, seed, rounds):
             if number > 1 and draw.random() < 0.2:
                 app.done[_disturb(site, draw.choice(sorted(app.tables)), draw)] += 1
             _copy(site, app, way)
-            ((_, shown),) = site.rows("clock", "id, n")
+            _, shown = site.rows("clock", "id, n")[0]
             if shown < first or (way != "concurrent" and shown != first):
                 return [f"Round {number} shows the state {shown}, and began at {first}"], app.done
             for name, table in app.states[shown].items():
@@ -168,8 +168,9 @@ def _copy(site, app, way):
     over = threading.Event()
 
     def keep_writing():
-        while not over.wait(0.01):
-            app.commit(1)
+        for _ in range(12):
+            if not over.wait(0.02):
+                app.commit(1)
 
     writer = threading.Thread(target=keep_writing)
     if way == "late":

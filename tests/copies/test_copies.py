@@ -258,3 +258,53 @@ def test_a_bad_address_is_not_repeated(text):
     with pytest.raises(BadInput, match="no address of a database") as refusal:
         address.parse("app", text)
     assert "cret" not in str(refusal.value)
+
+
+def test_one_tables_columns_do_not_change_anothers_hashes(each):
+    each.settings["keep_deleted"] = True
+    each.copy()
+    each.source.run("create table notes (id int, name text)")
+    assert each.copy() == {"notes": (0, 0, 0)}
+
+
+def test_a_table_that_becomes_a_view_or_has_heirs_is_not_left_short(site):
+    site.source.run("create table heirs () inherits (people)", "insert into heirs values (4, 'Di')")
+    assert site.copy()["people"] == (4, 0, 0)
+    site.source.run("alter table people rename to folk", "create view people as table folk")
+    assert "now a view" in site.run().problems[0]
+
+
+def test_kept_rows_outlast_a_rename_a_new_key_and_a_slip_in_the_settings(each):
+    each.settings["keep_deleted"] = True
+    each.copy()
+    drop_key = "constraint people_pkey" if each.source.kind == "postgres" else "primary key"
+    for statements in (
+        ["delete from people where id = 1"],
+        ["alter table people rename column name to title"],
+        [
+            f"alter table people add n int, drop {drop_key}",
+            "update people set n = id - 1",
+            "alter table people add primary key (n)",
+        ],
+    ):
+        each.source.run(*statements)
+        each.copy()
+    each.settings["keep_deleted"] = False
+    assert "loses the deleted rows" in each.run().problems[0]
+    assert each.rows("people", "id, title") == [(1, "Ada"), (2, "Bo"), (3, "Cy")]
+
+
+def test_a_lost_file_or_a_broken_view_stops_only_its_table_and_leaves_nothing(site):
+    site.source.run("create table other as select 1 as id")
+    site.copy()
+    site.landing.delete(list(site.landing.keys("copies/raw_app.other/")))
+    site.source.run(
+        "update other set id = 2; delete from people where id = 1",
+        "create view broken as select 1 / (200000 - n) as n from generate_series(1, 200000) as n",
+    )
+    site.settings["tables"] = ["*", "broken"]
+    done = site.run()
+    assert list(done.changed) == ["raw_app.people"] and len(done.problems) == 2
+    assert not list(site.landing.keys("copies/raw_app.broken/"))
+    site.settings["tables"] = ["*", "!broken"]
+    assert site.copy(afresh=["other"]) == {"other": (1, 0, 1)}

@@ -170,6 +170,73 @@ def test_a_prefix_lands_nothing_hidden_or_forgotten(warehouse, files, found):
     assert files.rows("name") == [("bo",), ("bo",)] and found("planted") == []
 
 
+@pytest.mark.parametrize("is_later", [False, True])
+@pytest.mark.parametrize(
+    ("header", "how", "exclude"),
+    [("", {"header_line": 0}, "column_2"), ("id,Salary,Salary %\n", {}, "salary")],
+)
+def test_just_the_column_that_is_meant_is_excluded(
+    warehouse, files, found, header, how, exclude, is_later
+):
+    s3, theirs = boto3.client("s3"), f"{warehouse.bucket}-theirs"
+    s3.create_bucket(Bucket=theirs)
+    for n in (1, 2):
+        hidden = [] if is_later and n == 1 else [exclude]
+        source = Source(files=f"s3://{theirs}/", table=TABLE, exclude=hidden, **how)
+        s3.put_object(Bucket=theirs, Key=f"{n}.csv", Body=f"{header}{n},planted,{n}0\n")
+        assert prefix.follow(source, files.log(), warehouse.deployment.warehouse).refused == []
+    erasure.finish_cleaning(warehouse.bucket)
+    with files.opened() as load:
+        load.rebuild()
+    assert [row[:2] for row in files.rows()] == [(1, 10), (2, 20)] and found("planted") == []
+
+
+def test_hiding_later_loses_no_row_that_was_added_by_hand(warehouse, files):
+    fetch(warehouse, files, "one", [{"id": 1, "email": "a", "password": "b"}])
+    files.query(f"insert into {TABLE} values (2, 'c', 'd')")
+    for hiding, said in (
+        ({"hash": ["email"]}, "rows that no load"),
+        ({"exclude": ["pasword"]}, "Did you mean"),
+    ):
+        with pytest.raises(BadInput, match=said):
+            fetch(warehouse, files, "two", [], **hiding)
+    fetch(warehouse, files, "two", [], exclude=["password"])
+    assert files.rows() == [(1, "a"), (2, "c")]
+
+
+def test_a_key_that_two_people_share_erases_only_one(files):
+    files.load("id,name\n1,cy", key="id")
+    files.load("id,name\n2,ada\n2,bo")
+    with files.opened() as load:
+        forget(load, {"name": "ada"})
+        load.rebuild()
+    assert files.rows() == [(1, "cy"), (2, "bo")]
+
+
+def test_a_person_whom_the_source_has_deleted_loses_every_version(site, found):
+    site.source.run(*USERS)
+    for sql in (
+        "select",
+        "update users set email = 'new' where id = 1",
+        "delete from users where id = 1",
+    ):
+        site.source.run(sql)
+        site.copy()
+    assert site.forget("users", email="new").rows == 0
+    assert found("ada@planted") == []
+
+
+def test_a_date_is_forgotten_though_its_column_was_made_text(warehouse, files, found):
+    call = function.FetchCall("dag/task", "one", "1", LoadOptions(dates="day-first"))
+    rows = [{"born": "01/02/2024", "name": "planted"}, {"born": "03/04/2024", "name": "bo"}]
+    function.load(call, lambda cursor: rows, files.log(), warehouse.deployment.warehouse)
+    files.load("born,name\nunknown,cy", text="born")
+    with files.opened() as load:
+        assert forget(load, {"born": "2024-02-01"}).rows == 1
+        load.rebuild()
+    assert files.rows("name") == [("bo",), ("cy",)] and found("planted") == []
+
+
 def test_a_lost_key_is_not_made_anew(warehouse):
     hash_key.current()
     name = f"{warehouse.deployment.secrets_prefix}/hash-key"

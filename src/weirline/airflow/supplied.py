@@ -80,9 +80,9 @@ for name, source in config.sources_in(env).items():
 for name, database in config.databases_in(env).items():
     about = f"Copy the database of `[sources.{name}]` into the schema `{database.schema_name}`."
     params = {
-        "accept": Param([], type="array", description="Tables that are rightly gone or empty."),
+        "accept": Param([], type="array", description="Tables whose change is right after all."),
         "check": Param(False, type="boolean", description="Prove each copy, changed or not."),
-        "afresh": Param(False, type="boolean", description="Read all again. Keep no deleted row."),
+        "afresh": Param([], type="array", description="Tables to read whole, with no deleted row."),
     }
     with scheduled(database.feed(name), about, params=params):
         CopyOperator(task_id="load", source=name) >> PythonOperator(

@@ -123,5 +123,6 @@ def out_of_reach(log: Log) -> Iterator[str]:
     )
     yield (
         "The source, exports, stored test failures and `--schema` builds are yours to clean. "
+        "The log keeps files' paths and functions' cursors. "
         "An old error that quotes a value stays until its log and its history expire."
     )

@@ -64,9 +64,11 @@ def stamp(headers: Sequence[Header]) -> Callable[[Header], str]:
 class ColumnNames:
     """The headers of one table's columns. It learns those of the new columns that it names."""
 
-    def __init__(self, known: Iterable[KnownHeader], columns: Collection[str]) -> None:
+    def __init__(
+        self, known: Iterable[KnownHeader], columns: Collection[str], reserved: Collection[str] = ()
+    ) -> None:
         """`columns` are the table's. One that was made by hand has no header yet."""
-        self.known, self._columns = list(known), columns
+        self.known, self._columns, self._reserved = list(known), columns, reserved
 
     def assign(
         self, headers: Sequence[Header], are_apart: Callable[[Sequence[Header]], bool]
@@ -111,7 +113,7 @@ class ColumnNames:
         return next(chain(exact, named, alike), column_name(text))
 
     def _new_names(self, new: Sequence[Header], headers: Sequence[Header]) -> dict[Header, str]:
-        taken = {one.column for one in self.known}
+        taken = {*(one.column for one in self.known), *self._reserved}
         by_stem = _by(
             lambda one: column_name(one.text) or f"column_{one.place or headers.index(one) + 1}",
             new,

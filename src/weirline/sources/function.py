@@ -78,7 +78,7 @@ def load(
         return [(table, entry) for table in names if (entry := tables.entry(table, id))]
 
     for table in dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())]):
-        call.hiding.begin(tables.log(table), call.owner, warehouse, call.replace)
+        call.hiding.begin(tables.log(table), call.owner, warehouse)
     interrupted = id in [batch.id for batch in journal.pending()]
     finish_pending()
     if earlier := of_this_run():
@@ -128,11 +128,12 @@ def _land(call: FetchCall, fetch: Fetch, table: str, journal: Journal, tables: T
             log = tables.log(name)
             if spool.count or spool.replace or not log.is_settled:
                 stem = call.owner.replace("/", ".") + ("" if name == table else f".{name}")
-                privacy = call.hiding.begin(log, call.owner, tables.warehouse, call.replace)
+                privacy = call.hiding.begin(log, call.owner, tables.warehouse)
+                options = call.options.model_copy(update={"key": spool.key})
                 entries[name] = Entry(
                     id=id,
-                    files=spool.land(log, stem, privacy),
-                    options=call.options.model_copy(update={"key": spool.key}),
+                    files=spool.land(log, stem, options, privacy),
+                    options=options,
                     replace=spool.replace,
                     cursors={call.owner: fetched.end.cursor},
                 )

@@ -1,6 +1,6 @@
 """From the landing into a table: each entry of its log exactly once, and all of one or none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
@@ -29,8 +29,9 @@ from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import Outcome, loading
-from weirline.sources.personal import cleaning, sieve
+from weirline.sources.personal import cleaning
 from weirline.sources.personal.privacy import Privacy
+from weirline.sources.personal.sieve import Sieve
 from weirline.sources.table import Overtaken, State, Table
 from weirline.sources.types import TEXT, TIMESTAMP, UNKNOWN, Type
 from weirline.warehouse.connect import connect, is_conflict
@@ -132,19 +133,6 @@ class Loader:
                         f"it as {loaded}. A rebuild cannot give both, so nothing was changed."
                     )
         self._replay(start or 1, state, afresh=True)
-
-    def hide_columns(self, privacy: Privacy) -> None:
-        """Fill the table again from a cleaned landing, if it has columns that are now hidden."""
-        if cleaning.TABLE not in privacy.owed:
-            return
-        cleaning.clean_landing(self.log, privacy)
-        self.rebuild()
-        state = self.table.state()
-        with self.table.changing(state, {}, replace=False):
-            for name in sorted(privacy.mask.exclude & state.columns.keys()):
-                if not self.table.drop_unless_read(name):
-                    say(f"The column {name} stays, but empty, since a view reads it.")
-        privacy.change(self.log, lambda stored: stored.owed.discard(cleaning.TABLE))
 
     @again_if_overtaken
     def undo(self, number: int, text: Sequence[str] = ()) -> None:
@@ -254,16 +242,15 @@ class Loader:
         """Without a `number` the entry is new, and enters the log just before the commit."""
         table, privacy = self.table, None if number else Privacy.of(self.log)
         if privacy and privacy.hides_anything:
+            sifting = Sieve(self.log, privacy)
             for landed in entry.files:
-                sieve.sift_landed(
-                    self.log, landed, entry.options, state.columns, privacy, landed.key
-                )
+                sifting.sift_landed(landed, entry.options, state.columns, landed.key)
         with ExitStack() as held:
             scratch = held.enter_context(entry_files.scratch_folder())
             files = entry_files.read(self.log, entry, scratch)
             text: list[str] = []  # an entry that is loaded again has its types already
             if not number:
-                names = self._names(entry, state)
+                names = self._names(entry, state, privacy.mask.exclude if privacy else ())
                 for file in files:
                     file.name_columns(names)
                 text = list(map(names.resolve, entry.options.text))
@@ -331,13 +318,13 @@ class Loader:
         staged = staging.stage(self.log, files, key, kept, self.table.role)
         return self.table.delete_keys(staged)
 
-    def _names(self, entry: Entry, state: State) -> ColumnNames:
+    def _names(self, entry: Entry, state: State, excluded: Collection[str]) -> ColumnNames:
         known = self.log.summary.headers
         if known is None:
             known = migration.headers(self.log, state.columns.keys() - {FILE, LOADED_AT})
         # A dropped column keeps its header for as long as a rebuild could bring it back.
         kept = [one for one in known if one.column in state.columns or not entry.replace]
-        return ColumnNames(kept, state.columns)
+        return ColumnNames(kept, state.columns, excluded)
 
     def _types(
         self, entry: Entry, files: list[File], state: State, text: list[str]

@@ -52,7 +52,7 @@ def check_keys(
     """Refuse to make a key text, unless the table spells its values as the files did."""
     for name in key:
         becomes_text = name in old and name in new and old[name].kind != "text" == new[name].kind
-        if becomes_text and (found := _first_respelt(log, name, old[name])):
+        if becomes_text and (found := first_respelt(log, name, old[name])):
             raise FileRefused(
                 files[0].name,
                 f"would make the key {name} text, but the table holds {found[0]!r:.60} as "
@@ -61,7 +61,7 @@ def check_keys(
             )
 
 
-def _first_respelt(log: Log, name: str, type: Type) -> tuple[str, str] | None:
+def first_respelt(log: Log, name: str, type: Type) -> tuple[str, str] | None:
     for number, entry in log.backwards():
         if name not in entry.columns:
             continue

@@ -111,8 +111,8 @@ class _Follower:
 
     def land(self, group: list[_Found]) -> list[Landed]:
         from weirline.sources.file import FileRefused
-        from weirline.sources.personal import sieve
         from weirline.sources.personal.privacy import Privacy
+        from weirline.sources.personal.sieve import Sieve
 
         privacy, refused = Privacy.of(self._log), []
 
@@ -120,7 +120,7 @@ class _Follower:
             if not (body := cast(IO[bytes] | None, self._open(found))):
                 return None
             try:
-                sieve.land(self._log, body, found.file, self._source.options, privacy)
+                Sieve(self._log, privacy).land(body, found.file, self._source.options)
             except FileRefused as error:
                 refused.append((found.file, str(error)))
                 return None

@@ -30,6 +30,7 @@ class Rows:
     chunks: Iterator[Chunk]
     place: Callable[[int], str]  # of a row, counted from 0: "line 7"
     hashed: frozenset[Header] = frozenset()  # the columns that hold only hashes of their values
+    masked: frozenset[str] = frozenset()  # what was excluded or hashed already, as in "hash email"
 
 
 def headers(texts: Sequence[str]) -> list[Header]:

@@ -13,8 +13,8 @@ from weirline.progress import say, several
 from weirline.sources import json_text
 from weirline.sources.log import MAX_FILE_BYTES, Landed, Log
 from weirline.sources.pages import Row
-from weirline.sources.personal import sieve
 from weirline.sources.personal.privacy import Privacy
+from weirline.sources.personal.sieve import Sieve
 
 
 class Spool:
@@ -40,14 +40,14 @@ class Spool:
                     "the cursor carry on in the next run."
                 )
 
-    def land(self, log: Log, stem: str, privacy: Privacy) -> list[Landed]:
+    def land(self, log: Log, stem: str, options: LoadOptions, privacy: Privacy) -> list[Landed]:
         if not self.count:
             return []
         self._packed.close()
         self._file.seek(0)
         name = f"{stem}.jsonl.gz"
         file = Landed(name=name, key=log.file_key(uuid.uuid4().hex, name))
-        sieve.land(log, self._file, file, LoadOptions(), privacy)
+        Sieve(log, privacy).land(self._file, file, options)
         say(f"Landed {several(self.count, 'row')}: {file.key}")
         return [file]
 

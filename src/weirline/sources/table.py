@@ -135,6 +135,9 @@ class Table:
     def delete(self, condition: str, values: Sequence[str] = ()) -> int:
         return int(self._run(f"delete from {self._quoted} where {condition}", values).rowcount)
 
+    def empty_column(self, name: str) -> None:
+        self._run(f"update {self._quoted} set {identifier(name)} = null")
+
     def delete_keys(self, keys: Sendable) -> int:
         with self.finding(keys) as condition:
             return self.delete(condition)

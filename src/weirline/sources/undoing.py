@@ -92,8 +92,8 @@ def check_columns_landed(table: Table, state: State, log: Log) -> None:
     for name in sorted(state.columns.keys() - loaded - table.defaults().keys()):
         if table.has(f"{identifier(name)} is not null"):
             raise BadInput(
-                f"No load has filled the column {name} of {table.name}, and an undo would empty "
-                "it. Copy its values to another table and drop it, or give it its first name."
+                f"No load has filled the column {name} of {table.name}, which would be "
+                "emptied. Copy its values to another table and drop it, or give it its first name."
             )
 
 

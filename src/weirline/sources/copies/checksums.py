@@ -10,13 +10,17 @@ from weirline.sources.types import Type
 from weirline.warehouse.sql import as_text, identifier
 
 _PRIME = 1_000_000_007  # It keeps the sum of billions of rows within a bigint.
+_NULL = 982_451_653  # which a value is unlikely to be
 _LONGEST = 30_000  # bytes, since Redshift's functions give text of no more than 65,535
 
 
 def expressions(types: Mapping[str, Type]) -> list[str]:
     weight = f"({ROW} % 1000003 + 1000003)"
     numbers = (_number(identifier(name), type) for name, type in types.items())
-    return ["count(*)", *(f"sum(coalesce({each}, 7) * {weight} % {_PRIME})" for each in numbers)]
+    return [
+        "count(*)",
+        *(f"sum(coalesce({each}, {_NULL}) * {weight} % {_PRIME})" for each in numbers),
+    ]
 
 
 def _number(column: str, type: Type) -> str:

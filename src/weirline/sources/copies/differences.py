@@ -112,10 +112,15 @@ class Hashes:
 
         `keeps` is "none", "kept" for those that were deleted before, or "all" that have gone.
         """
-        rows = {"none": "0", "kept": "kept", "all": "live + kept"}[keeps]
-        self._database.execute(f"""create table deleted as
-            select row, key, {rows} as kept from ({_NET} from landed {_STANDS})
-            where {rows} > 0 and key not in (select key from seen)""")
+        gone = {
+            "none": "select row, key, kept from old where false",
+            # Their keys were hashed in another way, so no key can match them any more.
+            "kept": "select row, row as key, kept from old where kept > 0",
+            "all": "select row, key, live + kept as kept from old anti join seen using (key)",
+        }[keeps]
+        self._database.execute(
+            f"create table deleted as with old as ({_NET} from landed {_STANDS}) {gone}"
+        )
         self._write(
             """select row, key, 1::bigint as live, 0::bigint as kept from seen
             union all select row, key, 0, kept from deleted""",

@@ -21,7 +21,7 @@ from weirline.sources.copies.columns import ALTERED, DELETED_AT, ROW
 from weirline.sources.copies.differences import Delta, Hashes, Seen
 from weirline.sources.copies.generation import Generation
 from weirline.sources.copies.records import Copied
-from weirline.sources.copies.selection import Plan
+from weirline.sources.copies.selection import Plan, forerunners
 from weirline.sources.copies.server import KEY_HASH, ROW_HASH, Server, TableFailed
 from weirline.sources.cron_times import utc_now
 from weirline.sources.log import Entry
@@ -45,7 +45,7 @@ class Extraction:
         self._server, self._plan, self._before, self._log = server, plan, before, before.log
         self._privacy, self._may_be_empty = privacy, may_be_empty
         self._types, self._now = columns.types(plan.shape), str(utc_now())
-        self._hashed = {each.name for each in plan.shape.columns if each.is_hashed}
+        self.has_landed = False
         self.altered: Counter[str] = Counter()  # the values that changed, by column
 
     def entry(self, afresh: bool = False) -> Entry | None:
@@ -171,7 +171,7 @@ class Extraction:
         return secret.scrambled(row), secret.scrambled(key), key
 
     def _begin(self) -> None:
-        self._id = generation.new_id()
+        self._id, self.has_landed = generation.new_id(), True
         self._folder = parts.folder(self._log.table, self._id)
         self._writer = parts.Writer(self._log.landing, f"{self._folder}rows/", self._types)
         self.altered.clear()
@@ -195,21 +195,21 @@ class Extraction:
         """The source no longer has these rows, so they are taken from the landing."""
         if not (len(hashes) and self._before.last):
             return
-        had = {column.source: column for column in self._before.last.shape.columns}
+        had = forerunners(self._before.last.shape, self._plan.shape)
+        shown = {
+            had[c.name].name: c.name
+            for c in self._plan.shape.columns
+            if c.name in had and not c.is_hashed
+        }
         for old in self._before.rows(hashes):
             size, rows = len(old[ROW]), {ROW: old[ROW]}
-            shown = {
-                had[c.source].name
-                for c in self._plan.shape.columns
-                if c.source in had and not c.is_hashed
-            }
             notes: values.Notes = {
-                row: {name: why for name, why in json.loads(text).items() if name in shown}
+                row: {shown[name]: why for name, why in json.loads(text).items() if name in shown}
                 for row, text in enumerate(old[ALTERED].to_pylist())
                 if text
             }
             for column in self._plan.shape.columns:
-                if not (before := had.get(column.source)):
+                if not (before := had.get(column.name)):
                     rows[column.name] = pa.nulls(size, pa.string())
                 elif column.is_hashed and not before.is_hashed:
                     rows[column.name] = hash_key.current().hashed(old[before.name])
@@ -225,7 +225,7 @@ class Extraction:
         size = len(deleted_at)
         own = {ALTERED: values.as_column(notes, size), DELETED_AT: deleted_at}
         rows = {**rows, **own, LOADED_AT: pa.repeat(self._now, size)}
-        forgotten = self._privacy.forgotten_among(rows, self._types, self._hashed)
+        forgotten = self._privacy.forgotten_among(rows, self._plan.shape)
         if forgotten.any():
             rows = {name: column.filter(~forgotten) for name, column in rows.items()}
         self._writer.add(rows)

@@ -112,9 +112,10 @@ class Generation:
         totals = {"rows": self.last.rows, "total": self.last.total}
         return entry_of(id, copied.model_copy(update=totals), whole=True)
 
-    def prune(self) -> None:
+    def prune(self, earlier_too: bool = False) -> None:
         """Delete what no load of this generation or of the one before needs, and failed tries."""
-        kept = {*self.loads, *(of(self.entries[0]).earlier if self.entries else ())}
+        first = [] if earlier_too else self.entries[:1]
+        kept = {*self.loads, *(id for entry in first for id in of(entry).earlier)}
         keys = self.log.landing.keys(parts.folder(self.log.table))
         self.log.landing.delete([key for key in keys if parts.load_of(key) not in kept])
 

@@ -1,5 +1,6 @@
 """A MySQL or MariaDB source."""
 
+import re
 import ssl
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -66,7 +67,6 @@ class MySql(server.Server):
     def __init__(self, address: Address, deadline: float) -> None:
         super().__init__(address, deadline)
         self.default_schema = address.database
-        self._long: set[str] = set()  # the SQL of the values that may be so
         try:
             self._connection = _Connection(
                 host=address.host,
@@ -76,11 +76,12 @@ class MySql(server.Server):
                 password=address.password.encode(),
                 ssl=_tls(address),
                 charset="utf8mb4",
+                use_unicode=False,
                 program_name="weirline",
                 connect_timeout=server.LOGIN_SECONDS,
                 read_timeout=self.seconds_left() + 1,
                 cursorclass=pymysql.cursors.SSCursor,
-                conv={str: pymysql.converters.escape_str},  # With no decoders, values stay text.
+                conv={str: pymysql.converters.escape_str},  # With no decoders, values stay bytes.
             )
         except (pymysql.Error, OSError) as error:
             raise self.refusal_of_login(str(error.args[-1])) from None
@@ -102,12 +103,18 @@ class MySql(server.Server):
             self._run(f"select 1 from {_quoted(table)} limit 0")
             listed = self._run(_COLUMNS, table.schema, table.name)
             listed = [each[1:] for each in listed if each[0] == table.name]
+            try:
+                self._run(f"select * from {_quoted(table)} limit 0")
+            except pymysql.OperationalError as error:
+                if error.args[0] not in _NO_RIGHT:
+                    raise
+                table.is_seen_whole = False
             # MariaDB's JSON is text with a check, which its catalog hides from a mere reader.
             made = ""
-            if self._is_mariadb and not table.is_view:
-                with suppress(pymysql.OperationalError):  # A grant on some columns is not enough.
+            if self._is_mariadb and table.is_seen_whole and not table.is_view:
+                with suppress(pymysql.OperationalError):  # A grant on each column is not enough.
                     made = self._run(f"show create table {_quoted(table)}")[0][1]
-        table.key = [name for name, *_, key in listed if key == "PRI"]
+        table.key = [name for name, *_, key in listed if key == "PRI" and table.is_seen_whole]
         table.columns = [
             self._column(name, "json" if f"(json_valid({_name(name)}))" in made else kind, *rest)
             for name, kind, *rest, _ in listed
@@ -123,8 +130,9 @@ class MySql(server.Server):
     def read(
         self, query: Query, take: Take, *, values: bool, keys: Collection[int] | None = None
     ) -> None:
-        row = self._hash(query.values)
-        key = query.key[0].whole if query.is_numbered else self._hash([c.whole for c in query.key])
+        long = {sql for c in query.table.columns if c.is_long for sql in (c.whole, c.cut)}
+        row, key = _hash(query.values, long), _hash([each.whole for each in query.key], long)
+        key = query.key[0].whole if query.is_numbered else key
         listed = [row, key if query.key else "null", *(query.values if values else ())]
         sql = f"select {', '.join(listed)} from {_quoted(query.table)}"
         if keys is not None:
@@ -134,8 +142,8 @@ class MySql(server.Server):
         with self._guarded():
             cursor = self._connection.cursor()
             cursor.execute(sql)
-            for rows in _batches(cursor, self._long.intersection(listed)):
-                texts = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+            for rows in _batches(cursor, long.intersection(listed)):
+                texts = [_texts(column) for column in zip(*rows, strict=True)]
                 take(pa.table([*(each.cast(pa.int64()) for each in texts[:2]), *texts[2:]], names))
             if cursor.warning_count and any(
                 int(w[1]) == _OVERSIZED for w in self._run("show warnings")
@@ -157,8 +165,9 @@ class MySql(server.Server):
             return SourceColumn(name, type, value, value)
 
         def long(type: Type, whole: str, cut: str) -> SourceColumn:
-            self._long |= {whole, cut}
-            return SourceColumn(name, type, whole, cut, kind == "json" and not self._is_mariadb)
+            return SourceColumn(
+                name, type, whole, cut, kind == "json" and not self._is_mariadb, True
+            )
 
         if kind in _SIGNED:  # The sum has none of the zeros that a column may be filled with.
             return plain((_UNSIGNED if "unsigned" in declared else _SIGNED)[kind], f"({sql} + 0)")
@@ -175,7 +184,9 @@ class MySql(server.Server):
         if kind.endswith(("binary", "blob")) or kind == "vector":
             cut = f"hex(left({sql}, {columns.MAX_BINARY_BYTES + 1}))"
             return long(columns.VARBYTE, f"lower(hex({sql}))", f"lower({cut})")
-        text = f"convert({f'st_astext({sql})' if kind in _SHAPES else sql} using utf8mb4)"
+        srid = f"if(st_srid({sql}), concat('SRID=', st_srid({sql}), ';'), '')"
+        shown = f"concat({srid}, st_astext({sql}))" if kind in _SHAPES else sql
+        text = f"convert({shown} using utf8mb4)"
         if kind == "json":
             return long(columns.SUPER, text, f"left({text}, {server.MAX_JSON_BYTES + 1})")
         type = columns.characters(int(length)) if kind in ("char", "varchar") else TEXT
@@ -184,12 +195,6 @@ class MySql(server.Server):
             if type.size <= _SHORT
             else long(type, text, f"left({text}, {TEXT.size + 1})")
         )
-
-    def _hash(self, values: Sequence[str]) -> str:
-        """QUOTE tells null from any text."""
-        cells = (f"sha2({value}, 256)" if value in self._long else value for value in values)
-        quoted = ", ".join(f"cast(quote({cell}) as binary)" for cell in cells) or "''"
-        return f"cast(conv(left(sha2(concat({quoted}), 256), 15), 16, 10) as unsigned)"
 
     def _run(self, sql: str, *values: str) -> list[tuple[Any, ...]]:
         cursor = self._connection.cursor()
@@ -221,6 +226,22 @@ class MySql(server.Server):
             raise Interrupted(f"{self.address} ended the snapshot: {_why(error)}") from None
 
 
+def _hash(values: Sequence[str], long: Collection[str]) -> str:
+    """QUOTE tells null from any text."""
+    cells = (f"sha2({value}, 256)" if value in long else value for value in values)
+    quoted = ", ".join(f"cast(quote({cell}) as binary)" for cell in cells) or "''"
+    return f"cast(conv(left(sha2(concat({quoted}), 256), 15), 16, 10) as unsigned)"
+
+
+def _texts(values: Sequence[bytes | None]) -> pa.Array:
+    """The server takes halves of characters, which UTF-8 does not. They go the way of a NUL."""
+    try:
+        return pa.array(values, pa.binary()).cast(pa.string())
+    except pa.ArrowInvalid:
+        texts = (v if v is None else v.decode(errors="surrogatepass") for v in values)
+        return pa.array([t and re.sub("[\ud800-\udfff]", "\0", t) for t in texts], pa.string())
+
+
 def _batches(cursor: Any, long: Collection[str]) -> Iterator[list[tuple[Any, ...]]]:
     """Rows are measured only if some of their values may be `long`."""
     rows: list[tuple[Any, ...]] = []
@@ -246,7 +267,6 @@ def _tls(address: Address) -> ssl.SSLContext | None:
 
 
 def _text(value: Any) -> Any:
-    """MySQL 8 gives some of its catalog's text as bytes."""
     return value.decode() if isinstance(value, bytes) else value
 
 

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from redshift_connector import Connection
 
-from weirline.errors import WeirlineError
 from weirline.sources import inserts, staging
+from weirline.sources.copies.server import TableFailed
 from weirline.sources.landing import ROOT, Landing
 from weirline.sources.types import Type
 
@@ -98,10 +98,10 @@ class Parts:
         self.landing.write(key, bytes(csv(arrays(rows), self.columns, _null(key))))
 
 
-def deleted(key: str) -> WeirlineError:
-    return WeirlineError(
-        f"landing/{key} was deleted. Restore its version, or run the source's DAG with "
-        """--conf '{"afresh": true}'."""
+def deleted(key: str) -> TableFailed:
+    return TableFailed(
+        f"landing/{key} was deleted. Restore its version, or name the table in the DAG's param "
+        "`afresh`, which gives up any deleted rows that it has kept."
     )
 
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import psycopg2
@@ -38,7 +39,7 @@ _TABLES = """select nspname, relname, c.oid, relkind, relispartition
     where relkind in ('r', 'p', 'v', 'm') and nspname !~ '^(pg_|information_schema$)'"""
 _TYPES = """select oid, case when typnamespace = 'pg_catalog'::regnamespace then typname end,
     typcategory, typbasetype, typtypmod from pg_type"""
-_COLUMNS = """select attname, atttypid, atttypmod, array_position(conkey, attnum)
+_COLUMNS = """select attname, atttypid, atttypmod, attnum, array_position(conkey, attnum)
     from pg_attribute left join pg_constraint on conrelid = attrelid and contype = 'p'
     where attrelid = {} and attnum > 0 and not attisdropped order by attnum"""
 # TRUNCATE, and an ALTER that rewrites, take a table's rows from snapshots that began earlier.
@@ -58,8 +59,7 @@ _PLAIN = {
     "timestamptz": TIMESTAMPTZ,
     "uuid": Type(TEXT.name, 36),
 }
-# A conflict with a replica's recovery, a deadlock, and a column that has just been dropped.
-_PASSING = ("40001", "40P01", "42703")
+_PASSING = ("40001", "40P01")  # a conflict with a replica's recovery, and a deadlock
 _NO_RIGHT, _GONE = "42501", "42P01"
 
 
@@ -94,7 +94,7 @@ class Postgres(server.Server):
         except psycopg2.Error as error:
             raise self.refusal_of_login(str(error)) from None
         self._connection.autocommit = True
-        self._relations: dict[str, tuple[int, str]] = {}
+        self._relations: dict[str, int] = {}
 
     def tables(self) -> list[SourceTable]:
         with self._explained():
@@ -103,21 +103,23 @@ class Postgres(server.Server):
             found = []
             for schema, name, oid, kind, is_part in self._run(_TABLES):
                 found.append(SourceTable(schema, name, is_view=is_part or kind in "vm"))
-                self._relations[_quoted(found[-1])] = oid, kind
+                self._relations[_quoted(found[-1])] = oid
         return found
 
     def open(self, table: SourceTable) -> None:
-        oid, _ = self._relations[_quoted(table)]
+        oid = self._relations[_quoted(table)]
         with self._guarded():
             try:
-                self._run(f"select from {self._from(table)} limit 0")
+                self._run(f"select from {_quoted(table)} limit 0")
             except psycopg2.Error as error:
                 if error.pgcode != _GONE:
                     raise
             else:
                 if self._run("select to_regclass(%s)::oid", _quoted(table)) == [(oid,)]:
                     listed = self._run(_COLUMNS.format(oid))
-                    table.columns = [self._column(*each[:3]) for each in listed]
+                    table.columns = [
+                        replace(self._column(*each[:3]), number=each[3]) for each in listed
+                    ]
                     places = {name: place for name, *_, place in listed if place}
                     table.key = sorted(places, key=places.__getitem__)
                     return
@@ -130,7 +132,7 @@ class Postgres(server.Server):
 
     def probe(self, query: Query) -> None:
         with self._guarded():
-            self._run(f"select {', '.join(query.values)} from {self._from(query.table)} limit 0")
+            self._run(f"select {', '.join(query.values)} from {_quoted(query.table)} limit 0")
 
     def read(
         self, query: Query, take: Take, *, values: bool, keys: Collection[int] | None = None
@@ -138,7 +140,7 @@ class Postgres(server.Server):
         row = _hash(query.values)
         key = query.key[0].whole if query.is_numbered else _hash([c.whole for c in query.key])
         listed = [row, key if query.key else "null", *(query.values if values else ())]
-        sql = f"select {', '.join(listed)} from {self._from(query.table)}"
+        sql = f"select {', '.join(listed)} from {_quoted(query.table)}"
         if keys is not None:
             wanted = ",".join(map(str, keys))
             sql += (
@@ -181,10 +183,6 @@ class Postgres(server.Server):
         # A cast would add a mask to an address.
         text = f"abbrev({sql})" if info.name == "inet" else f"{sql}::text"
         return SourceColumn(name, TEXT, text, f"left({text}, {TEXT.size + 1})")
-
-    def _from(self, table: SourceTable) -> str:
-        """The tables that inherit from it are copied by themselves, but its partitions are not."""
-        return ("only " if self._relations[_quoted(table)][1] == "r" else "") + _quoted(table)
 
     def _run(self, sql: str, *values: str) -> list[tuple[Any, ...]]:
         cursor = self._connection.cursor()

@@ -8,6 +8,7 @@ class CopiedColumn(BaseModel):
     source: str  # its name there
     type: tuple[str, int, int]
     is_hashed: bool = False
+    number: int | None = None  # in PostgreSQL
 
 
 class Shape(BaseModel):

@@ -20,7 +20,7 @@ from weirline.sources.copies.copy_loader import CopyLoader
 from weirline.sources.copies.extraction import Extraction, accepting
 from weirline.sources.copies.generation import Generation
 from weirline.sources.copies.notes import Notes
-from weirline.sources.copies.selection import Selection
+from weirline.sources.copies.selection import Selection, doubt
 from weirline.sources.copies.server import Interrupted, Server, SourceTable, TableFailed
 from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing
@@ -39,9 +39,9 @@ SNAPSHOTS = 4
 class Asked:
     """What a person may ask of one run."""
 
-    accept: Collection[str] = ()  # these tables may be gone or empty
+    accept: Collection[str] = ()  # these tables may be gone, empty or otherwise in doubt
     check: bool = False
-    afresh: bool = False
+    afresh: Collection[str] = ()  # these are read whole
 
 
 @dataclass
@@ -80,8 +80,12 @@ def copy(
     """With no change the warehouse is left asleep. A table that fails holds up no other."""
     with locked(deployment.bucket, source.schema_name, f"the copy of {name}") as lease:
         run = _Run(name, source, deployment, asked)
-        run.read()
-        run.load(lease, on_cleaned)
+        try:
+            run.read()
+            run.load(lease, on_cleaned)
+        finally:
+            lease.check()
+            run.prune()
     return run.done
 
 
@@ -92,6 +96,7 @@ class _Run:
         self._address = address.stored(deployment.secrets_prefix, source.connection)
         self._deadline = time.monotonic() + source.longest.total_seconds()
         self._notes = Notes.of(self._landing, name)
+        self._extractions: list[tuple[Log, Extraction]] = []
         hash_key.current()
 
     @tenacity.retry(
@@ -112,7 +117,7 @@ class _Run:
             )
             self.done.problems += self._selection.unmatched(listed)
             tables, failed = login.open_all(server, self._selection, listed)
-            tables = self._named(tables, failed)
+            tables = self._named(tables, listed, failed)
             self._miss(listed, failed)
             self._copies = threads.each(self._copy_of, tables, 8)
             for table, each in zip(tables, self._copies, strict=True):
@@ -135,6 +140,8 @@ class _Run:
                 if each.entry or each.log.table in stale or not each.log.is_settled:
                     lease.check()
                     self._load(each)
+                if each.privacy.owed:
+                    Generation(each.log).prune()
                 cleaning.finish(each.log, each.privacy, on_cleaned)
             except WeirlineError as error:
                 self.done.problems.append(f"{each.title}: {error}")
@@ -143,11 +150,19 @@ class _Run:
             self._notes.checked = utc_now()
             self._notes.save(self._landing, self._name)
 
-    def _named(self, tables: list[SourceTable], failed: dict[str, str]) -> list[SourceTable]:
+    def prune(self) -> None:
+        landed = {log.table: log for log, extraction in self._extractions if extraction.has_landed}
+        for log in landed.values():
+            log.refresh()
+            Generation(log).prune()
+
+    def _named(
+        self, tables: list[SourceTable], listed: list[SourceTable], failed: dict[str, str]
+    ) -> list[SourceTable]:
         names, before = self._notes.names, self._notes.model_copy(deep=True)
         for table in (each for each in tables if each.title not in names):
             name = self._selection.name(table)
-            rivals = (title for title in names if names[title] == name)
+            rivals = (each.title for each in listed if names.get(each.title) == name)
             if rival := next((title for title in rivals if self._selection.takes(title)), None):
                 failed[table.title] = (
                     f"its copy would be {name}, as that of {rival} is. Leave one out."
@@ -161,7 +176,8 @@ class _Run:
         return [table for table in tables if table.title not in failed]
 
     def _miss(self, listed: list[SourceTable], failed: dict[str, str]) -> None:
-        missing = self._notes.names.keys() - {table.title for table in listed} - self._notes.gone
+        taken = {t.title for t in listed if self._selection.takes(t.title, t.is_view)}
+        missing = self._notes.names.keys() - taken - self._notes.gone
         for title in filter(self._selection.takes, missing):
             if self._selection.among(self._asked.accept, title):
                 self._notes.gone.add(title)
@@ -169,7 +185,8 @@ class _Run:
                 say(f"{title} is gone from the source. Its copy stays until you drop it.")
             else:
                 failed[title] = (
-                    "it is gone, or the user may no longer see it, so its copy is left as it was. "
+                    "it is gone, hidden from the user, or now a view or a partition that `tables` "
+                    "would have to name. Its copy is left as it was. "
                     f"If that is right, {accepting(title)}."
                 )
 
@@ -184,16 +201,20 @@ class _Run:
             )
         last = copy.before.last
         plan = self._selection.plan(table, last.shape if last else None)
-        if lost := copy.privacy.cannot_tell([column.name for column in plan.shape.columns]):
+        is_accepted = self._selection.among(self._asked.accept, table.title)
+        if last and not is_accepted and (why := doubt(table, last.shape, plan.shape)):
+            raise TableFailed(f"{why}. If that is right, {accepting(table.title)}.")
+        shown = {column.name: column.is_hashed for column in plan.shape.columns}
+        if lost := copy.privacy.cannot_tell(shown.__contains__, [n for n in shown if shown[n]]):
             raise TableFailed(
-                f"rows were forgotten by {', '.join(lost)}, which is no longer copied, so they "
-                "would come back. Copy that again, hashed if need be."
+                f"rows were forgotten by {', '.join(lost)}, and would come back. Copy that as it "
+                "was copied then."
             )
-        may_be_empty = self._selection.among(
-            [*self._source.may_be_empty, *self._asked.accept], table.title
-        )
+        may_be_empty = is_accepted or self._selection.among(self._source.may_be_empty, table.title)
         extraction = Extraction(server, plan, copy.before, copy.privacy, may_be_empty)
-        copy.entry, copy.is_read = extraction.entry(self._asked.afresh), True
+        self._extractions.append((copy.log, extraction))
+        copy.entry = extraction.entry(self._selection.among(self._asked.afresh, table.title))
+        copy.is_read = True
         if not table.is_in_snapshot:
             say(f"{table.title} has an engine with no snapshots, so it is as of its own turn.")
         if extraction.cleans:
@@ -218,17 +239,13 @@ class _Run:
 
     def _load(self, copy: _Copy) -> None:
         log, was_settled = copy.log, copy.log.is_settled
-        try:
-            with loader.opened_as(CopyLoader, log, self._deployment.warehouse) as load:
-                if not copy.entry:
-                    load.mend()
-                elif not copy.entry.replace and copy.before.is_long:
-                    load.take(copy.before.restated(), copy.length)
-                    load.take(copy.entry, copy.length + 1)
-                else:
-                    load.take(copy.entry, copy.length)
-        finally:
-            log.refresh()
-            Generation(log).prune()
+        with loader.opened_as(CopyLoader, log, self._deployment.warehouse) as load:
+            if not copy.entry:
+                load.mend()
+            elif not copy.entry.replace and copy.before.is_long:
+                load.take(copy.before.restated(), copy.length)
+                load.take(copy.entry, copy.length + 1)
+            else:
+                load.take(copy.entry, copy.length)
         if copy.entry or load.outcome.load or not was_settled:
             self.done.changed[log.table] = outcome.counts(load.outcome)

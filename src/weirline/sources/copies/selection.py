@@ -90,6 +90,7 @@ class Selection:
                     source=each.name,
                     type=astuple(columns.HASH if each.name in hashed else each.type),
                     is_hashed=each.name in hashed,
+                    number=each.number,
                 )
                 for each in read
             ],
@@ -121,6 +122,37 @@ class Selection:
 
     def _matches(self, pattern: str, title: str) -> bool:
         return _fits(self._whole(pattern), title)
+
+
+def doubt(table: SourceTable, old: Shape, new: Shape) -> str | None:
+    """Why a person must accept a change before it is copied, if they must."""
+    there, had = {each.name for each in table.columns}, {each.source for each in old.columns}
+    hidden = {each.partition(" ")[2] for each in old.hidden}
+    come = [each.source for each in new.columns if not (each.source in had or each.is_hashed)]
+    if come and (gone := sorted(hidden - there)):
+        return f"its hidden column {gone[0]} has gone and {come[0]} has come, and may be the same"
+    if not table.is_seen_whole and (gone := sorted(had - there)):
+        return f"its column {gone[0]} is gone, or the user may no longer read it"
+    if old.keeps_deleted and not new.keeps_deleted:
+        return "without `keep_deleted` it loses the deleted rows that it has kept"
+    return None
+
+
+def forerunners(old: Shape, new: Shape) -> dict[str, CopiedColumn]:
+    """For each column, the one that it was. MySQL tells a renamed one only by its place."""
+    by_name = {each.source: each for each in old.columns}
+    found = {each.name: by_name[each.source] for each in new.columns if each.source in by_name}
+    left = [each for each in old.columns if each not in found.values()]
+    for column in (each for each in new.columns if each.name not in found):
+        place = new.columns.index(column) if len(new.columns) == len(old.columns) else None
+        for other in left:
+            is_in_place = column.number or (old.columns.index(other), other.type) == (
+                place,
+                column.type,
+            )
+            if is_in_place and other.number == column.number:
+                found[column.name] = other
+    return found
 
 
 def _fits(pattern: str, name: str) -> bool:

@@ -36,6 +36,8 @@ class SourceColumn:
     whole: str  # SQL for its value
     cut: str  # the same, but no longer than it takes to tell that Redshift cannot hold it
     is_checked: bool = False  # The source holds only JSON that is valid and repeats no name.
+    is_long: bool = False  # MySQL must hash it by itself.
+    number: int | None = None  # PostgreSQL's, which it keeps under a new name
 
 
 @dataclass
@@ -47,6 +49,7 @@ class SourceTable:
     # These are known once it has been opened.
     columns: list[SourceColumn] = field(default_factory=list)
     key: list[str] = field(default_factory=list)
+    is_seen_whole: bool = True  # MySQL lists only the columns that the user may read.
 
     @property
     def title(self) -> str:

@@ -102,7 +102,7 @@ def _bytes(values: pa.Array) -> bytes:
 
 def _text(text: str, type: Type) -> Change:
     data = text.replace("\0", "\N{REPLACEMENT CHARACTER}").encode()
-    whys = ["NUL replaced"] * ("\0" in text) + [f"cut to {type.size} bytes"] * (
+    whys = ["NUL or half a character replaced"] * ("\0" in text) + [f"cut to {type.size} bytes"] * (
         len(data) > type.size
     )
     return data[: type.size].decode(errors="ignore"), " and ".join(whys)
@@ -138,8 +138,8 @@ def _document(text: str) -> Change:
         if size > MAX_JSON_BYTES:
             raise ValueError(f"JSON of over {MAX_JSON_BYTES} bytes")
         _check(_DECODER.decode(text), 0)
-    except (json.JSONDecodeError, RecursionError):
-        why = "JSON that is not valid, or is nested too deeply"
+    except (json.JSONDecodeError, RecursionError, ArithmeticError):
+        why = "JSON that cannot be read"
     except ValueError as error:
         why = str(error)
     else:

@@ -18,9 +18,14 @@ START = b'{"weirline cleaned": 1'
 
 
 def write(
-    path: Path, reading: Reading, hashed: Collection[Header], chunks: Iterable[Chunk]
+    path: Path,
+    reading: Reading,
+    hashed: Collection[Header],
+    masked: Collection[str],
+    chunks: Iterable[Chunk],
 ) -> None:
     about = {"weirline cleaned": 1, "reading": reading.model_dump(), "hashed": sorted(hashed)}
+    about["masked"] = sorted(masked)
     with gzip.open(path, "wt", compresslevel=1, encoding="utf-8") as file:
         print(json.dumps(about), file=file)
         for chunk in chunks:
@@ -35,7 +40,9 @@ def read(path: Path, reading: Reading | None) -> Rows:
         about = json.loads(file.readline())
     reading = reading or Reading.model_validate(about["reading"])
     hashed = frozenset(Header(*header) for header in about["hashed"])
-    return Rows(reading, _chunks(path), lambda row: f"row {row + 1}", hashed)
+    return Rows(
+        reading, _chunks(path), lambda row: f"row {row + 1}", hashed, frozenset(about["masked"])
+    )
 
 
 def _chunks(path: Path) -> Iterator[Chunk]:

@@ -1,68 +1,36 @@
 """Clean what is stored of a table, once it is to hide more. Each step is owed until it is done."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple
 
 from weirline.config import LoadOptions
 from weirline.errors import BadInput
 from weirline.progress import say
 from weirline.sources import migration, spool
-from weirline.sources.column_names import ColumnNames
 from weirline.sources.copies import columns, parts
 from weirline.sources.landing import digest
 from weirline.sources.log import Entry, Landed, Log
-from weirline.sources.personal import old_versions, sieve
-from weirline.sources.personal.privacy import Mask, Privacy
+from weirline.sources.personal import old_versions
+from weirline.sources.personal.privacy import Keys, Mask, Privacy
+from weirline.sources.personal.sieve import Sieve
 from weirline.sources.types import TEXT, Type
 
 FILES = "files"  # of the landing
-TABLE = "table"  # is filled again, without its excluded columns
+REFILL, DROP = "refill", "drop"  # the table gets its hashes, and loses its excluded columns
 VERSIONS = "versions"  # of the models that were built from it, and of the bucket's objects
 
 
-def adopt(
-    log: Log, owner: str, exclude: Collection[str], hashed: Collection[str], replace: bool
-) -> Privacy:
-    """Note what a task or a source hides in the table."""
-    privacy, names = Privacy.of(log), ColumnNames(log.summary.headers or (), ())
-    mask = Mask(exclude=set(map(names.resolve, exclude)), hash=set(map(names.resolve, hashed)))
-    if mask == privacy.masks.get(owner, Mask()):
-        return privacy
-    old, new = (
-        privacy.mask,
-        privacy.model_copy(update={"masks": privacy.masks | {owner: mask}}).mask,
-    )
-    is_loaded = bool(log.summary.length)
-    if is_loaded and not replace and (shown := old.hash - new.hash - new.exclude):
-        raise BadInput(
-            f"{log.table} has hashes in {', '.join(sorted(shown))}, which plain values would be "
-            "mixed with. Put that back in `hash`, or load another table."
-        )
-    needed = {name for rule in privacy.rules for name in rule.columns}
-    if lost := privacy.cannot_tell(needed - new.exclude):
-        raise BadInput(
-            f"Rows of {log.table} were forgotten by {', '.join(lost)}, and would come back if that "
-            "were excluded. Hash it instead."
-        )
-    hides_more = is_loaded and (new.exclude - old.exclude or new.hash - old.hash)
-
-    def note(stored: Privacy) -> None:
-        stored.masks[owner] = mask
-        stored.owed |= {FILES, TABLE, VERSIONS} if hides_more else set()
-
-    privacy.change(log, note)
-    return privacy
-
-
-def clean_landing(log: Log, privacy: Privacy) -> int:
-    """Return how many files held something that must stay out."""
+def clean_landing(log: Log, privacy: Privacy, erased: list[Keys] | None = None) -> set[str]:
+    """Return the files that held what must stay out. `erased` gets the keys of such rows."""
     if FILES not in privacy.owed:
-        return 0
+        return set()
     say(f"Cleaning the landing of {log.table}.")
     log.refresh()
-    count = _clean_copy(log, privacy) if log.summary.is_copy else _clean_files(log, privacy)
+    clean = _clean_copy if log.summary.is_copy else _clean_files
+    cleaned = clean(log, privacy, [] if erased is None else erased)
     privacy.change(log, lambda stored: stored.owed.discard(FILES))
-    return count
+    return cleaned
 
 
 def finish(log: Log, privacy: Privacy, on_cleaned: Callable[[str], object]) -> None:
@@ -78,47 +46,51 @@ def finish(log: Log, privacy: Privacy, on_cleaned: Callable[[str], object]) -> N
         )
 
 
-def _clean_copy(log: Log, privacy: Privacy) -> int:
-    there, count = set(log.landing.keys(parts.folder(log.table))), 0
+def _clean_copy(log: Log, privacy: Privacy, erased: list[Keys]) -> set[str]:
+    there, cleaned = set(log.landing.keys(parts.folder(log.table))), set()
     loads = {parts.load_of(key) for key in there}
     for copied in (entry.copied for _, entry in log.newest_first(loads) if entry.copied):
-        types = columns.types(copied.shape)
-        hashed = {column.name for column in copied.shape.columns if column.is_hashed}
+        shape, types = copied.shape, columns.types(copied.shape)
+        hashed = {column.name for column in shape.columns if column.is_hashed}
         files = parts.Parts(log.landing, sorted(there.intersection(copied.parts)), types)
         for key, rows in files.read():
-            if (forgotten := privacy.forgotten_among(parts.arrays(rows), types, hashed)).any():
+            if (forgotten := privacy.forgotten_among(parts.arrays(rows), shape)).any():
+                keys = parts.arrays(rows.filter(forgotten).select(shape.key))
+                erased.append(Keys.of(keys, types, hashed))
                 files.replace(key, rows.filter(~forgotten))
-                count += 1
+                cleaned.add(key)
         there.difference_update(copied.keys)
     log.landing.delete(sorted(there))  # Failed tries left those.
-    return count
+    return cleaned
 
 
-def _clean_files(log: Log, privacy: Privacy) -> int:
+def _clean_files(log: Log, privacy: Privacy, erased: list[Keys]) -> set[str]:
     """Withdrawn loads' too. Two entries may read a file in two ways, so each gets its own."""
-    count, used = 0, set()
+    sieve, cleaned, used, logged = Sieve(log, privacy), set(), set(), set()
     for number, stored in log.whole():
         entry = migration.current(log, number, stored)
-        files = [_cleaned(log, number, entry, file, privacy) for file in entry.files]
-        count += sum(new.key != old.key for new, old in zip(files, entry.files, strict=True))
+        files = [_cleaned(sieve, number, entry, file) for file in entry.files]
+        cleaned |= {f"{number} {file.name}" for file in files if file not in entry.files}
         used |= {file.key for file in files}
-        if (cleaned := _masked(entry.but(files=files), privacy.mask)) != entry:
-            log.rewrite(number, cleaned, is_migrated=stored.headers is None)
+        logged |= {file.content for file in files}
+        if (masked := _masked(entry.but(files=files), privacy.mask)) != entry:
+            log.rewrite(number, masked, is_migrated=stored.headers is None)
     filled = {key for key, size in log.landing.sizes(log.files_folder).items() if size}
-    for key in sorted(filled - used):
+    for unused in (Landed(name=key, key=key) for key in sorted(filled - used)):
         # A function's rows may be waiting for their turn. Any other file can be given again.
-        if spool.is_spooled(key):
-            sieve.sift_landed(log, Landed(name=key, key=key), LoadOptions(), {}, privacy, key)
-        else:
-            log.landing.write(key, b"")
-    return count
+        with suppress(BadInput):
+            if spool.is_spooled(unused.key) and unused.content not in logged:
+                sieve.sift_landed(unused, LoadOptions(), {}, unused.key)
+                continue
+        log.landing.write(unused.key, b"")
+    erased += sieve.erased
+    return cleaned
 
 
-def _cleaned(log: Log, number: int, entry: Entry, file: Landed, privacy: Privacy) -> Landed:
+def _cleaned(sieve: Sieve, number: int, entry: Entry, file: Landed) -> Landed:
     key = f"{file.key.rpartition('/')[0]}/cleaned-{digest((number, file.key, file.name))}"
     types = {name: Type(*type) for name, type in entry.columns.items()}
-    is_changed = sieve.sift_landed(log, file, entry.options, types, privacy, key)
-    return file.but(key=key) if is_changed else file
+    return file.but(key=key) if sieve.sift_landed(file, entry.options, types, key) else file
 
 
 def _masked(entry: Entry, mask: Mask) -> Entry:

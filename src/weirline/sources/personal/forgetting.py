@@ -12,10 +12,11 @@ from weirline.errors import BadInput
 from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.copies import columns
 from weirline.sources.copies.copy_loader import CopyLoader
+from weirline.sources.copies.generation import Generation
 from weirline.sources.loader import Loader, again_if_overtaken
 from weirline.sources.log import Log
 from weirline.sources.personal import cleaning, hash_key
-from weirline.sources.personal.privacy import Privacy, spelt
+from weirline.sources.personal.privacy import Keys, Privacy, spelt
 from weirline.sources.table import Table
 from weirline.sources.types import TEXT, Type
 from weirline.warehouse.sql import as_text, identifier
@@ -34,12 +35,17 @@ def forget(
     log, privacy = load.log, Privacy.of(load.log)
     rows = _erase(load, privacy, where) if where else 0
     privacy.owe(log, cleaning.VERSIONS)
-    files = cleaning.clean_landing(log, privacy)
+    erased: list[Keys] = []
+    files = cleaning.clean_landing(log, privacy, erased)
+    if _forget_keys(load, privacy, erased):
+        files |= cleaning.clean_landing(log, privacy)
     if isinstance(load, CopyLoader) and where:
         load.rebuild()  # which gives it a checksum without those rows
+    elif isinstance(load, CopyLoader):
+        Generation(log).prune(earlier_too=True)
     load.outcome.rows_added, load.outcome.rows_deleted = 0, rows
     cleaning.finish(log, privacy, on_cleaned)
-    return Forgotten(rows, files)
+    return Forgotten(rows, len(files))
 
 
 @again_if_overtaken
@@ -54,11 +60,11 @@ def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
             hint = nearest(given, list(state.columns))
             raise BadInput(f"{table.name} has no column {given!r:.60} to forget by. {hint:.300}")
         if name in hashed:
-            values[name] = hash_key.current().of(value)
+            values[name] = hash_key.current().of(value.rstrip(" "))
         else:
             values[name] = _as_held(table, name, state.columns[name], value)
     types = {name: state.columns[name] for name in values}
-    matches = " and ".join(f"{identifier(n)} = cast(%s as {_widest(t)})" for n, t in types.items())
+    matches = _condition(types)
     key_types = {name: state.columns[name] for name in key}
     listed = [as_text(identifier(name), type.name) for name, type in key_types.items()]
     with table.changing(state, {}, replace=False):
@@ -68,22 +74,57 @@ def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
         def note(stored: Privacy) -> None:
             stored.add_rule(types, [list(values.values())], hashed, key)
             if keys:
-                stored.add_rule(key_types, keys, hashed)
+                stored.add_rule(key_types, keys, hashed, None)
             stored.owed |= {cleaning.FILES, cleaning.VERSIONS}
 
         privacy.change(load.log, note)
         return table.delete(matches, list(values.values()))
 
 
+def _forget_keys(load: Loader, privacy: Privacy, erased: list[Keys]) -> bool:
+    """A row that matched only in the landing loses its other versions, unless one is live."""
+    columns, more = load.table.state().columns, []
+    for keys in (each for each in erased if each.types and each.types.keys() <= columns.keys()):
+        known = [r for r in privacy.rules if r.is_of_keys and r.holds_for((), keys.types)]
+        condition = _condition({name: columns[name] for name in keys.types})
+        for row in {row for row in keys.rows if None not in row}:
+            values = {
+                name: pa.array([v], pa.string()) for name, v in zip(keys.types, row, strict=True)
+            }
+            is_known = any(rule.matches(values, keys.types, keys.hashed)[0] for rule in known)
+            if not (is_known or _may_have(load.table, condition, list(map(str, row)))):
+                more.append((keys, row))
+
+    def note(stored: Privacy) -> None:
+        for keys, row in more:
+            stored.add_rule(keys.types, [row], keys.hashed, None)
+        stored.owed.add(cleaning.FILES)
+
+    if more:
+        privacy.change(load.log, note)
+    return bool(more)
+
+
+def _may_have(table: Table, condition: str, values: list[str]) -> bool:
+    try:
+        return bool(table.select(["count(*)"], condition, values)[0][0])
+    except DatabaseError:  # The key has another type now.
+        return True
+
+
+def _condition(types: Mapping[str, Type]) -> str:
+    return " and ".join(f"{identifier(n)} = cast(%s as {_widest(t)})" for n, t in types.items())
+
+
 def _key_and_hashed(log: Log, privacy: Privacy) -> tuple[list[str], set[str]]:
+    """The key must be that of every load, since otherwise two people may share it."""
+    keys, names = set(), ColumnNames(log.summary.headers or (), ())
     for _, entry in log.backwards():
         if entry.copied:
             shape = entry.copied.shape
             return shape.key, {column.name for column in shape.columns if column.is_hashed}
-        if entry.key or entry.options.key:
-            names = ColumnNames(log.summary.headers or (), ())
-            return entry.key or list(map(names.resolve, entry.options.key)), privacy.mask.hash
-    return [], privacy.mask.hash
+        keys.add(tuple(entry.key or map(names.resolve, entry.options.key)))
+    return list(min(keys)) if len(keys) == 1 else [], privacy.mask.hash
 
 
 def _as_held(table: Table, name: str, type: Type, value: str) -> str:

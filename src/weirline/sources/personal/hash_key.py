@@ -10,6 +10,7 @@ from typing import Any
 import boto3
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from weirline.deployment import HASH_KEY, Deployment
@@ -32,7 +33,8 @@ class HashKey:
         return [text if text is None else self.of(text) for text in texts]
 
     def hashed(self, values: pa.Array) -> pa.Array:
-        return pa.array(self.each(values.to_pylist()), pa.string())
+        """Redshift too compares text without the spaces at its end."""
+        return pa.array(self.each(pc.ascii_rtrim(values, " ").to_pylist()), pa.string())
 
     def scrambled(self, hashes: np.ndarray) -> np.ndarray:
         """Plain hashes, or ids, made such that no guess at a value can be checked against them.

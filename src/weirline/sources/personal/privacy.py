@@ -1,6 +1,7 @@
 """What must stay out of a table, kept in `tables/SCHEMA.TABLE/privacy.json`. It has no value."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from decimal import Context, Decimal, InvalidOperation
 from typing import Self
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from weirline.aws import s3
+from weirline.sources.copies.records import Shape
 from weirline.sources.landing import ROOT
 from weirline.sources.log import Log
 from weirline.sources.personal import hash_key
@@ -25,10 +27,22 @@ class Mask(BaseModel):
 class Rule(BaseModel):
     """Rows are forgotten by their values in some columns together."""
 
-    columns: list[str]
-    kinds: list[tuple[str, int, int]]  # their types then
+    types: dict[str, tuple[str, int, int]]  # of those columns then, in the order of their names
+    is_of_keys: bool = False  # It holds only for loads with just that key.
     digests: set[str] = set()
     key: list[str] = []  # Another rule has the rows' keys, so it serves if these columns go.
+
+    def holds_for(self, columns: Collection[str], key: Collection[str]) -> bool:
+        return (
+            self.types.keys() == set(key) if self.is_of_keys else self.types.keys() <= set(columns)
+        )
+
+    def matches(
+        self, rows: Mapping[str, pa.Array], types: Mapping[str, Type], hashed: Collection[str]
+    ) -> np.ndarray:
+        """For each row, whose values are in Redshift's form."""
+        digests = _digests(list(self.types), rows, types, hashed)
+        return np.fromiter((each in self.digests for each in digests), bool, len(digests))
 
 
 class Privacy(BaseModel):
@@ -70,30 +84,54 @@ class Privacy(BaseModel):
         types: Mapping[str, Type],
         rows: Sequence[Sequence[str | None]],
         hashed: Collection[str],
-        key: Sequence[str] = (),
+        key: Sequence[str] | None,
     ) -> None:
-        """`rows` are as the table holds them."""
-        names = sorted(types)
-        if not (rule := next((each for each in self.rules if each.columns == names), None)):
-            kinds = [(types[name].name, types[name].size, types[name].scale) for name in names]
-            self.rules.append(rule := Rule(columns=names, kinds=kinds, key=list(key)))
+        """`rows` are as the table holds them. They are keys, unless the table's `key` is given."""
+        spelt = {name: astuple(types[name]) for name in sorted(types)}
+        new = Rule(types=spelt, is_of_keys=key is None, key=list(key or ()))
+        same = (each for each in self.rules if each.model_copy(update={"digests": set()}) == new)
+        if not (rule := next(same, None)):
+            self.rules.append(rule := new)
         values = {n: pa.array([row[at] for row in rows], pa.string()) for at, n in enumerate(types)}
-        rule.digests.update(filter(None, _digests(names, values, types, hashed)))
+        rule.digests.update(filter(None, _digests(list(spelt), values, types, hashed)))
 
-    def cannot_tell(self, columns: Collection[str]) -> list[str]:
-        """The columns without which forgotten rows cannot be known, of those that are not these."""
-        blind = (rule for rule in self.rules if not (rule.key and set(rule.key) <= set(columns)))
-        return sorted({name for rule in blind for name in rule.columns if name not in columns})
+    def cannot_tell(self, is_kept: Callable[[str], bool], hashed: Collection[str]) -> list[str]:
+        """The columns that must be loaded as before, for forgotten rows to be known."""
 
-    def forgotten_among(
-        self, rows: Mapping[str, pa.Array], types: Mapping[str, Type], hashed: Collection[str]
-    ) -> np.ndarray:
-        """For each row, whether a rule names it. Its values are in Redshift's form."""
+        def lost(rule: Rule) -> set[str]:
+            # The hash of a date or a fraction depends on how it is written.
+            types = ((name, Type(*type)) for name, type in rule.types.items())
+            varied = {name for name, type in types if not (type.is_integer or type.is_character)}
+            return {name for name in rule.types if not is_kept(name)} | varied.intersection(hashed)
+
+        keys = [set(rule.types) for rule in self.rules if rule.is_of_keys and not lost(rule)]
+        blind = (rule for rule in self.rules if not (rule.is_of_keys or set(rule.key) in keys))
+        return sorted({name for rule in blind for name in lost(rule)})
+
+    def forgotten_among(self, rows: Mapping[str, pa.Array], shape: Shape) -> np.ndarray:
+        """For each row of a copy."""
+        types = {column.name: Type(*column.type) for column in shape.columns}
+        hashed = {column.name for column in shape.columns if column.is_hashed}
         found = np.zeros(len(next(iter(rows.values()))), bool)
-        for rule in (each for each in self.rules if rows.keys() >= set(each.columns)):
-            digests = _digests(rule.columns, rows, types, hashed)
-            found |= np.fromiter((each in rule.digests for each in digests), bool, len(found))
+        for rule in (each for each in self.rules if each.holds_for(types, shape.key)):
+            found |= rule.matches(rows, types, hashed)
         return found
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Of some rows that were taken out of the landing."""
+
+    types: dict[str, Type]
+    rows: list[tuple[str | None, ...]]
+    hashed: Collection[str]
+
+    @classmethod
+    def of(
+        cls, columns: Mapping[str, pa.Array], types: Mapping[str, Type], hashed: Collection[str]
+    ) -> Self:
+        rows = zip(*(values.to_pylist() for values in columns.values()), strict=True)
+        return cls({name: types[name] for name in columns}, list(rows), hashed)
 
 
 def _digests(
