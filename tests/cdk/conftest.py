@@ -31,6 +31,7 @@ NETWORKS = {
 SOURCES = {
     "orders": {"files": "s3://acme-raw/orders/*.csv", "fresh_within": "2d"},
     "people": {"files": "s3://acme-raw/people/", "kms_key": KEY},
+    "app": {"connection": "app", "security_group": "sg-0d0d0d0d", "port": 5433},
 }
 EVERY_SETTING = {
     "github": "acme@1/shop@2",

@@ -135,6 +135,14 @@ def test_nothing_but_the_ui_is_reachable_from_outside(templates):
     assert templates["all"].one("Environment")["WebserverAccessMode"] == "PRIVATE_ONLY"
 
 
+def test_a_database_admits_airflow_and_the_stack_prints_its_addresses(templates):
+    rules = templates["all"].all("SecurityGroupIngress")
+    (rule,) = (each for each in rules if each["GroupId"] == "sg-0d0d0d0d")
+    assert rule["ToPort"] == 5433 and "NetworkAirflow" in flat(rule["SourceSecurityGroupId"])
+    printed = flat(templates["all"].body["Outputs"]["OutboundAddresses"])
+    assert {name in printed for name in templates["all"].ids("EIP")} == {True}
+
+
 def test_tls_is_enforced_on_the_bucket_and_the_warehouse(dev, templates):
     (refusal,) = dev.one("Bucket")["Policy"]["Statement"]
     assert (refusal["Effect"], refusal["Action"], refusal["Principal"]) == ("Deny", "s3:*", "*")
@@ -290,6 +298,7 @@ def test_alarms_fire_on_silence_and_may_publish_to_the_topic(dev):
     assert alarms.keys() == {
         "no-scheduler-heartbeat",
         "no-fresh-quotes",
+        "no-fresh-source-app",
         "no-fresh-source-orders",
         "no-fresh-source-people",
         "failed-runs",

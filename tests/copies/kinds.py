@@ -79,7 +79,11 @@ POSTGRES = BOTH | {
     "double precision": [*DOUBLES, Value("'Infinity'", inf)],
     "boolean": [Value("true", True), Value("false", False)],
     "text": [*WORDS, *LONG],
-    "bytea": [Value(r"'\x00ff0a'", b"\0\xff\n"), *lost("''", "repeat('x', 1000001)::bytea")],
+    "bytea": [
+        Value(r"'\x00ff0a'", b"\0\xff\n"),
+        Value("''", b""),
+        *lost("repeat('x', 1000001)::bytea"),
+    ],
     "date": [
         *DAYS,
         Value("'0001-01-01'", date.min),
@@ -114,7 +118,7 @@ MYSQL = BOTH | {
         Value("convert(x'41eda0bd' using utf8mb4)", "A\N{REPLACEMENT CHARACTER}", True)
     ],
     "varchar(9) character set latin1": texts("café €"),
-    "longblob": [Value("x'00ff0a'", b"\0\xff\n"), *lost("''", "repeat('x', 1000001)")],
+    "longblob": [Value("x'00ff0a'", b"\0\xff\n"), Value("''", b""), *lost("repeat('x', 1000001)")],
     "date": [*DAYS, *lost("'0000-00-00'", "'2024-00-10'", "'2023-02-30'")],
     "datetime(6)": [*MOMENTS, *lost("'0000-00-00 00:00:00'")],
     "timestamp(3) null": [*ZONED, *lost("'0000-00-00 00:00:00'")],

@@ -14,6 +14,7 @@ from weirline.errors import BadInput, WeirlineError
 from weirline.sources import loader
 from weirline.sources.copies import address, dbt_sources, generation, login, run
 from weirline.sources.copies.extraction import Extraction
+from weirline.sources.copies.postgres import Postgres
 from weirline.sources.log import Log
 
 pytestmark = pytest.mark.slow
@@ -157,17 +158,22 @@ def test_a_snapshot_that_is_cut_off_is_begun_again(each, monkeypatch):
     assert each.copy() == {"people": (1, 0, 0), "visits": (1, 0, 0)}
 
 
-def test_a_table_that_is_rewritten_as_the_snapshot_begins_is_not_read_as_empty(each, monkeypatch):
-    real, changes = login.open_all, ["insert into people values (7, 'Di')", "truncate table people"]
+def test_what_cannot_be_held_and_is_rewritten_is_not_read_as_empty(site, monkeypatch):
+    site.source.run("create materialized view stored as table people")
+    site.settings["tables"] = ["stored"]
+    real, changes = (
+        Postgres.open,
+        ["delete from people where id > 1; refresh materialized view stored"],
+    )
 
-    def rewritten_first(*arguments):
+    def rewritten_first(server, table):
         while changes:
-            each.source.run(changes.pop())
-        return real(*arguments)
+            site.source.run(changes.pop())
+        real(server, table)
 
-    monkeypatch.setattr(login, "open_all", rewritten_first)
-    each.copy()
-    assert each.rows("people") == [(7, "Di")]
+    monkeypatch.setattr(Postgres, "open", rewritten_first)
+    site.copy()
+    assert site.rows("stored") == [(1, "Ada")]
 
 
 def test_the_time_limit_ends_the_query_in_the_source(each, monkeypatch):
@@ -280,7 +286,9 @@ def test_kept_rows_outlast_a_rename_a_new_key_and_a_slip_in_the_settings(each):
     drop_key = "constraint people_pkey" if each.source.kind == "postgres" else "primary key"
     for statements in (
         ["delete from people where id = 1"],
-        ["alter table people rename column name to title"],
+        ["alter table people rename column name to title", "alter table people add name int"]
+        if each.source.kind == "postgres"
+        else ["alter table people modify name varchar(60)"],
         [
             f"alter table people add n int, drop {drop_key}",
             "update people set n = id - 1",
@@ -291,7 +299,9 @@ def test_kept_rows_outlast_a_rename_a_new_key_and_a_slip_in_the_settings(each):
         each.copy()
     each.settings["keep_deleted"] = False
     assert "loses the deleted rows" in each.run().problems[0]
-    assert each.rows("people", "id, title") == [(1, "Ada"), (2, "Bo"), (3, "Cy")]
+    assert each.rows(
+        "people", "id, " + ("title" if "title" in each.types("people") else "name")
+    ) == [(1, "Ada"), (2, "Bo"), (3, "Cy")]
 
 
 def test_a_lost_file_or_a_broken_view_stops_only_its_table_and_leaves_nothing(site):
@@ -308,3 +318,30 @@ def test_a_lost_file_or_a_broken_view_stops_only_its_table_and_leaves_nothing(si
     assert not list(site.landing.keys("copies/raw_app.broken/"))
     site.settings["tables"] = ["*", "!broken"]
     assert site.copy(afresh=["other"]) == {"other": (1, 0, 1)}
+
+
+def test_a_migration_that_commits_as_the_run_begins_is_seen_whole(each, monkeypatch):
+    real = login.open_all
+
+    def migrated_first(*arguments):
+        each.source.run(
+            "alter table people add loud varchar(40)",
+            "update people set loud = upper(name)",
+            "alter table people drop column name",
+            "alter table people rename column loud to name",
+        )
+        return real(*arguments)
+
+    monkeypatch.setattr(login, "open_all", migrated_first)
+    each.copy()
+    assert each.rows("people") == [(1, "ADA"), (2, "BO"), (3, "CY")]
+
+
+def test_a_copy_that_cannot_be_mended_or_would_be_anothers_stays_red(site):
+    site.copy()
+    site.warehouse.query("delete from raw_app.people where id = 1")
+    site.landing.delete(list(site.landing.keys("copies/")))
+    assert site.run(check=True).problems and site.run().problems
+    site.source.run("create schema hr; create table hr.people (id int)")
+    site.settings["tables"] = ["hr.*"]
+    assert "that of public.people" in site.run().problems[0]

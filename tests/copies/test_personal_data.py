@@ -195,7 +195,7 @@ def test_hiding_later_loses_no_row_that_was_added_by_hand(warehouse, files):
     fetch(warehouse, files, "one", [{"id": 1, "email": "a", "password": "b"}])
     files.query(f"insert into {TABLE} values (2, 'c', 'd')")
     for hiding, said in (
-        ({"hash": ["email"]}, "rows that no load"),
+        ({"hash": ["email"]}, "1 more rows than its loads"),
         ({"exclude": ["pasword"]}, "Did you mean"),
     ):
         with pytest.raises(BadInput, match=said):
@@ -235,6 +235,40 @@ def test_a_date_is_forgotten_though_its_column_was_made_text(warehouse, files, f
         assert forget(load, {"born": "2024-02-01"}).rows == 1
         load.rebuild()
     assert files.rows("name") == [("bo",), ("cy",)] and found("planted") == []
+
+
+def test_a_row_that_a_keyed_load_replaced_goes_too_and_an_undone_one_bans_no_key(files, found):
+    files.load("id,name\n1,old-planted")
+    files.load("id,name\n1,ada-planted", key="id")
+    files.load("id,name,extra\n2,ada-planted,x\n3,cy,planted", key="id", name="bad.csv")
+    with files.opened() as load:
+        load.undo(3)
+        forget(load, {"name": "ada-planted"})
+        forget(load, {"extra": "planted"})
+        load.rebuild()
+    files.load("id,name\n2,bo", key="id")
+    assert files.rows() == [(2, "bo")] and found("planted") == []
+
+
+def test_a_cleaned_file_that_comes_again_is_not_new_and_a_second_header_is_not_plain(
+    warehouse, files, found
+):
+    s3, theirs = boto3.client("s3"), f"{warehouse.bucket}-theirs"
+    source = Source(files=f"s3://{theirs}/", table=TABLE, key=["id"], hash=["phone"])
+    s3.create_bucket(Bucket=theirs)
+
+    def follow():
+        return prefix.follow(source, files.log(), warehouse.deployment.warehouse)
+
+    s3.put_object(Bucket=theirs, Key="a.csv", Body=(body := "id,Phone\n1,planted"))
+    assert follow().files == 1
+    place = {"Bucket": theirs, "Key": "a.csv"}
+    place["UploadId"] = s3.create_multipart_upload(**place)["UploadId"]
+    part = {"ETag": s3.upload_part(**place, PartNumber=1, Body=body)["ETag"], "PartNumber": 1}
+    s3.complete_multipart_upload(**place, MultipartUpload={"Parts": [part]})
+    s3.put_object(Bucket=theirs, Key="b.csv", Body="id,Phone #\n2,planted")
+    done = follow()
+    assert done.files == 0 and "would be phone_2" in done.refused[0] and found("planted") == []
 
 
 def test_a_lost_key_is_not_made_anew(warehouse):

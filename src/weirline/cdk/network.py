@@ -47,7 +47,10 @@ class Network(Construct):
             for port in ([each.port] if each.port else (5432, 3306))
         }
         for group, port in sorted(paths):
-            self.admit(f"To {group} {port}", group=group, port=port, source=self.airflow_group)
+            way = self.admit(
+                f"To {group} {port}", group=group, port=port, source=self.airflow_group
+            )
+            self.ready.append(way)
 
     def security_group(self, id: str, description: str) -> str:
         """A group that admits nothing yet."""

@@ -29,7 +29,7 @@ from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import Outcome, loading
-from weirline.sources.personal import cleaning
+from weirline.sources.personal import cleaning, old_versions
 from weirline.sources.personal.privacy import Privacy
 from weirline.sources.personal.sieve import Sieve
 from weirline.sources.table import Overtaken, State, Table
@@ -140,11 +140,18 @@ class Loader:
         state = self.catch_up()
         if number not in self.log.summary.withdrawn:
             entry = undoing.entry_for(self.log, number, text)
-            undoing.check_columns_landed(self.table, state, self.log)
-            if state.columns and self.table.count() > undoing.rows_loaded(self.log):
-                with self._aside(self.log, state) as loaded:
-                    undoing.check_all_landed(self.table, loaded)
+            self.check_all_landed(state)
             self._withdraw(state, entry)
+
+    def check_all_landed(self, state: State) -> None:
+        """Raise if the table has rows or values that it would lose by being filled again."""
+        undoing.check_columns_landed(self.table, state, self.log)
+        # The log still counts rows that were forgotten.
+        if state.columns and (
+            self.table.count() > undoing.rows_loaded(self.log) or Privacy.of(self.log).rules
+        ):
+            with self._aside(self.log, state) as loaded:
+                undoing.check_all_landed(self.table, loaded)
 
     def _withdraw(self, state: State, entry: Entry | None) -> State:
         """The other loads are made again in another table, so that readers see one change.
@@ -244,7 +251,8 @@ class Loader:
         if privacy and privacy.hides_anything:
             sifting = Sieve(self.log, privacy)
             for landed in entry.files:
-                sifting.sift_landed(landed, entry.options, state.columns, landed.key)
+                if sifting.sift_landed(landed, entry.options, state.columns, landed.key):
+                    old_versions.mark(self.log.landing, self.log.table)
         with ExitStack() as held:
             scratch = held.enter_context(entry_files.scratch_folder())
             files = entry_files.read(self.log, entry, scratch)

@@ -6,6 +6,7 @@
     tables/SCHEMA.TABLE/summary.json        the entries known to be committed, in one object
     tables/SCHEMA.TABLE/prefix.json         a followed prefix's files that are in no entry
     tables/SCHEMA.TABLE/privacy.json        what must stay out: see personal/privacy.py
+    tables/SCHEMA.TABLE/digests/ID          of a prefix's file, as it was before it was cleaned
     tables/SCHEMA.TABLE/migrated/NUMBER.json    an entry of 0.2.0, with how its files were read
 
 An entry is written only once the warehouse has accepted its rows. It never changes, unless
@@ -163,6 +164,9 @@ class Log:
 
     def file_key(self, id: str, name: str) -> str:
         return f"{self.files_folder}{id}/{name.rpartition('/')[2][-100:]}"
+
+    def digest_key(self, file_key: str) -> str:
+        return f"{self._folder}digests/{file_key.split('/')[-2]}"
 
     def request_key(self, id: str) -> str:
         return f"{self._folder}requests/{id}.json"

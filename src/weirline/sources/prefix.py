@@ -179,21 +179,28 @@ class _Follower:
         file = found.file
         if not (loaded := self._log.summary.files.get(file.id)):
             return False
-        try:
-            before = self._log.landing.open(self._key(file.name, loaded))
-        except s3.client().exceptions.NoSuchKey:
-            return False
-        with before:
-            if not (after := self._open(found)):
-                return False
-            with after:
-                is_same = all(
-                    one == other for one, other in zip_longest(*map(_blocks, (before, after)))
-                )
+        is_same = self._has_bytes_of(found, self._key(file.name, loaded))
         if is_same:
             self._notes.forget([file.name])
             self._notes.unchanged[file.name] = file.version, loaded
         return is_same
+
+    def _has_bytes_of(self, found: _Found, key: str) -> bool:
+        if not (after := self._open(found)):
+            return False
+        with after:
+            if known := self._log.landing.read(self._log.digest_key(key)):
+                from weirline.sources.personal.sieve import digest_of
+
+                return digest_of(cast(IO[bytes], after)) == known
+            try:
+                before = self._log.landing.open(key)
+            except s3.client().exceptions.NoSuchKey:
+                return False
+            with before:
+                return all(
+                    one == other for one, other in zip_longest(*map(_blocks, (before, after)))
+                )
 
     def _open(self, found: _Found) -> StreamingBody | None:
         """None if the file has changed since the listing. The next run then takes it."""

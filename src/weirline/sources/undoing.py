@@ -101,8 +101,8 @@ def check_all_landed(table: Table, loaded: Table) -> None:
     more = table.count() - (loaded.count() if loaded.state().columns else 0)
     if more > 0:
         raise BadInput(
-            f"{table.name} has {more:,} more rows than its loads gave it, and an undo would lose "
-            "them. Move them to another table, or drop them with `weirline load --rebuild`."
+            f"{table.name} has {more:,} more rows than its loads gave it, which would be "
+            "lost. Move them to another table, or drop them with `weirline load --rebuild`."
         )
 
 

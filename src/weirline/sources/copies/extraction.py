@@ -133,7 +133,7 @@ class Extraction:
             raise TableFailed(
                 f"it is empty, and had {several(last.rows, 'row')}, so its copy is left as it was. "
                 "If that is right, list it in the source's `may_be_empty`, or "
-                f"{accepting(last.shape.table)}."
+                f"{accepting(self._plan.shape.table)}."
             )
         return seen
 

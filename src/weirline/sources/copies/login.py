@@ -32,6 +32,7 @@ def open_all(
         (t for t in listed if selection.takes(t.title, t.is_view)), key=lambda t: t.title
     )
     failed = {}
+    server.hold(tables)
     for table in tables:
         try:
             server.open(table)

@@ -91,14 +91,20 @@ class MySql(server.Server):
         with self._explained():
             self._run(_SETTINGS)
             self._run("set session transaction isolation level repeatable read")
-            self._run("start transaction with consistent snapshot, read only")
             return [
                 SourceTable(schema, name, kind == "VIEW", is_in_snapshot=transactions != "NO")
                 for schema, name, kind, transactions in self._run(_TABLES)
             ]
 
+    def hold(self, tables: Sequence[SourceTable]) -> None:
+        """The snapshot begins with the first row that is read, and this reads none."""
+        with self._explained():
+            self._run("start transaction read only")
+        for table in tables:
+            with suppress(TableFailed), self._guarded():
+                self._run(f"select 1 from {_quoted(table)} limit 0")
+
     def open(self, table: SourceTable) -> None:
-        """One that was replaced since the snapshot began fails when it is read."""
         with self._guarded():
             self._run(f"select 1 from {_quoted(table)} limit 0")
             listed = self._run(_COLUMNS, table.schema, table.name)
@@ -116,7 +122,9 @@ class MySql(server.Server):
                     made = self._run(f"show create table {_quoted(table)}")[0][1]
         table.key = [name for name, *_, key in listed if key == "PRI" and table.is_seen_whole]
         table.columns = [
-            self._column(name, "json" if f"(json_valid({_name(name)}))" in made else kind, *rest)
+            self._column(
+                name, "json" if f"CHECK (json_valid({_name(name)}))" in made else kind, *rest
+            )
             for name, kind, *rest, _ in listed
         ]
 

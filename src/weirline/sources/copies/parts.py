@@ -2,6 +2,7 @@
 
 copies/SCHEMA.TABLE/LOAD/rows/plain/00001.csv     null is an empty cell
 copies/SCHEMA.TABLE/LOAD/rows/marked/00002.csv    some text is empty, so null is written LOAD
+copies/SCHEMA.TABLE/LOAD/rows/insert/00003.csv    the same, with empty bytes, which COPY makes null
 copies/SCHEMA.TABLE/LOAD/touched/plain/…          the hashes whose rows are deleted first
 copies/SCHEMA.TABLE/LOAD/hashes.parquet           see differences.py
 """
@@ -16,12 +17,13 @@ import pyarrow.csv
 from redshift_connector import Connection
 
 from weirline.sources import inserts, staging
+from weirline.sources.copies.columns import VARBYTE
 from weirline.sources.copies.server import TableFailed
 from weirline.sources.landing import ROOT, Landing
 from weirline.sources.types import Type
 
 COPIES = "copies/"
-PLAIN, MARKED = "plain", "marked"
+PLAIN, MARKED, INSERT = "plain", "marked", "insert"
 
 
 def folder(table: str, load: str = "") -> str:
@@ -35,14 +37,20 @@ def load_of(key: str) -> str:
 class Writer:
     def __init__(self, landing: Landing, prefix: str, types: Mapping[str, Type]) -> None:
         self._landing, self._prefix, self._types = landing, prefix, types
-        self._held = {PLAIN: bytearray(), MARKED: bytearray()}
+        self._held = {kind: bytearray() for kind in (PLAIN, MARKED, INSERT)}
         self._keys: list[str] = []
 
     def add(self, rows: Mapping[str, pa.Array]) -> None:
         """Each column is text."""
+        for name in (name for name, type in self._types.items() if type == VARBYTE):
+            if (is_empty := pc.fill_null(pc.equal(rows[name], ""), False)).true_count:
+                self._hold({n: values.filter(is_empty) for n, values in rows.items()}, INSERT)
+                rows = {n: values.filter(pc.invert(is_empty)) for n, values in rows.items()}
         texts = (rows[name] for name, type in self._types.items() if type.is_character)
         has_empty = any(pc.min(pc.binary_length(values)).as_py() == 0 for values in texts)
-        kind = MARKED if has_empty else PLAIN
+        self._hold(rows, MARKED if has_empty else PLAIN)
+
+    def _hold(self, rows: Mapping[str, pa.Array], kind: str) -> None:
         self._held[kind] += csv(rows, self._types, _null(f"{self._prefix}{kind}/"))
         if len(self._held[kind]) > staging.PART_BYTES:
             self._flush(kind)
@@ -69,12 +77,15 @@ class Parts:
     role: str | None = None  # with which the warehouse may read them
 
     def send(self, connection: Connection, table: str) -> None:
-        if not self.role:
+        copied = {key for key in self.keys if self.role and _kind(key) != INSERT}
+        if others := [key for key in self.keys if key not in copied]:
             types = {name: str(type) for name, type in self.columns.items()}
-            inserts.insert(connection, table, types, (rows for _, rows in self.read()))
+            pieces = Parts(self.landing, others, self.columns).read()
+            inserts.insert(connection, table, types, (rows for _, rows in pieces))
+        if not (copied and self.role):
             return
         self.check_all_there()
-        for prefix in sorted({key.rpartition("/")[0] + "/" for key in self.keys}):
+        for prefix in sorted({key.rpartition("/")[0] + "/" for key in copied}):
             url = f"s3://{self.landing.bucket}/{ROOT}{prefix}"
             staging.Staged(url, list(self.columns), _null(prefix), self.role).send(
                 connection, table
@@ -131,5 +142,9 @@ def parse(text: bytes, types: Mapping[str, Any], null: str = "") -> pa.Table:
     )
 
 
+def _kind(key: str) -> str:
+    return key.split("/")[4]
+
+
 def _null(key: str) -> str:
-    return load_of(key) if key.split("/")[4] == MARKED else ""
+    return "" if _kind(key) == PLAIN else load_of(key)

@@ -1,8 +1,8 @@
 """A PostgreSQL source, of version 11 or later."""
 
 import io
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ _BEGIN = f"""begin isolation level repeatable read read only;
     set local idle_in_transaction_session_timeout = '{server.IDLE_SECONDS}s'"""
 _TABLES = """select nspname, relname, c.oid, relkind, relispartition
     from pg_class as c join pg_namespace as n on n.oid = relnamespace
-    where relkind in ('r', 'p', 'v', 'm') and nspname !~ '^(pg_|information_schema$)'"""
+    where relkind in ('r', 'p', 'v', 'm', 'f') and nspname !~ '^(pg_|information_schema$)'"""
 _TYPES = """select oid, case when typnamespace = 'pg_catalog'::regnamespace then typname end,
     typcategory, typbasetype, typtypmod from pg_type"""
 _COLUMNS = """select attname, atttypid, atttypmod, attnum, array_position(conkey, attnum)
@@ -94,20 +94,25 @@ class Postgres(server.Server):
         except psycopg2.Error as error:
             raise self.refusal_of_login(str(error)) from None
         self._connection.autocommit = True
-        self._relations: dict[str, int] = {}
 
     def tables(self) -> list[SourceTable]:
         with self._explained():
+            return [
+                SourceTable(schema, name, is_view=is_part or kind in "vmf", oid=oid)
+                for schema, name, oid, kind, is_part in self._run(_TABLES)
+            ]
+
+    def hold(self, tables: Sequence[SourceTable]) -> None:
+        with self._explained():
             self._run(_BEGIN)
+            for table in tables:
+                # This refuses a materialized view, and a table with grants on only some columns.
+                with suppress(TableFailed), self._guarded():
+                    self._run(f"lock {_quoted(table)} in access share mode")
             self._types = {oid: _TypeInfo(*rest) for oid, *rest in self._run(_TYPES)}
-            found = []
-            for schema, name, oid, kind, is_part in self._run(_TABLES):
-                found.append(SourceTable(schema, name, is_view=is_part or kind in "vm"))
-                self._relations[_quoted(found[-1])] = oid
-        return found
 
     def open(self, table: SourceTable) -> None:
-        oid = self._relations[_quoted(table)]
+        oid = table.oid
         with self._guarded():
             try:
                 self._run(f"select from {_quoted(table)} limit 0")

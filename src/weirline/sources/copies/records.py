@@ -15,6 +15,7 @@ class Shape(BaseModel):
     """Two loads can be compared row by row only if they agree in all of this."""
 
     table: str  # in the source, as SCHEMA.NAME
+    oid: int | None  # in PostgreSQL
     columns: list[CopiedColumn]
     key: list[str]
     identity: str  # how a row's key is hashed. It is empty if there is no key.

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 import tenacity
 
@@ -21,7 +22,7 @@ from weirline.sources.copies.extraction import Extraction, accepting
 from weirline.sources.copies.generation import Generation
 from weirline.sources.copies.notes import Notes
 from weirline.sources.copies.selection import Selection, doubt
-from weirline.sources.copies.server import Interrupted, Server, SourceTable, TableFailed
+from weirline.sources.copies.server import Interrupted, OutOfTime, Server, SourceTable, TableFailed
 from weirline.sources.cron_times import utc_now
 from weirline.sources.landing import Landing
 from weirline.sources.log import Entry, Log
@@ -119,12 +120,12 @@ class _Run:
             tables, failed = login.open_all(server, self._selection, listed)
             tables = self._named(tables, listed, failed)
             self._miss(listed, failed)
-            self._copies = threads.each(self._copy_of, tables, 8)
-            for table, each in zip(tables, self._copies, strict=True):
-                try:
-                    self._extract(server, table, each)
-                except TableFailed as error:
-                    failed[table.title] = str(error)
+            opened = threads.each(partial(self._copy_of, failed), tables, 8)
+            self._copies = list(filter(None, opened))
+            for table, each in zip(tables, opened, strict=True):
+                if each:
+                    with _failing_alone(table, failed):
+                        self._extract(server, table, each)
         self.done.problems += [f"{title}: {why}" for title, why in sorted(failed.items())]
         self.done.tables = [each.log.table for each in self._copies if each.is_read]
 
@@ -134,6 +135,7 @@ class _Run:
         if not (is_due or any(c.entry or c.privacy.owed or not c.log.is_settled for c in read)):
             say("Nothing has changed, so the warehouse is left asleep.")
             return
+        before = len(self.done.problems)
         stale = self._not_intact([each for each in read if not each.entry])
         for each in read:
             try:
@@ -146,15 +148,16 @@ class _Run:
             except WeirlineError as error:
                 self.done.problems.append(f"{each.title}: {error}")
                 self.done.can_be_retried |= not isinstance(error, BadInput)
-        if not self.done.can_be_retried:
-            self._notes.checked = utc_now()
-            self._notes.save(self._landing, self._name)
+        # A copy that could not be mended is looked at again in the next run.
+        self._notes.checked = utc_now() if len(self.done.problems) == before else datetime.min
+        self._notes.save(self._landing, self._name)
 
     def prune(self) -> None:
         landed = {log.table: log for log, extraction in self._extractions if extraction.has_landed}
         for log in landed.values():
-            log.refresh()
-            Generation(log).prune()
+            with suppress(WeirlineError):  # What is wrong with its log has been told.
+                log.refresh()
+                Generation(log).prune()
 
     def _named(
         self, tables: list[SourceTable], listed: list[SourceTable], failed: dict[str, str]
@@ -190,9 +193,11 @@ class _Run:
                     f"If that is right, {accepting(title)}."
                 )
 
-    def _copy_of(self, table: SourceTable) -> _Copy:
-        log = Log(self._landing, f"{self._source.schema_name}.{self._notes.names[table.title]}")
-        return _Copy(table.title, log, Generation(log), Privacy.of(log), log.summary.length)
+    def _copy_of(self, failed: dict[str, str], table: SourceTable) -> _Copy | None:
+        with _failing_alone(table, failed):
+            log = Log(self._landing, f"{self._source.schema_name}.{self._notes.names[table.title]}")
+            return _Copy(table.title, log, Generation(log), Privacy.of(log), log.summary.length)
+        return None
 
     def _extract(self, server: Server, table: SourceTable, copy: _Copy) -> None:
         if copy.length and not copy.log.summary.is_copy:
@@ -249,3 +254,13 @@ class _Run:
                 load.take(copy.entry, copy.length)
         if copy.entry or load.outcome.load or not was_settled:
             self.done.changed[log.table] = outcome.counts(load.outcome)
+
+
+@contextmanager
+def _failing_alone(table: SourceTable, failed: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except (Interrupted, OutOfTime):
+        raise
+    except WeirlineError as error:
+        failed[table.title] = str(error)

@@ -74,6 +74,10 @@ class Selection:
         read = [each for each in table.columns if not self._hides(source.exclude, table, each)]
         if not read:
             raise TableFailed("it has no column to copy. Leave it out of `tables`.")
+        if source.keep_deleted and not table.is_seen_whole:
+            raise TableFailed(
+                "`keep_deleted` needs its key, which MySQL shows only with SELECT on all of it."
+            )
         hashed = {each.name for each in read if self._hides(source.hash, table, each)}
         names = _names([each.name for each in read], before)
         by_name = {each.name: each for each in read}
@@ -81,9 +85,17 @@ class Selection:
         query = Query(
             table, [each.whole if each.name in hashed else each.cut for each in read], key
         )
-        kinds = [(each.name, query.is_numbered or astuple(each.type)) for each in key]
+        kinds = [
+            (
+                each.name,
+                query.is_numbered,
+                query.is_numbered or each.type.is_character or astuple(each.type),
+            )
+            for each in key
+        ]
         shape = Shape(
             table=table.title,
+            oid=table.oid,
             columns=[
                 CopiedColumn(
                     name=names[each.name],
@@ -129,30 +141,31 @@ def doubt(table: SourceTable, old: Shape, new: Shape) -> str | None:
     there, had = {each.name for each in table.columns}, {each.source for each in old.columns}
     hidden = {each.partition(" ")[2] for each in old.hidden}
     come = [each.source for each in new.columns if not (each.source in had or each.is_hashed)]
+    if old.table != new.table:
+        return f"its copy has so far been that of {old.table}"
     if come and (gone := sorted(hidden - there)):
         return f"its hidden column {gone[0]} has gone and {come[0]} has come, and may be the same"
     if not table.is_seen_whole and (gone := sorted(had - there)):
         return f"its column {gone[0]} is gone, or the user may no longer read it"
+    lost = had - there - {each.source for each in forerunners(old, new).values()}
+    if old.keeps_deleted and new.keeps_deleted and lost and come and not new.oid:
+        return f"{min(lost)} may have been renamed, and its values would leave the deleted rows"
     if old.keeps_deleted and not new.keeps_deleted:
         return "without `keep_deleted` it loses the deleted rows that it has kept"
     return None
 
 
 def forerunners(old: Shape, new: Shape) -> dict[str, CopiedColumn]:
-    """For each column, the one that it was. MySQL tells a renamed one only by its place."""
-    by_name = {each.source: each for each in old.columns}
-    found = {each.name: by_name[each.source] for each in new.columns if each.source in by_name}
-    left = [each for each in old.columns if each not in found.values()]
-    for column in (each for each in new.columns if each.name not in found):
-        place = new.columns.index(column) if len(new.columns) == len(old.columns) else None
-        for other in left:
-            is_in_place = column.number or (old.columns.index(other), other.type) == (
-                place,
-                column.type,
-            )
-            if is_in_place and other.number == column.number:
-                found[column.name] = other
-    return found
+    """For each column, the one that it was. Only PostgreSQL tells of a rename."""
+
+    def known_by(column: CopiedColumn) -> object:
+        return column.number if new.oid and new.oid == old.oid else column.source
+
+    by_name, had = {c.source: c for c in old.columns}, {known_by(c): c for c in old.columns}
+    found = {each.name: had[known_by(each)] for each in new.columns if known_by(each) in had}
+    # A migration may have dropped a column, and made another in its place.
+    left = {name: each for name, each in by_name.items() if each not in found.values()}
+    return {each.name: left[each.source] for each in new.columns if each.source in left} | found
 
 
 def _fits(pattern: str, name: str) -> bool:

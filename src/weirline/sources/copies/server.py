@@ -25,6 +25,10 @@ class Interrupted(WeirlineError):
     """The snapshot is lost, and another may do."""
 
 
+class OutOfTime(BadInput):
+    pass
+
+
 class TableFailed(BadInput):
     """The snapshot is good for the other tables."""
 
@@ -46,6 +50,7 @@ class SourceTable:
     name: str
     is_view: bool = False  # A pattern with * leaves these out, and the parts of a table too.
     is_in_snapshot: bool = True
+    oid: int | None = None  # PostgreSQL's
     # These are known once it has been opened.
     columns: list[SourceColumn] = field(default_factory=list)
     key: list[str] = field(default_factory=list)
@@ -69,7 +74,7 @@ class Query:
 
 
 class Server(ABC):
-    """Making one logs in and begins the snapshot. Closing it ends that."""
+    """Making one logs in. Closing it ends the snapshot."""
 
     default_schema: str
 
@@ -81,12 +86,16 @@ class Server(ABC):
     def tables(self) -> list[SourceTable]: ...
 
     @abstractmethod
+    def hold(self, tables: Sequence[SourceTable]) -> None:
+        """Keep them from being altered. A snapshot that began earlier could not be trusted."""
+
+    @abstractmethod
     def open(self, table: SourceTable) -> None:
-        """Keep it from being altered, and fill in its columns and key."""
+        """Fill in its columns and key."""
 
     @abstractmethod
     def check_unaltered(self) -> None:
-        """Raise if an open table was replaced since the snapshot began, and so would look empty."""
+        """Raise if a table that could not be held was replaced, and so would look empty."""
 
     @abstractmethod
     def read(
@@ -106,7 +115,7 @@ class Server(ABC):
 
     def seconds_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
-            raise BadInput(
+            raise OutOfTime(
                 f"Reading {self.address} took longer than the source's `time_limit`, so nothing "
                 "was loaded. Raise that, or copy fewer `tables`."
             )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from weirline.sources.copies.server import MAX_JSON_BYTES
 from weirline.sources.types import DATE, DOUBLE, MAX_DIGITS, TEXT, TIMESTAMP, Type
 
 MAX_DEPTH = 400  # SUPER takes 1,000 levels, but Python's parser fewer
+_MAX_NOTES = 90  # for a row, each of up to 700 bytes
 Change = tuple[str | None, str | None]  # a value as it is stored, and why if that is another
 Notes = dict[int, dict[str, str]]  # by row, and then by column
 _LONG_NUMBER = r"[\d.]{39}|\d[eE]"
@@ -56,7 +58,7 @@ def carried(name: str, values: pa.Array, old: Type, new: Type, notes: Notes) -> 
 
     def number(text: str) -> Change:
         if not (old.is_integer or old.name == "numeric"):
-            return None, text[:200]
+            return None, text
         value = Decimal(text)
         places = len(text.partition(".")[2].rstrip("0"))
         if (
@@ -79,7 +81,13 @@ def as_column(notes: Notes, size: int) -> pa.Array:
 
 
 def _noted(columns: Mapping[str, str] | None) -> str | None:
-    return json.dumps(columns)[: TEXT.size] if columns else None
+    """If there are too many to tell of, the first stand for all."""
+    told = dict(islice(columns.items(), _MAX_NOTES)) if columns else None
+    return (
+        json.dumps({name: why[:100] for name, why in told.items()}, ensure_ascii=False)
+        if told
+        else None
+    )
 
 
 def _each(name: str, values: pa.Array, change: Callable[[str], Change], notes: Notes) -> pa.Array:
@@ -109,10 +117,8 @@ def _text(text: str, type: Type) -> Change:
 
 
 def _binary(hexadecimal: str) -> Change:
-    """COPY takes an empty cell for null."""
-    if 0 < len(hexadecimal) <= 2 * MAX_BINARY_BYTES:
-        return hexadecimal, None
-    return None, f"over {MAX_BINARY_BYTES} bytes" if hexadecimal else "no bytes"
+    fits = len(hexadecimal) <= 2 * MAX_BINARY_BYTES
+    return (hexadecimal, None) if fits else (None, f"over {MAX_BINARY_BYTES} bytes")
 
 
 def _are_dates(values: pa.Array) -> bool:

@@ -90,7 +90,7 @@ def _clean_files(log: Log, privacy: Privacy, erased: list[Keys]) -> set[str]:
 def _cleaned(sieve: Sieve, number: int, entry: Entry, file: Landed) -> Landed:
     key = f"{file.key.rpartition('/')[0]}/cleaned-{digest((number, file.key, file.name))}"
     types = {name: Type(*type) for name, type in entry.columns.items()}
-    return file.but(key=key) if sieve.sift_landed(file, entry.options, types, key) else file
+    return file.but(key=key) if sieve.sift_landed(file, entry.options, types, key, number) else file
 
 
 def _masked(entry: Entry, mask: Mask) -> Entry:

@@ -53,32 +53,38 @@ def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
     state, table = load.catch_up(), load.table
     key, hashed = _key_and_hashed(load.log, privacy)
     key = key if state.columns.keys() >= set(key) else []
-    names, values = ColumnNames(load.log.summary.headers or (), state.columns), {}
+    known = dict(state.columns)
+    if not load.log.summary.is_copy:  # A load that was undone may have had other columns.
+        known = {
+            n: Type(*t) for _, each in load.log.whole() for n, t in each.columns.items()
+        } | known
+    names, values = ColumnNames(load.log.summary.headers or (), known), {}
     for given, value in where.items():
         name = names.resolve(given)
-        if name not in state.columns or name in (FILE, LOADED_AT, *columns.OWN):
-            hint = nearest(given, list(state.columns))
+        if name not in known or name in (FILE, LOADED_AT, *columns.OWN):
+            hint = nearest(given, list(known))
             raise BadInput(f"{table.name} has no column {given!r:.60} to forget by. {hint:.300}")
         if name in hashed:
             values[name] = hash_key.current().of(value.rstrip(" "))
         else:
-            values[name] = _as_held(table, name, state.columns[name], value)
-    types = {name: state.columns[name] for name in values}
+            values[name] = _as_held(table, name, known[name], value)
+    types = {name: known[name] for name in values}
+    is_in_table = state.columns.keys() >= values.keys()
     matches = _condition(types)
     key_types = {name: state.columns[name] for name in key}
     listed = [as_text(identifier(name), type.name) for name, type in key_types.items()]
     with table.changing(state, {}, replace=False):
         # An earlier version of such a row may have other values, and must not take its place.
-        keys = table.select(listed, matches, list(values.values())) if key else []
+        keys = table.select(listed, matches, list(values.values())) if key and is_in_table else []
 
         def note(stored: Privacy) -> None:
             stored.add_rule(types, [list(values.values())], hashed, key)
-            if keys:
+            if key:
                 stored.add_rule(key_types, keys, hashed, None)
             stored.owed |= {cleaning.FILES, cleaning.VERSIONS}
 
         privacy.change(load.log, note)
-        return table.delete(matches, list(values.values()))
+        return table.delete(matches, list(values.values())) if is_in_table else 0
 
 
 def _forget_keys(load: Loader, privacy: Privacy, erased: list[Keys]) -> bool:
@@ -97,7 +103,7 @@ def _forget_keys(load: Loader, privacy: Privacy, erased: list[Keys]) -> bool:
 
     def note(stored: Privacy) -> None:
         for keys, row in more:
-            stored.add_rule(keys.types, [row], keys.hashed, None)
+            stored.add_rule(keys.types, [row], keys.hashed, None, keys.load)
         stored.owed.add(cleaning.FILES)
 
     if more:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from weirline.deployment import Warehouse
 from weirline.errors import BadInput
 from weirline.progress import say
-from weirline.sources import loader, made_text, undoing
+from weirline.sources import loader, made_text
 from weirline.sources.column_names import ColumnNames
 from weirline.sources.loader import Loader
 from weirline.sources.log import Log
@@ -28,6 +28,9 @@ class Hiding:
         )
         if mask != privacy.masks.get(owner, Mask()):
             _adopt(log, privacy, owner, mask, warehouse)
+        for other, theirs in privacy.masks.items():
+            if more := (theirs.exclude - mask.exclude) | (theirs.hash - mask.hash):
+                say(f"{log.table} also hides {', '.join(sorted(more))}, as {other} last asked.")
         if privacy.owed & {cleaning.DROP, cleaning.REFILL}:
             with loader.opened(log, warehouse) as load:
                 _clean_table(load, privacy)
@@ -80,12 +83,12 @@ def _steps(load: Loader, more: Mask, hidden: Mask) -> set[str]:
                 f"Files write the key {name} otherwise than {log.table} holds it, so one key could "
                 "get two hashes. Load them into another table."
             )
-    if not log.summary.start or load.table.count() > undoing.rows_loaded(log):
+    if not log.summary.start:
         raise BadInput(
             f"{log.table} has rows that no load gave it, so {min(hashed)} cannot be hashed from "
             "the landing. Load another table, or exclude the column."
         )
-    undoing.check_columns_landed(load.table, state, log)
+    load.check_all_landed(state)
     return {cleaning.FILES, cleaning.REFILL, cleaning.DROP, cleaning.VERSIONS}
 
 

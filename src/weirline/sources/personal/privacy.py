@@ -28,14 +28,15 @@ class Rule(BaseModel):
     """Rows are forgotten by their values in some columns together."""
 
     types: dict[str, tuple[str, int, int]]  # of those columns then, in the order of their names
-    is_of_keys: bool = False  # It holds only for loads with just that key.
+    is_of_keys: bool = False  # It holds only for loads with just that key,
+    before: int = 0  # and for any before this one, which replaced their rows.
     digests: set[str] = set()
     key: list[str] = []  # Another rule has the rows' keys, so it serves if these columns go.
 
-    def holds_for(self, columns: Collection[str], key: Collection[str]) -> bool:
-        return (
-            self.types.keys() == set(key) if self.is_of_keys else self.types.keys() <= set(columns)
-        )
+    def holds_for(self, columns: Collection[str], key: Collection[str], load: int = 0) -> bool:
+        if self.is_of_keys and not 0 < load < self.before:
+            return self.types.keys() == set(key)
+        return self.types.keys() <= set(columns)
 
     def matches(
         self, rows: Mapping[str, pa.Array], types: Mapping[str, Type], hashed: Collection[str]
@@ -85,10 +86,11 @@ class Privacy(BaseModel):
         rows: Sequence[Sequence[str | None]],
         hashed: Collection[str],
         key: Sequence[str] | None,
+        before: int = 0,
     ) -> None:
         """`rows` are as the table holds them. They are keys, unless the table's `key` is given."""
         spelt = {name: astuple(types[name]) for name in sorted(types)}
-        new = Rule(types=spelt, is_of_keys=key is None, key=list(key or ()))
+        new = Rule(types=spelt, is_of_keys=key is None, before=before, key=list(key or ()))
         same = (each for each in self.rules if each.model_copy(update={"digests": set()}) == new)
         if not (rule := next(same, None)):
             self.rules.append(rule := new)
@@ -125,6 +127,7 @@ class Keys:
     types: dict[str, Type]
     rows: list[tuple[str | None, ...]]
     hashed: Collection[str]
+    load: int = 0  # of files
 
     @classmethod
     def of(

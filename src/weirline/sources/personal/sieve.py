@@ -1,7 +1,9 @@
 """Write a file without its excluded columns and its forgotten rows, and with its hashes."""
 
+import hashlib
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -12,19 +14,28 @@ from weirline.config import LoadOptions
 from weirline.progress import say, several
 from weirline.sources import entry_files
 from weirline.sources.column_names import ColumnNames
-from weirline.sources.file import Batch, File
+from weirline.sources.file import Batch, File, FileRefused
 from weirline.sources.formats import cleaned
 from weirline.sources.log import Landed, Log
+from weirline.sources.personal import hash_key
 from weirline.sources.personal.masking import Masking
 from weirline.sources.personal.privacy import Keys, Privacy
 from weirline.sources.rows import Chunk
 from weirline.sources.types import TEXT, Type
 
 
+def digest_of(body: IO[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    while block := body.read(2**20):
+        digest.update(block)
+    return hash_key.current().of(digest.hexdigest()).encode()
+
+
 class Sieve:
     def __init__(self, log: Log, privacy: Privacy) -> None:
         self._log, self._privacy, self._known = log, privacy, log.summary.headers or []
         self.erased: list[Keys] = []
+        self._load = 0
 
     def land(self, body: IO[bytes], landed: Landed, options: LoadOptions) -> None:
         """What must stay out never reaches the bucket."""
@@ -38,17 +49,28 @@ class Sieve:
             self._upload(path, landed.key)
 
     def sift_landed(
-        self, landed: Landed, options: LoadOptions, types: Mapping[str, Type], key: str
+        self,
+        landed: Landed,
+        options: LoadOptions,
+        types: Mapping[str, Type],
+        key: str,
+        load: int = 0,
     ) -> bool:
         """If a file of the landing has what must stay out, write it without that to `key`.
 
-        `types` are those of its load.
+        `types` are those of its load, which has the number `load` if it is in the log.
         """
+        self._load = load
         with entry_files.scratch_folder() as scratch:
             self._log.landing.download(landed.key, path := scratch / "file")
             if is_changed := self._sift(path, landed, options, types):
                 self._upload(path, key)
         return is_changed
+
+    @property
+    def _stands(self) -> bool:
+        """An undone load's keys may have been wrong, and someone else's."""
+        return self._load > 0 and self._load not in self._log.summary.withdrawn
 
     def _upload(self, path: Path, key: str) -> None:
         with path.with_suffix(".sifted").open("rb") as file:
@@ -57,6 +79,9 @@ class Sieve:
     def _sift(
         self, path: Path, landed: Landed, options: LoadOptions, types: Mapping[str, Type]
     ) -> bool:
+        if landed.version and not self._log.landing.read(self._log.digest_key(landed.key)):
+            with path.open("rb") as original:  # A prefix must still know it when it comes again.
+                self._log.landing.write(self._log.digest_key(landed.key), digest_of(original))
         masking = Masking(self._privacy.mask, self._known, landed)
         file = File(path, landed, options, {}, masking)
         columns = {each.column for each in self._known}
@@ -64,6 +89,11 @@ class Sieve:
         if file.is_new:
             file.name_columns(names)
         hashed = {name for header, name in file.columns.items() if header in masking.hashed}
+        for name in sorted(hashed - self._privacy.mask.hash) if file.is_new else ():
+            why = (
+                f"has a column that is named like a hashed one, and would be {name}. Hash that too."
+            )
+            raise FileRefused(file.name, why)
         reader = _Reader(file, types, hashed)
         key, left_out = [names.resolve(each) for each in options.key], 0
 
@@ -84,13 +114,13 @@ class Sieve:
 
     def _forgotten(self, reader: "_Reader", batch: Batch, key: list[str]) -> np.ndarray:
         found, has = np.zeros(batch.size, bool), reader.file.profiles.keys()
-        for rule in (each for each in self._privacy.rules if each.holds_for(has, key)):
+        for rule in (each for each in self._privacy.rules if each.holds_for(has, key, self._load)):
             wanted = {name: Type(*type) for name, type in rule.types.items()}
             found |= rule.matches(*reader.read(batch, wanted), reader.hashed)
-        if key and found.any() and has >= set(key) and not reader.file.is_new:
+        if key and found.any() and has >= set(key) and self._stands:
             values, types = reader.read(batch, {name: reader.types.get(name, TEXT) for name in key})
             erased = {name: column.filter(found) for name, column in values.items()}
-            self.erased.append(Keys.of(erased, types, reader.hashed))
+            self.erased.append(replace(Keys.of(erased, types, reader.hashed), load=self._load))
         return found
 
 
