@@ -1,5 +1,8 @@
 """What all commands have in common."""
 
+import subprocess
+import sys
+
 import pytest
 
 from weirline.cli.main import weirline
@@ -47,3 +50,16 @@ def test_a_wrong_environment_or_file_exits_2_with_its_cause_and_no_output(cli, t
     assert "Did you mean name" in refusal()
     (tmp_path / "weirline.toml").unlink()
     assert "weirline init" in refusal()
+
+
+def test_no_command_needs_what_only_workers_have():
+    script = """
+import importlib, pkgutil, sys
+sys.modules.update(dict.fromkeys(["pyarrow", "numpy", "pandas", "psycopg2", "pymysql", "airflow"]))
+for package in ("weirline.cli", "weirline.operate"):
+    for found in pkgutil.iter_modules(importlib.import_module(package).__path__, package + "."):
+        importlib.import_module(found.name)
+import weirline.sources.copies.dbt_sources, weirline.releases.orphans, weirline.local.samples
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

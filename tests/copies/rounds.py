@@ -110,7 +110,9 @@ class Application:
         name = self.draw.choice(sorted(self.tables))
         table, new = self.tables[name], f"C{next(self.numbers)}"
         column = self.draw.choice(list(table.types)[3:])
-        how = self.draw.choice(["add", "add", "drop", "rename", "retype", "truncate", "create"])
+        how = self.draw.choice(
+            ["add", "add", "drop", "rename", "retype", "swap", "truncate", "create"]
+        )
         if how == "create" and len(self.tables) < MAX_TABLES:
             self.create()
         elif how == "drop" and len(table.types) > 4:
@@ -121,6 +123,11 @@ class Application:
             self.send(f'alter table {name} rename column "{column}" to "{new}"')
             table.types[new] = table.types.pop(column)
             table.rows = [{new if c == column else c: v for c, v in r.items()} for r in table.rows]
+        elif how == "swap":
+            self.send(f'alter table {name} add column "{new}" {table.types[column]}')
+            self.send(f'update {name} set "{new}" = "{column}"')
+            self.send(f'alter table {name} drop column "{column}"')
+            self.send(f'alter table {name} rename column "{new}" to "{column}"')
         elif how == "retype":
             table.types["id"] = type = self.draw.choice(["int", "bigint", "numeric(12, 0)"])
             is_postgres = self.source.kind == "postgres"
@@ -145,14 +152,15 @@ def play(site, seed, rounds):
     with app.connection:
         app.create(), app.create()
         for number in range(1, rounds + 1):
-            if draw.random() < 0.35:
+            if is_altered := draw.random() < 0.35:
                 app.alter()
             app.commit(draw.choice([0, 1, 3, 12]))
             first, way = max(app.states), draw.choice(["quiet", "late", "concurrent", "concurrent"])
             app.done[way] += 1
             if number > 1 and draw.random() < 0.2:
                 app.done[_disturb(site, draw.choice(sorted(app.tables)), draw)] += 1
-            _copy(site, app, way)
+            # A change of columns may cost the deleted rows something, which must be accepted.
+            _copy(site, app, way, ["*"] * (is_altered and site.settings["keep_deleted"]))
             _, shown = site.rows("clock", "id, n")[0]
             if shown < first or (way != "concurrent" and shown != first):
                 return [f"Round {number} shows the state {shown}, and began at {first}"], app.done
@@ -164,7 +172,7 @@ def play(site, seed, rounds):
     return [], app.done
 
 
-def _copy(site, app, way):
+def _copy(site, app, way, accept):
     over = threading.Event()
 
     def keep_writing():
@@ -178,7 +186,7 @@ def _copy(site, app, way):
     elif way == "concurrent":
         writer.start()
     try:
-        site.copy()
+        site.copy(accept=accept)
     finally:
         over.set()
         if way == "concurrent":
@@ -194,7 +202,7 @@ def _disturb(site, name, draw):
     if how == "by hand":
         site.warehouse.query(draw.choice(BY_HAND).format(f"raw_app.{name}"))
         return how
-    loads = list(site.log(name).backwards())
+    loads = [number for number, entry in site.log(name).backwards() if entry.copied.hashes]
     with site.opened(name) as load:
-        load.undo(loads[0][0]) if how == "undo" and len(loads) > 1 else load.rebuild()
+        load.undo(loads[0]) if how == "undo" and len(loads) > 1 else load.rebuild()
     return how

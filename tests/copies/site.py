@@ -34,7 +34,7 @@ class Site:
     def copy(self, **asked):
         """It must be green. It returns the rows that were added, replaced and deleted, by table."""
         done = self.run(**asked)
-        assert done.problems == []
+        assert not done.problems, done.problems
         return {name.partition(".")[2]: tuple(rows.values()) for name, rows in done.changed.items()}
 
     def log(self, table):

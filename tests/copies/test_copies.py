@@ -104,7 +104,8 @@ def test_a_copy_that_was_changed_restored_or_undone_is_mended(site):
     with site.opened("people") as load:
         with pytest.raises(BadInput, match="Undo its last load"):
             load.undo(1)
-        load.undo(load.log.summary.length)
+        load.rebuild()
+        load.undo(load.log.last_change()[0])
     assert site.rows("people") == right
     assert site.copy() == {"people": (0, 0, 1)}
 
@@ -296,7 +297,7 @@ def test_kept_rows_outlast_a_rename_a_new_key_and_a_slip_in_the_settings(each):
         ],
     ):
         each.source.run(*statements)
-        each.copy()
+        each.copy(accept=["people"])
     each.settings["keep_deleted"] = False
     assert "loses the deleted rows" in each.run().problems[0]
     assert each.rows(
@@ -345,3 +346,28 @@ def test_a_copy_that_cannot_be_mended_or_would_be_anothers_stays_red(site):
     site.source.run("create schema hr; create table hr.people (id int)")
     site.settings["tables"] = ["hr.*"]
     assert "that of public.people" in site.run().problems[0]
+
+
+def test_kept_rows_follow_the_usual_migrations_of_a_key(site):
+    site.settings["keep_deleted"] = True
+    site.copy()
+    for sql in (
+        "delete from people where id = 2",
+        "alter table people add wide bigint; update people set wide = id",
+        "alter table people drop id; alter table people rename wide to id; "
+        "alter table people add primary key (id)",
+        "delete from people where id = 3; alter table people rename id to n",
+    ):
+        site.source.run(sql)
+        site.copy()
+    assert site.rows("people", "n, name") == [(1, "Ada"), (2, "Bo"), (3, "Cy")]
+    site.source.run("alter table people alter name type int using 0")
+    assert "cannot hold what its deleted rows have" in site.run().problems[0]
+
+
+def test_a_table_that_is_left_out_by_a_slip_is_not_copied(site):
+    site.source.run("create schema shop; create table shop.tokens (id int)")
+    site.settings["tables"] = ["shop.*", "people", "!tokens"]
+    assert list(site.copy()) == ["public_people"]
+    site.settings["tables"][-1] = "!shop.token"
+    assert "which is no table" in site.run().problems[0] and not site.types("tokens")

@@ -271,6 +271,32 @@ def test_a_cleaned_file_that_comes_again_is_not_new_and_a_second_header_is_not_p
     assert done.files == 0 and "would be phone_2" in done.refused[0] and found("planted") == []
 
 
+def test_what_is_forgotten_or_hidden_is_followed_through_a_rename(site, found):
+    site.source.run(*USERS)
+    site.settings["hash"] = ["users.email"]
+    site.copy()
+    site.source.run("alter table users rename name to title")
+    site.copy()
+    site.forget("users", id="1")
+    site.source.run(
+        "alter table users rename id to old_id", "alter table users add id int default 1"
+    )
+    site.copy()
+    assert site.rows("users", "old_id, title") == [(2, "Bo")]
+    site.source.run("alter table users rename email to old", "alter table users add email text")
+    assert "email is now old, which is not hidden" in site.run().problems[0]
+    site.settings["hash"] += ["users.old"]
+    site.source.run("alter table users drop constraint users_pkey")
+    assert "they would come back" in site.run().problems[0]
+    assert found("planted") == [] and "users" in site.copy(accept=["users"])
+
+
+def test_a_whole_number_has_one_hash(warehouse, files):
+    for id, phone in enumerate((5551234, 5551234.0, "5551234")):
+        fetch(warehouse, files, str(id), [{"id": id, "phone": phone}], hash=["phone"])
+    assert files.rows("phone") == [(hash_key.current().of("5551234"),)] * 3
+
+
 def test_a_lost_key_is_not_made_anew(warehouse):
     hash_key.current()
     name = f"{warehouse.deployment.secrets_prefix}/hash-key"

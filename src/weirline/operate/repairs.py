@@ -36,7 +36,7 @@ def load_to_undo(log: Log, number: int | None) -> tuple[int, Entry]:
     if number is not None:
         withdrawn = log.entry(number) if number in log.summary.withdrawn else None
         return number, withdrawn or log.load(number)
-    if newest := next(log.backwards(), None):
+    if newest := log.last_change():
         return newest
     raise BadInput(
         f"The landing has no load of {log.table} to undo. It can make a table again only if "

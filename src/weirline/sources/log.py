@@ -205,6 +205,12 @@ class Log:
         last = self.summary.length if before is None else before - 1
         return self.among(range(last, max(1, self.summary.start) - 1, -1))
 
+    def last_change(self) -> tuple[int, Entry] | None:
+        """The last load that stands, but for those that only filled a copy again."""
+        return next(
+            (each for each in self.backwards() if not each[1].copied or each[1].copied.hashes), None
+        )
+
     def supposing(self, entry: Entry) -> "Log":
         """The log as it would be with one more entry. It is only to be read."""
         other = copy(self)

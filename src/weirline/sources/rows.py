@@ -3,11 +3,13 @@
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from weirline.config.sources import SEPARATORS
 from weirline.sources.reading import Header, Reading
+
+if TYPE_CHECKING:  # The command line imports this file, and has no pyarrow.
+    import pyarrow as pa
 
 MAX_COLUMNS = 1_600
 
@@ -19,7 +21,7 @@ class Unreadable(Exception):
 @dataclass(frozen=True)
 class Chunk:
     size: int
-    columns: dict[Header, pa.Array]
+    columns: dict[Header, "pa.Array"]
     # Where a format has types: the kinds of value that a new column may be given.
     kinds: dict[Header, set[str]] = field(default_factory=dict)
 

@@ -95,7 +95,7 @@ class CopyLoader(Loader):
         if number in self.log.summary.withdrawn:
             return
         self.log.load(number)
-        if number != next(self.log.backwards())[0]:
+        if number != (self.log.last_change() or [0])[0]:
             raise BadInput(
                 f"{self.log.table} is a copy, whose loads each build on the one before. Undo its "
                 "last load, and then the next."

@@ -20,8 +20,8 @@ from weirline.sources.copies import columns, generation, parts, values
 from weirline.sources.copies.columns import ALTERED, DELETED_AT, ROW
 from weirline.sources.copies.differences import Delta, Hashes, Seen
 from weirline.sources.copies.generation import Generation
-from weirline.sources.copies.records import Copied
-from weirline.sources.copies.selection import Plan, forerunners
+from weirline.sources.copies.records import Copied, CopiedColumn
+from weirline.sources.copies.selection import Plan, forerunners, has_same_key
 from weirline.sources.copies.server import KEY_HASH, ROW_HASH, Server, TableFailed
 from weirline.sources.cron_times import utc_now
 from weirline.sources.log import Entry
@@ -40,10 +40,17 @@ def accepting(table: str) -> str:
 
 class Extraction:
     def __init__(
-        self, server: Server, plan: Plan, before: Generation, privacy: Privacy, may_be_empty: bool
+        self,
+        server: Server,
+        plan: Plan,
+        before: Generation,
+        privacy: Privacy,
+        may_be_empty: bool,
+        is_accepted: bool,
     ) -> None:
         self._server, self._plan, self._before, self._log = server, plan, before, before.log
-        self._privacy, self._may_be_empty = privacy, may_be_empty
+        self._privacy, self._may_be_empty = privacy, may_be_empty or is_accepted
+        self._is_accepted = is_accepted
         self._types, self._now = columns.types(plan.shape), str(utc_now())
         self.has_landed = False
         self.altered: Counter[str] = Counter()  # the values that changed, by column
@@ -95,7 +102,7 @@ class Extraction:
         seen = self._read(scratch, with_values=True)
         keeps = "none"
         if last and shape.keeps_deleted and not afresh:
-            is_comparable = last.shape == shape or last.shape.identity == shape.identity != ""
+            is_comparable = last.shape == shape or has_same_key(last.shape, shape)
             keeps = "all" if is_comparable else "kept"
             if not is_comparable:
                 say(f"{shape.table} has a new key or none, so rows deleted just now are not kept.")
@@ -197,27 +204,33 @@ class Extraction:
             return
         had = forerunners(self._before.last.shape, self._plan.shape)
         shown = {
-            had[c.name].name: c.name
+            old.name: c.name
             for c in self._plan.shape.columns
-            if c.name in had and not c.is_hashed
+            if not c.is_hashed
+            for old in had[c.name]
         }
         for old in self._before.rows(hashes):
-            size, rows = len(old[ROW]), {ROW: old[ROW]}
+            nulls, changed = pa.nulls(len(old[ROW]), pa.string()), values.Notes()
+            rows = {ROW: old[ROW]}
+            for column in self._plan.shape.columns:
+                earlier = (
+                    _carried(old[each.name], each, column, changed) for each in had[column.name]
+                )
+                rows[column.name] = pc.coalesce(*earlier, nulls)
+            lost = Counter(name for row in changed.values() for name in row)
+            if lost and not self._is_accepted:
+                raise TableFailed(
+                    f"the new type of {min(lost)} cannot hold what its deleted rows have there. To "
+                    f"give that up, {accepting(self._plan.shape.table)}."
+                )
+            self.altered += lost
             notes: values.Notes = {
                 row: {shown[name]: why for name, why in json.loads(text).items() if name in shown}
                 for row, text in enumerate(old[ALTERED].to_pylist())
                 if text
             }
-            for column in self._plan.shape.columns:
-                if not (before := had.get(column.name)):
-                    rows[column.name] = pa.nulls(size, pa.string())
-                elif column.is_hashed and not before.is_hashed:
-                    rows[column.name] = hash_key.current().hashed(old[before.name])
-                else:
-                    types = Type(*before.type), Type(*column.type)
-                    rows[column.name] = values.carried(column.name, old[before.name], *types, notes)
-            deleted_at = old.get(DELETED_AT, pa.nulls(size, pa.string()))
-            self._write(rows, notes, pc.fill_null(deleted_at, self._now))
+            notes |= {row: notes.get(row, {}) | more for row, more in changed.items()}
+            self._write(rows, notes, pc.fill_null(old.get(DELETED_AT, nulls), self._now))
 
     def _write(
         self, rows: Mapping[str, pa.Array], notes: values.Notes, deleted_at: pa.Array
@@ -234,3 +247,11 @@ class Extraction:
         key = generation.land_hashes(self._log, self._id, hashes)
         copied = Copied(shape=self._plan.shape, rows=seen.rows, total=seen.total, hashes=key)
         return copied.model_copy(update=more | {"parts": self._writer.finish()})
+
+
+def _carried(
+    given: pa.Array, old: CopiedColumn, new: CopiedColumn, notes: values.Notes
+) -> pa.Array:
+    if new.is_hashed and not old.is_hashed:
+        return hash_key.current().hashed(given)
+    return values.carried(new.name, given, Type(*old.type), Type(*new.type), notes)

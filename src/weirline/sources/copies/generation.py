@@ -47,7 +47,7 @@ class Generation:
     def __init__(self, log: Log) -> None:
         self.log = log
         self._numbers = range(max(1, log.summary.start), log.summary.length + 1)
-        newest = next(log.backwards(), None)
+        newest = log.last_change()
         self.last = newest[1].copied if newest else None
 
     @cached_property

@@ -39,7 +39,7 @@ def open_all(
         except TableFailed as error:
             failed[table.title] = str(error)
     server.check_unaltered()
-    failed = selection.check_hidden(tables) | failed
+    failed = selection.check_hidden(tables) | selection.check_left_out(listed, tables) | failed
     return [table for table in tables if table.title not in failed], failed
 
 

@@ -21,6 +21,7 @@ class Shape(BaseModel):
     identity: str  # how a row's key is hashed. It is empty if there is no key.
     keeps_deleted: bool
     hidden: list[str]  # such as "exclude password" and "hash email"
+    hidden_numbers: dict[int, str]  # their names, by PostgreSQL's numbers
 
 
 class Copied(BaseModel):

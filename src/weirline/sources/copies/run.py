@@ -117,6 +117,10 @@ class _Run:
                 server.tables(),
             )
             self.done.problems += self._selection.unmatched(listed)
+            known = [*self._notes.names, *(table.title for table in listed)]
+            for name in (*self._asked.accept, *self._asked.afresh):
+                if not any(self._selection.among([name], title) for title in known):
+                    raise BadInput(f"The source has no table {name:.200}. Give its name there.")
             tables, failed = login.open_all(server, self._selection, listed)
             tables = self._named(tables, listed, failed)
             self._miss(listed, failed)
@@ -209,14 +213,16 @@ class _Run:
         is_accepted = self._selection.among(self._asked.accept, table.title)
         if last and not is_accepted and (why := doubt(table, last.shape, plan.shape)):
             raise TableFailed(f"{why}. If that is right, {accepting(table.title)}.")
-        shown = {column.name: column.is_hashed for column in plan.shape.columns}
-        if lost := copy.privacy.cannot_tell(shown.__contains__, [n for n in shown if shown[n]]):
-            raise TableFailed(
-                f"rows were forgotten by {', '.join(lost)}, and would come back. Copy that as it "
-                "was copied then."
-            )
-        may_be_empty = is_accepted or self._selection.among(self._source.may_be_empty, table.title)
-        extraction = Extraction(server, plan, copy.before, copy.privacy, may_be_empty)
+        if blind := copy.privacy.blind_in(plan.shape):
+            if not is_accepted:
+                raise TableFailed(
+                    f"rows were forgotten by {', '.join(blind[0].types)}, which has changed, so "
+                    f"they would come back. To go on, {accepting(table.title)}, and then forget "
+                    "them again."
+                )
+            copy.privacy.give_up(copy.log, plan.shape)
+        may_be_empty = self._selection.among(self._source.may_be_empty, table.title)
+        extraction = Extraction(server, plan, copy.before, copy.privacy, may_be_empty, is_accepted)
         self._extractions.append((copy.log, extraction))
         copy.entry = extraction.entry(self._selection.among(self._asked.afresh, table.title))
         copy.is_read = True
@@ -260,7 +266,9 @@ class _Run:
 def _failing_alone(table: SourceTable, failed: dict[str, str]) -> Iterator[None]:
     try:
         yield
-    except (Interrupted, OutOfTime):
+    except Interrupted:
         raise
+    except OutOfTime as error:
+        raise OutOfTime(f"{error} It had come to {table.title}.") from None
     except WeirlineError as error:
         failed[table.title] = str(error)

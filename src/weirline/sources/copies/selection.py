@@ -1,5 +1,6 @@
 """Which of a source's tables and columns are copied, and under which names."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -29,9 +30,10 @@ class Selection:
     def takes(self, title: str, is_view: bool = False) -> bool:
         """A later pattern outranks an earlier one, and one that starts with ! leaves tables out."""
         for pattern in reversed(self._source.tables):
-            is_named = not is_view or pattern.startswith("!") or not pattern.endswith("*")
-            if is_named and self._matches(pattern.removeprefix("!"), title):
-                return not pattern.startswith("!")
+            if pattern.startswith("!") and self._leaves_out(pattern, title):
+                return False
+            if not (is_view and pattern.endswith("*")) and self._matches(pattern, title):
+                return True
         return False
 
     def unmatched(self, tables: Collection[SourceTable]) -> Iterator[str]:
@@ -40,6 +42,20 @@ class Selection:
             if not pattern.startswith("!") and not any(self._matches(pattern, t) for t in titles):
                 hint = nearest(self._whole(pattern), titles[:200]) if titles else "It shows none."
                 yield f"`tables` has {pattern}, and the user sees no such table. {hint:.300}"
+
+    def check_left_out(
+        self, listed: Collection[SourceTable], taken: Collection[SourceTable]
+    ) -> dict[str, str]:
+        """The tables that a pattern with ! was likely meant for, though it matches none."""
+        names, refused = {table.name.lower(): table.title for table in taken}, {}
+        for pattern in (each for each in self._source.tables if each.startswith("!")):
+            if not any(self._leaves_out(pattern, table.title) for table in listed):
+                name = pattern[1:].rpartition(".")[2].lower()
+                for meant in difflib.get_close_matches(name, names, cutoff=0.85):
+                    refused[names[meant]] = (
+                        f"`tables` has {pattern}, which is no table. Correct or remove that."
+                    )
+        return refused
 
     def among(self, patterns: Iterable[str], title: str) -> bool:
         return any(self._matches(pattern, title) for pattern in patterns)
@@ -85,14 +101,11 @@ class Selection:
         query = Query(
             table, [each.whole if each.name in hashed else each.cut for each in read], key
         )
+        # Integers of any size are hashed alike, and so are texts.
         kinds = [
-            (
-                each.name,
-                query.is_numbered,
-                query.is_numbered or each.type.is_character or astuple(each.type),
-            )
-            for each in key
+            c.type.is_integer or (c.type.is_character and "text") or astuple(c.type) for c in key
         ]
+        hidden = [each for each in table.columns if each.name in hashed or each.name not in by_name]
         shape = Shape(
             table=table.title,
             oid=table.oid,
@@ -109,11 +122,8 @@ class Selection:
             key=[names[each.name] for each in key],
             identity=digest(kinds) if key else "",
             keeps_deleted=source.keep_deleted,
-            hidden=sorted(
-                f"{'hash' if each.name in hashed else 'exclude'} {each.name}"
-                for each in table.columns
-                if each.name in hashed or each.name not in by_name
-            ),
+            hidden=sorted(f"{'hash' if c.name in hashed else 'exclude'} {c.name}" for c in hidden),
+            hidden_numbers={each.number: each.name for each in hidden if each.number},
         )
         return Plan(query, shape, read)
 
@@ -128,6 +138,9 @@ class Selection:
         """A table that is named with no schema is hidden in all of them."""
         of = pattern.rpartition(".")[0]
         return any(_fits(of, name) for name in (table.title, table.name, self.name(table)))
+
+    def _leaves_out(self, pattern: str, title: str) -> bool:
+        return _fits(pattern[1:] if "." in pattern else f"*.{pattern[1:]}", title)
 
     def _whole(self, pattern: str) -> str:
         return pattern if "." in pattern else f"{self._default}.{pattern}"
@@ -145,27 +158,47 @@ def doubt(table: SourceTable, old: Shape, new: Shape) -> str | None:
         return f"its copy has so far been that of {old.table}"
     if come and (gone := sorted(hidden - there)):
         return f"its hidden column {gone[0]} has gone and {come[0]} has come, and may be the same"
+    for each in (each for each in new.columns if not each.is_hashed):
+        was = old.hidden_numbers.get(each.number or 0) if old.oid == new.oid else None
+        if was and was != each.source:
+            return f"its hidden column {was} is now {each.source}, which is not hidden"
+        if new.keeps_deleted and f"hash {each.source}" in old.hidden:
+            return f"its deleted rows would keep hashes in {each.source}, among plain values"
     if not table.is_seen_whole and (gone := sorted(had - there)):
         return f"its column {gone[0]} is gone, or the user may no longer read it"
-    lost = had - there - {each.source for each in forerunners(old, new).values()}
+    lost = had - there - {c.source for each in forerunners(old, new).values() for c in each}
     if old.keeps_deleted and new.keeps_deleted and lost and come and not new.oid:
         return f"{min(lost)} may have been renamed, and its values would leave the deleted rows"
+    if old.keeps_deleted and new.keeps_deleted and old.key and not has_same_key(old, new):
+        return "it has another key, so rows that were deleted since the last run cannot be kept"
     if old.keeps_deleted and not new.keeps_deleted:
         return "without `keep_deleted` it loses the deleted rows that it has kept"
     return None
 
 
-def forerunners(old: Shape, new: Shape) -> dict[str, CopiedColumn]:
-    """For each column, the one that it was. Only PostgreSQL tells of a rename."""
+def forerunners(old: Shape, new: Shape) -> dict[str, list[CopiedColumn]]:
+    """For each column, those that it was. Only PostgreSQL tells of a rename.
+
+    A migration may fill a new column, drop the old one and give the new its name. It was then both.
+    """
 
     def known_by(column: CopiedColumn) -> object:
         return column.number if new.oid and new.oid == old.oid else column.source
 
-    by_name, had = {c.source: c for c in old.columns}, {known_by(c): c for c in old.columns}
-    found = {each.name: had[known_by(each)] for each in new.columns if known_by(each) in had}
-    # A migration may have dropped a column, and made another in its place.
-    left = {name: each for name, each in by_name.items() if each not in found.values()}
-    return {each.name: left[each.source] for each in new.columns if each.source in left} | found
+    had, has = {known_by(each): each for each in old.columns}, set(map(known_by, new.columns))
+    dropped = {each.source: each for each in old.columns if known_by(each) not in has}
+    return {
+        each.name: list(filter(None, [had.get(known_by(each)), dropped.get(each.source)]))
+        for each in new.columns
+    }
+
+
+def has_same_key(old: Shape, new: Shape) -> bool:
+    had = forerunners(old, new)
+    return old.identity == new.identity != "" and all(
+        before in (each.name for each in had[now])
+        for before, now in zip(old.key, new.key, strict=True)
+    )
 
 
 def _fits(pattern: str, name: str) -> bool:

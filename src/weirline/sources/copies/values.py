@@ -53,13 +53,15 @@ def carried(name: str, values: pa.Array, old: Type, new: Type, notes: Notes) -> 
     """The values of rows that the source has deleted, in a column whose type has since changed."""
     if old == new or (old, new) == (DATE, TIMESTAMP) or (old.name, new) == ("real", DOUBLE):
         return values
-    if new.is_character:
+    if new.is_character or (new == SUPER and old.is_character):
         return held(name, values, new, notes)
 
     def number(text: str) -> Change:
-        if not (old.is_integer or old.name == "numeric"):
+        if old.kind != "number" or not (value := Decimal(text)).is_finite():
             return None, text
-        value = Decimal(text)
+        if new == DOUBLE and Decimal(repr(float(value))) == value:
+            return text, None
+        text = f"{value:f}"
         places = len(text.partition(".")[2].rstrip("0"))
         if (
             new.name == "numeric"

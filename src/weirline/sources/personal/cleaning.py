@@ -75,12 +75,13 @@ def _clean_files(log: Log, privacy: Privacy, erased: list[Keys]) -> set[str]:
         logged |= {file.content for file in files}
         if (masked := _masked(entry.but(files=files), privacy.mask)) != entry:
             log.rewrite(number, masked, is_migrated=stored.headers is None)
+    options = next((entry.options for _, entry in log.backwards()), LoadOptions())
     filled = {key for key, size in log.landing.sizes(log.files_folder).items() if size}
     for unused in (Landed(name=key, key=key) for key in sorted(filled - used)):
         # A function's rows may be waiting for their turn. Any other file can be given again.
         with suppress(BadInput):
             if spool.is_spooled(unused.key) and unused.content not in logged:
-                sieve.sift_landed(unused, LoadOptions(), {}, unused.key)
+                sieve.sift_landed(unused, options, {}, unused.key)
                 continue
         log.landing.write(unused.key, b"")
     erased += sieve.erased

@@ -13,6 +13,7 @@ from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.copies import columns
 from weirline.sources.copies.copy_loader import CopyLoader
 from weirline.sources.copies.generation import Generation
+from weirline.sources.copies.records import Shape
 from weirline.sources.loader import Loader, again_if_overtaken
 from weirline.sources.log import Log
 from weirline.sources.personal import cleaning, hash_key
@@ -35,14 +36,14 @@ def forget(
     log, privacy = load.log, Privacy.of(load.log)
     rows = _erase(load, privacy, where) if where else 0
     privacy.owe(log, cleaning.VERSIONS)
+    if log.summary.is_copy:  # Its earlier loads may have had other columns.
+        Generation(log).prune(earlier_too=True)
     erased: list[Keys] = []
     files = cleaning.clean_landing(log, privacy, erased)
     if _forget_keys(load, privacy, erased):
         files |= cleaning.clean_landing(log, privacy)
     if isinstance(load, CopyLoader) and where:
         load.rebuild()  # which gives it a checksum without those rows
-    elif isinstance(load, CopyLoader):
-        Generation(log).prune(earlier_too=True)
     load.outcome.rows_added, load.outcome.rows_deleted = 0, rows
     cleaning.finish(log, privacy, on_cleaned)
     return Forgotten(rows, len(files))
@@ -53,7 +54,7 @@ def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
     state, table = load.catch_up(), load.table
     key, hashed = _key_and_hashed(load.log, privacy)
     key = key if state.columns.keys() >= set(key) else []
-    known = dict(state.columns)
+    known, shape = dict(state.columns), _shape(load.log)
     if not load.log.summary.is_copy:  # A load that was undone may have had other columns.
         known = {
             n: Type(*t) for _, each in load.log.whole() for n, t in each.columns.items()
@@ -78,9 +79,9 @@ def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
         keys = table.select(listed, matches, list(values.values())) if key and is_in_table else []
 
         def note(stored: Privacy) -> None:
-            stored.add_rule(types, [list(values.values())], hashed, key)
+            stored.add_rule(types, [list(values.values())], hashed, key, shape=shape)
             if key:
-                stored.add_rule(key_types, keys, hashed, None)
+                stored.add_rule(key_types, keys, hashed, None, shape=shape)
             stored.owed |= {cleaning.FILES, cleaning.VERSIONS}
 
         privacy.change(load.log, note)
@@ -103,7 +104,7 @@ def _forget_keys(load: Loader, privacy: Privacy, erased: list[Keys]) -> bool:
 
     def note(stored: Privacy) -> None:
         for keys, row in more:
-            stored.add_rule(keys.types, [row], keys.hashed, None, keys.load)
+            stored.add_rule(keys.types, [row], keys.hashed, None, keys.load, _shape(load.log))
         stored.owed.add(cleaning.FILES)
 
     if more:
@@ -122,13 +123,17 @@ def _condition(types: Mapping[str, Type]) -> str:
     return " and ".join(f"{identifier(n)} = cast(%s as {_widest(t)})" for n, t in types.items())
 
 
+def _shape(log: Log) -> Shape | None:
+    last = Generation(log).last
+    return last.shape if last else None
+
+
 def _key_and_hashed(log: Log, privacy: Privacy) -> tuple[list[str], set[str]]:
     """The key must be that of every load, since otherwise two people may share it."""
+    if shape := _shape(log):
+        return shape.key, {column.name for column in shape.columns if column.is_hashed}
     keys, names = set(), ColumnNames(log.summary.headers or (), ())
     for _, entry in log.backwards():
-        if entry.copied:
-            shape = entry.copied.shape
-            return shape.key, {column.name for column in shape.columns if column.is_hashed}
         keys.add(tuple(entry.key or map(names.resolve, entry.options.key)))
     return list(min(keys)) if len(keys) == 1 else [], privacy.mask.hash
 

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from weirline.sources.column_names import ColumnNames, column_name, loosely
@@ -54,10 +55,7 @@ class Masking:
                     kinds.pop(header, None)
                     self.is_changed = True
                 elif name in self._hash:
-                    columns[header], kinds[header] = (
-                        hash_key.current().hashed(columns[header]),
-                        set(),
-                    )
+                    columns[header], kinds[header] = _hashed(chunk, header), set()
                     self.hashed.add(header)
                     self.is_changed = True
                 elif is_new:
@@ -87,8 +85,16 @@ class Masking:
         return {header: given[header] for header in headers}
 
 
+def _hashed(chunk: Chunk, header: Header) -> pa.Array:
+    """One missing value makes floats of a data frame's whole numbers, which are still the same."""
+    values = chunk.columns[header]
+    if "number" in chunk.kinds.get(header, ()):
+        values = pc.replace_substring_regex(values, r"^(-?\d+)\.0+$", r"\1")
+    return hash_key.current().hashed(values)
+
+
 def _check_not_nested(chunk: Chunk, header: Header, name: str, missing: Collection[str]) -> None:
     for hidden in (each for each in missing if name and each.startswith(f"{name}_")):
-        member = '"' + hidden.removeprefix(f"{name}_") + '":'
+        member = '"' + hidden.removeprefix(name).lstrip("_") + '":'
         if pc.match_substring(chunk.columns[header], member, ignore_case=True).true_count:
             raise Unreadable(f"has {hidden} inside {name}, and only whole columns can be hidden.")

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from weirline.aws import s3
-from weirline.sources.copies.records import Shape
+from weirline.sources.copies.records import CopiedColumn, Shape
 from weirline.sources.landing import ROOT
 from weirline.sources.log import Log
 from weirline.sources.personal import hash_key
@@ -32,6 +32,27 @@ class Rule(BaseModel):
     before: int = 0  # and for any before this one, which replaced their rows.
     digests: set[str] = set()
     key: list[str] = []  # Another rule has the rows' keys, so it serves if these columns go.
+    # In PostgreSQL, by which a renamed column is still known.
+    oid: int | None = None
+    numbers: dict[str, int | None] = {}
+
+    def columns_in(self, shape: Shape) -> dict[str, CopiedColumn] | None:
+        """What each of its columns is in a load of a copy. None if it cannot be applied there."""
+        by_name = {column.name: column for column in shape.columns}
+        by_number = {c.number: c for c in shape.columns if self.oid and self.oid == shape.oid}
+        found = {}
+        for name in self.types:
+            column = by_number.get(self.numbers.get(name)) or by_name.get(name)
+            if not column or (column.is_hashed and not self.can_be_hashed(name)):
+                return None
+            found[name] = column
+        is_key = {column.name for column in found.values()} == set(shape.key)
+        return found if is_key or not self.is_of_keys else None
+
+    def can_be_hashed(self, name: str) -> bool:
+        """The hash of a date or a fraction depends on how it is written."""
+        type = Type(*self.types[name])
+        return type.is_integer or type.is_character
 
     def holds_for(self, columns: Collection[str], key: Collection[str], load: int = 0) -> bool:
         if self.is_of_keys and not 0 < load < self.before:
@@ -87,10 +108,14 @@ class Privacy(BaseModel):
         hashed: Collection[str],
         key: Sequence[str] | None,
         before: int = 0,
+        shape: Shape | None = None,
     ) -> None:
         """`rows` are as the table holds them. They are keys, unless the table's `key` is given."""
         spelt = {name: astuple(types[name]) for name in sorted(types)}
         new = Rule(types=spelt, is_of_keys=key is None, before=before, key=list(key or ()))
+        if shape:
+            new.oid = shape.oid
+            new.numbers = {c.name: c.number for c in shape.columns if c.name in types}
         same = (each for each in self.rules if each.model_copy(update={"digests": set()}) == new)
         if not (rule := next(same, None)):
             self.rules.append(rule := new)
@@ -101,22 +126,34 @@ class Privacy(BaseModel):
         """The columns that must be loaded as before, for forgotten rows to be known."""
 
         def lost(rule: Rule) -> set[str]:
-            # The hash of a date or a fraction depends on how it is written.
-            types = ((name, Type(*type)) for name, type in rule.types.items())
-            varied = {name for name, type in types if not (type.is_integer or type.is_character)}
-            return {name for name in rule.types if not is_kept(name)} | varied.intersection(hashed)
+            varied = {
+                name for name in rule.types if name in hashed and not rule.can_be_hashed(name)
+            }
+            return varied | {name for name in rule.types if not is_kept(name)}
 
         keys = [set(rule.types) for rule in self.rules if rule.is_of_keys and not lost(rule)]
         blind = (rule for rule in self.rules if not (rule.is_of_keys or set(rule.key) in keys))
         return sorted({name for rule in blind for name in lost(rule)})
 
+    def blind_in(self, shape: Shape) -> list[Rule]:
+        """The rules whose rows would come back in such a load of a copy."""
+        unusable = [rule for rule in self.rules if not rule.columns_in(shape)]
+        return [rule for rule in unusable if (rule.digests if rule.is_of_keys else not rule.key)]
+
+    def give_up(self, log: Log, shape: Shape) -> None:
+        def remove(stored: Privacy) -> None:
+            stored.rules = [rule for rule in stored.rules if rule not in stored.blind_in(shape)]
+
+        self.change(log, remove)
+
     def forgotten_among(self, rows: Mapping[str, pa.Array], shape: Shape) -> np.ndarray:
         """For each row of a copy."""
-        types = {column.name: Type(*column.type) for column in shape.columns}
-        hashed = {column.name for column in shape.columns if column.is_hashed}
         found = np.zeros(len(next(iter(rows.values()))), bool)
-        for rule in (each for each in self.rules if each.holds_for(types, shape.key)):
-            found |= rule.matches(rows, types, hashed)
+        for rule in self.rules:
+            if columns := rule.columns_in(shape):
+                values = {name: rows[column.name] for name, column in columns.items()}
+                types = {name: Type(*column.type) for name, column in columns.items()}
+                found |= rule.matches(values, types, [n for n in columns if columns[n].is_hashed])
         return found
 
 
