@@ -139,7 +139,7 @@ def test_a_database_admits_airflow_and_the_stack_prints_its_addresses(templates)
     rules = templates["all"].all("SecurityGroupIngress")
     (rule,) = (each for each in rules if each["GroupId"] == "sg-0d0d0d0d")
     assert rule["ToPort"] == 5433 and "NetworkAirflow" in flat(rule["SourceSecurityGroupId"])
-    printed = flat(templates["all"].body["Outputs"]["OutboundAddresses"])
+    printed = flat(templates["all"].body["Outputs"]["OutboundAddresses"]["Value"])
     assert {name in printed for name in templates["all"].ids("EIP")} == {True}
 
 

@@ -8,6 +8,7 @@ from weirline.quotes import market
 # These would disturb the stack that all tests share, and have tests of their own.
 APART = ("init", "demo", "up", "down", "secret", "rollback", "backfill")
 OF_OWN_PROJECT = ("my_project", "orders", "raw_data.orders", "unique_people_id")
+OF_A_DATABASE = ("app", "load-app", "raw_app.", "loads")
 
 
 def test_every_command_of_the_manual_succeeds(laptop):
@@ -16,7 +17,7 @@ def test_every_command_of_the_manual_succeeds(laptop):
     laptop.cli("load", "latest.json")
     ran = set()
     for arguments in map(_local, docs.commands()):
-        own = any(word.startswith(OF_OWN_PROJECT) for word in arguments)
+        own = any(word.startswith(OF_OWN_PROJECT + OF_A_DATABASE) for word in arguments)
         if arguments[0] not in APART and not own and arguments not in ran:
             done = laptop.cli(*arguments, check=False)
             assert done.returncode == 0, f"{arguments}\n{done.stdout}{done.stderr}"

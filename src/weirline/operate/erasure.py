@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
@@ -59,9 +60,11 @@ def forget(log: Log, where: Mapping[str, str]) -> dict[str, int]:
 
 def finish_cleaning(bucket: str) -> None:
     """Delete the old versions that workers have left. A caller who may not is only told."""
-    landing = Landing(bucket)
+    landing, tables = Landing(bucket), []
+    with suppress(ClientError):  # Running a DAG takes no right to the landing.
+        tables = old_versions.marked(landing)
     try:
-        for table in old_versions.marked(landing):
+        for table in tables:
             old_versions.delete(landing, table)
             say(f"Deleted the old versions of what was cleaned in {table}.")
     except (ClientError, WeirlineError) as error:
