@@ -109,9 +109,10 @@ def _can_try_logins(env: str) -> bool:
 
     try:
         attach(env)
-        return database_checks.is_published()
+        database_checks.wait_until_published()
     except WeirlineError:
         return False
+    return True
 
 
 def _laptop_programs() -> "Check":

@@ -32,5 +32,6 @@ def checks(config: Config, env: str, is_deployed: bool) -> Iterator[Check]:
         yield attempt(f"source {name}", partial(login, name))
 
 
-def is_published() -> bool:
-    return any(dag["dag_id"] == DAG for dag in dags.listed())
+def wait_until_published() -> None:
+    """Raise if no sync has given Airflow the DAG."""
+    dags.current(DAG)
