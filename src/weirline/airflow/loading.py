@@ -195,11 +195,11 @@ class RequestOperator(Loads):
         return {"notes": self.said.getvalue().splitlines()[:-1][:50], **rows}
 
 
-def drop_versions(table: str) -> int:
+def drop_versions(table: str) -> None:
     """Those that `test_first` keeps of the models that were built from a table."""
     from weirline.releases import dropping
 
-    return dropping.drop_kept(Deployment.current(), table)
+    dropping.drop_kept(Deployment.current(), table)
 
 
 def fail_if_refused(ti: Any, advice: str = "Mend or remove it: each run tries again.") -> None:

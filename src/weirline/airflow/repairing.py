@@ -69,16 +69,15 @@ class RepairOperator(Loads):
         ]
         return {"rows": opened.outcome.rows or 0, "notes": notes}
 
-    def _forget(self, context: Context, table: str, request: str | None) -> dict[str, int]:
+    def _forget(self, context: Context, table: str, request: str) -> dict[str, int]:
         """The values are in the bucket, since Airflow keeps and shows a run's arguments."""
         from weirline.sources.outcome import counts
         from weirline.sources.personal import forgetting, old_versions
 
-        table, bucket, where = sources.table_name(table), Deployment.current().bucket, {}
-        if request:
-            if not (found := s3.get(bucket, old_versions.request_key(table, request))):
-                raise BadInput("The command has ended, and its request is gone. Run it again.")
-            where = json.loads(found[0])
+        table, bucket = sources.table_name(table), Deployment.current().bucket
+        if not (found := s3.get(bucket, old_versions.request_key(table, request))):
+            raise BadInput("The command has ended, and its request is gone. Run it again.")
+        where = json.loads(found[0])
         with self._loader(table) as opened:
             done = forgetting.forget(opened, where, drop_versions)
         if where:

@@ -95,10 +95,10 @@ def forget(name: str, where: tuple[str, ...], yes: bool, env: str, as_json: bool
     name, matches = sources.table_name(name), erasure.conditions(where)
     log = Log(Landing(attach(env, same_version=True).deployment.bucket), name)
     erasure.check_loaded(log)
-    rows = f"erases the rows of {name} with that {' and '.join(matches)} for good, and " * bool(
-        where
-    )
-    _confirm(f"This {rows}drops the kept versions of the models that were built from {name}.", yes)
+    what = f"drops the kept versions of the models that were built from {name}"
+    if where:
+        what = f"erases the rows of {name} with that {' and '.join(matches)} for good, and {what}"
+    _confirm(f"This {what}.", yes)
     done = erasure.forget(log, matches)
     if where and not done["rows"]:
         say("No row of the table matched. Letter case counts. Any that comes is kept out.")

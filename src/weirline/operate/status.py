@@ -36,11 +36,8 @@ def checks(
         yield from database_checks.checks(config, env, is_deployed=True)
     yield attempt("live release", lambda: _release(deployment.bucket, flag))
     yield from sources
-    if not (
-        cleaned := attempt(
-            "personal data", lambda: erasure.check_all_clean(deployment.bucket, flag)
-        )
-    ).ok:
+    cleaned = attempt("personal data", lambda: erasure.check_all_clean(deployment.bucket, flag))
+    if not cleaned.ok:
         yield cleaned
     # The laptop sends neither MWAA's metrics nor email.
     if env != LOCAL and (topic := deployment.alert_topic_arn):

@@ -38,8 +38,8 @@ def drop(deployment: Deployment, tables: Collection[str]) -> dict[str, str | Non
     return outcome
 
 
-def drop_kept(deployment: Deployment, table: str) -> int:
-    """Drop the candidates and versions of all that was built from a table, and count them.
+def drop_kept(deployment: Deployment, table: str) -> None:
+    """Drop the candidates and versions of all that was built from a table.
 
     Nothing says what an orphan was built from, so theirs go too.
     """
@@ -49,7 +49,7 @@ def drop_kept(deployment: Deployment, table: str) -> int:
         {relations.nodes[id].table for id in relations.built_from(table)} if relations else set()
     )
     if not (tables := tables | {each.table for each in orphans.find(bucket)}):
-        return 0
+        return
     names = [Name(*each.split(".", 1)) for each in sorted(tables)]
     with (
         Lease(bucket, locks.KEY, f"the cleaning of {table}") as lease,
@@ -70,7 +70,6 @@ def drop_kept(deployment: Deployment, table: str) -> int:
                 session.run(catalog.dropping(kinds, kept))
 
             session.atomically(drop_them)
-    return len(kept)
 
 
 def _drop_all(session: Session, found: list[Orphan]) -> Iterator[tuple[str, str | None]]:

@@ -73,11 +73,13 @@ def load(
             if batch.id != id:  # the run that fetched it may never tell of it
                 loaded.extend((table, tables.entry(table, batch.id)) for table in batch.entries)
 
-    def of_this_run() -> list[tuple[str, Entry]]:
-        names = dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())])
-        return [(table, entry) for table in names if (entry := tables.entry(table, id))]
+    def own_tables() -> Iterable[str]:
+        return dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())])
 
-    for table in dict.fromkeys([log.table, *(one.table for one in journal.names.tables.values())]):
+    def of_this_run() -> list[tuple[str, Entry]]:
+        return [(table, entry) for table in own_tables() if (entry := tables.entry(table, id))]
+
+    for table in own_tables():
         call.hiding.begin(tables.log(table), call.owner, warehouse)
     interrupted = id in [batch.id for batch in journal.pending()]
     finish_pending()

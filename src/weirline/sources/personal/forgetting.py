@@ -52,9 +52,10 @@ def forget(
 @again_if_overtaken
 def _erase(load: Loader, privacy: Privacy, where: Mapping[str, str]) -> int:
     state, table = load.catch_up(), load.table
-    key, hashed = _key_and_hashed(load.log, privacy)
+    shape = _shape(load.log)
+    key, hashed = _key_and_hashed(load.log, shape, privacy)
     key = key if state.columns.keys() >= set(key) else []
-    known, shape = dict(state.columns), _shape(load.log)
+    known = dict(state.columns)
     if not load.log.summary.is_copy:  # A load that was undone may have had other columns.
         known = {
             n: Type(*t) for _, each in load.log.whole() for n, t in each.columns.items()
@@ -103,8 +104,9 @@ def _forget_keys(load: Loader, privacy: Privacy, erased: list[Keys]) -> bool:
                 more.append((keys, row))
 
     def note(stored: Privacy) -> None:
+        shape = _shape(load.log)
         for keys, row in more:
-            stored.add_rule(keys.types, [row], keys.hashed, None, keys.load, _shape(load.log))
+            stored.add_rule(keys.types, [row], keys.hashed, None, keys.load, shape)
         stored.owed.add(cleaning.FILES)
 
     if more:
@@ -128,9 +130,9 @@ def _shape(log: Log) -> Shape | None:
     return last.shape if last else None
 
 
-def _key_and_hashed(log: Log, privacy: Privacy) -> tuple[list[str], set[str]]:
+def _key_and_hashed(log: Log, shape: Shape | None, privacy: Privacy) -> tuple[list[str], set[str]]:
     """The key must be that of every load, since otherwise two people may share it."""
-    if shape := _shape(log):
+    if shape:
         return shape.key, {column.name for column in shape.columns if column.is_hashed}
     keys, names = set(), ColumnNames(log.summary.headers or (), ())
     for _, entry in log.backwards():

@@ -142,7 +142,8 @@ class Privacy(BaseModel):
 
     def give_up(self, log: Log, shape: Shape) -> None:
         def remove(stored: Privacy) -> None:
-            stored.rules = [rule for rule in stored.rules if rule not in stored.blind_in(shape)]
+            blind = stored.blind_in(shape)
+            stored.rules = [rule for rule in stored.rules if rule not in blind]
 
         self.change(log, remove)
 
