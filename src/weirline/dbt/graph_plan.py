@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from weirline.dbt.graph import ASSETS, BUILD_TASK, LONGEST_NAME, VERDICT, Plan, Selection, Task
-from weirline.dbt.plan.project import reach
+from weirline.graphs import reach
 
 BUILT = ("model", "seed", "snapshot", "function")
 

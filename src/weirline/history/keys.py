@@ -4,6 +4,9 @@
     history/runs/RUN/DAG/@run/TIME    the run's state in Airflow at that time
     history/tasks/DAG/TASK/TIME/RUN   empty, and written before the try builds anything
     history/recent/TIME/DAG/RUN       empty
+    history/ended/TIME/DAG/TASK/TIME  a try's results as it ended, for the monitors; these count up
+    history-shared/monitors           what the monitors have learned, found and told
+    history-shared/started/DAG        empty, and written whenever a run of the DAG starts
     history-shared/MONTH/DIGEST       a manifest, or SQL, that a month's records share
     history-shared/nodes/DAG          the last day on which each of a DAG's tasks ran each node
     history-shared/memos/DAG/TASK     what `only_changed` knows of each node's last build
@@ -18,6 +21,9 @@ from typing import Self
 from urllib.parse import quote, unquote
 
 RECENT = "history/recent/"
+ENDED = "history/ended/"
+MONITORS = "history-shared/monitors"
+STARTED = "history-shared/started/"
 INDEXES = "history-shared/nodes/"
 
 WHOLE_RUN = "@run"  # in place of a task's id, which cannot have this sign
@@ -79,6 +85,18 @@ def recent(started: int, dag: str, run: str) -> str:
 def run_of_recent(key: str) -> Try:
     at, dag, run = _parts(key)
     return Try(dag, run, WHOLE_RUN, END_OF_TIME - int(at))
+
+
+def ended_from(milliseconds: int) -> str:
+    return f"{ENDED}{milliseconds:013d}"
+
+
+def ended(milliseconds: int, of: Try) -> str:
+    return f"{ended_from(milliseconds)}/{_path(of.dag, of.task)}/{of.started}"
+
+
+def started(dag: str) -> str:
+    return STARTED + _path(dag)
 
 
 def shared(started: int, digest: str) -> str:

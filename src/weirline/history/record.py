@@ -3,13 +3,14 @@
 import gzip
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 from weirline.errors import WeirlineError
+from weirline.history.change import Change
 from weirline.history.keys import Try
 
-VERSION = 2
+VERSION = 3
 RUNNING = "running"  # also what is left of a try whose worker was lost
 FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
 SKIPPED = "skipped"
@@ -38,6 +39,7 @@ class NodeRun:
     shown_by: str | None = None  # in a task group, the task that ends as this node does
     load: int | None = None  # the number by which `undo` knows a load
     readers_copy: str | None = None  # if it was held back, what readers have meanwhile
+    change: Change | None = None  # if it is a load or has a relation, and has passed
 
     @property
     def kind(self) -> str:
@@ -51,12 +53,24 @@ class NodeRun:
     def passed(self) -> bool:
         return self.state not in (*FAILED, SKIPPED, RUNNING)
 
+    def to_json(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value != _USUAL[name]}
+        return given | ({"change": asdict(self.change)} if self.change else {})
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        change = saved.get("change")
+        return cls(**{**saved, "change": change and Change.from_json(change)})
+
     def is_called(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), self.id.lower())
 
     @property
     def ended(self) -> float:
         return (self.started or 0) + self.seconds
+
+
+_USUAL = {each.name: each.default for each in fields(NodeRun)}
 
 
 @dataclass(frozen=True)
@@ -97,14 +111,13 @@ class Record:
         return self.error or next(causes, None)
 
     def to_json(self) -> dict[str, Any]:
-        usual = {each.name: each.default for each in fields(NodeRun)}
-        nodes = [{k: v for k, v in vars(node).items() if v != usual[k]} for node in self.nodes]
+        nodes = [node.to_json() for node in self.nodes]
         return {"version": VERSION, **vars(self), "of": vars(self.of), "nodes": nodes}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         check_version(saved.pop("version"))
-        nodes = tuple(NodeRun(**node) for node in saved["nodes"])
+        nodes = tuple(map(NodeRun.from_json, saved["nodes"]))
         return cls(**{**saved, "of": Try(**saved["of"]), "nodes": nodes})
 
 

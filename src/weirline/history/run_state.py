@@ -35,6 +35,8 @@ class RunState:
         """What to store. Several processes do so, and the key with the newest time counts."""
         now = keys.Try(self.dag, self.run, keys.WHOLE_RUN, int(self.at * 1000))
         stored = {now.record: pack({"version": VERSION, **asdict(self)})}
+        if self.state == "running":
+            stored[keys.started(self.dag)] = b""
         if self.state == "failed":  # It may have failed before any task had listed it.
             start = keys.Try(self.dag, self.run, keys.WHOLE_RUN, int(self.started * 1000))
             stored |= {start.marker: b"", keys.recent(start.started, self.dag, self.run): b""}

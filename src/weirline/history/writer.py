@@ -11,7 +11,7 @@ from typing import Any
 
 from weirline.aws import s3
 from weirline.history import keys
-from weirline.history.record import Record, pack, unpack
+from weirline.history.record import RUNNING, Record, pack, unpack
 from weirline.warm import memory
 
 DAY = 86_400_000
@@ -43,6 +43,20 @@ class Writer:
             stored = self._without_shared(record)
             s3.put(self._bucket, self._of.record, pack(stored.to_json()))
             self._index(record)
+        if record.state != RUNNING:
+            self.announce(record)
+
+    def announce(self, record: Record) -> None:
+        """Tell the monitors of a try that has ended. By itself, this adds nothing to history."""
+        if not record.results:
+            return
+        nodes = tuple(
+            replace(node, sql=None, parents=(), message="", reason=None) for node in record.nodes
+        )
+        results = replace(record, nodes=nodes, artifacts={}, error=None)
+        with self.harmless():
+            key = keys.ended(int(time.time() * 1000), self._of)
+            s3.put(self._bucket, key, pack(results.to_json()))
 
     def share(self, digest: str, make: Callable[[], object]) -> str | None:
         """Store what `make` gives, unless a try of this month has. Return its key."""

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from weirline.dbt.plan.project import START, reach
+from weirline.dbt.plan.project import START
+from weirline.graphs import reach
 from weirline.preview import reading
 from weirline.preview.findings import Doubt
 from weirline.preview.live import Live

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from weirline.dbt.plan.project import reach
+from weirline.graphs import reach
 from weirline.preview import schemas
 from weirline.preview.schemas import Place, Scratch
 from weirline.preview.statement import Table

@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 from weirline.dbt.plan import selection
-from weirline.dbt.plan.project import reach
 from weirline.errors import BadInput
+from weirline.graphs import reach
 from weirline.preview import changes
 from weirline.preview.findings import Selection
 from weirline.preview.statement import Table

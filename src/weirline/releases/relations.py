@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from weirline.dbt.plan.project import reach
+from weirline.graphs import reach
 from weirline.releases import fetch, layout
 from weirline.releases.pointer import Move
 

@@ -14,8 +14,8 @@ from weirline.dbt.engine.parsing import Parsed
 from weirline.dbt.engine.tracker import RUN_RESULTS
 from weirline.dbt.job import Job
 from weirline.dbt.overlay.orders import Order
-from weirline.dbt.plan.project import reach
 from weirline.dbt.results import Node
+from weirline.graphs import reach
 from weirline.history.record import Record
 from weirline.history.writer import Writer
 

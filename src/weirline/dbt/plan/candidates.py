@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from weirline.dbt.plan.fingerprints import digest
-from weirline.dbt.plan.project import Project, Resource, reach, words
+from weirline.dbt.plan.project import Project, Resource, words
+from weirline.graphs import reach
 from weirline.warehouse.sharing import CANDIDATES
 from weirline.warehouse.sql import first_word, identifier
 

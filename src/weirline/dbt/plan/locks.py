@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
-from weirline.dbt.plan.project import Project, Resource, reach
+from weirline.dbt.plan.project import Project, Resource
+from weirline.graphs import reach
 
 
 def written_by(node: Resource, store_failures: bool) -> str | None:

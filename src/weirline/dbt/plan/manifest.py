@@ -18,9 +18,9 @@ from weirline.dbt.plan.project import (
     Relation,
     Resource,
     called_as,
-    reach,
     words,
 )
+from weirline.graphs import reach
 
 Json = Mapping[str, Any]
 

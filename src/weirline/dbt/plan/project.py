@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from graphlib import TopologicalSorter
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
+from weirline.graphs import reach
 
 BUILT_KINDS = ("model", "seed", "snapshot")
 # Jinja with one of these words may change the warehouse as it is rendered.
@@ -247,15 +247,3 @@ def words(code: str) -> set[str]:
 def called_as(macro: str) -> str:
     """`redshift__x` and `default__x` are both called as `x`."""
     return macro.split("__")[-1]
-
-
-def reach(start: Iterable[T], step: Callable[[T], Iterable[T]]) -> set[T]:
-    """`start`, and all that repeating `step` leads to."""
-    found = set(start)
-    waiting = list(found)
-    while waiting:
-        for id in step(waiting.pop()):
-            if id not in found:
-                found.add(id)
-                waiting.append(id)
-    return found

@@ -17,11 +17,12 @@ from weirline.dbt.engine.workspace import Workspace
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.plan import candidates, statements
 from weirline.dbt.plan.candidates import Name
-from weirline.dbt.plan.project import START, Project, reach
+from weirline.dbt.plan.project import START, Project
 from weirline.dbt.plan.retention import Retention
 from weirline.dbt.results import UNCHANGED, Node
 from weirline.deployment import Deployment
 from weirline.errors import BadInput
+from weirline.graphs import reach
 from weirline.history.timing import span
 from weirline.warehouse.sharing import CANDIDATES
 

@@ -1,0 +1,1 @@
+"""Notice bad data that no test looks for, from the bucket alone."""
