@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from airflow.sdk import BaseOperatorLink
 
-DOCS_PATH, RUN_PATH = "/dbt-docs", "/dbt-run"
+DOCS_PATH, RUN_PATH, MONITORS_PATH = "/dbt-docs", "/dbt-run", "/data-monitors"
 
 
 class DocsLink(BaseOperatorLink):
