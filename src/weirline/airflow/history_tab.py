@@ -4,12 +4,11 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from weirline.airflow import internals, run_states, sites
+from weirline.airflow.sites import HEADERS
 from weirline.deployment import Deployment
 from weirline.history import page
 from weirline.history.reader import Reader
 from weirline.history.run_report import RunReport
-
-HEADERS = {"Content-Security-Policy": page.POLICY, "Cache-Control": "private, no-store"}
 
 app = sites.site()
 

@@ -8,9 +8,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from weirline.airflow import internals
 from weirline.history import page
+from weirline.history.rendering import POLICY
 
 LOGIN = "/api/v2/auth/login"
 FORBIDDEN = "This page is for those who may read its DAG's logs. Ask your Airflow's admin for that."
+HEADERS = {"Content-Security-Policy": POLICY, "Cache-Control": "private, no-store"}
 
 User = Annotated[Any, Depends(internals.current_user())]
 

@@ -3,17 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
 
 from weirline.history.record import FAILED, NodeRun
+from weirline.history.rendering import render
 from weirline.history.run_report import RunReport
 from weirline.history.runs import PastResult, PastRun
-from weirline.history.timing import clock, duration
 from weirline.history.trend import Trend, is_timed
 
-POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 OPEN = 30  # nodes of a kind that are listed before the rest is folded away
 
 
@@ -58,7 +54,8 @@ def page(report: RunReport) -> str:
         key=lambda row: (row.look != "failed", row.look != "warn", -row.node.seconds),
     )
     lanes, span = _lanes(rows, report.run)
-    return _render(
+    return render(
+        "page.html",
         report.run.dag,
         report.run.id,
         report=report,
@@ -79,16 +76,7 @@ def page(report: RunReport) -> str:
 
 def notice(title: str, subtitle: str, sentence: str) -> str:
     """A page in the same style, for when there is nothing else to show."""
-    return _render(title, subtitle, notice=sentence)
-
-
-def _render(title: str, subtitle: str, **shown: object) -> str:
-    folder = jinja2.FileSystemLoader(Path(__file__).parent)
-    jinja = jinja2.Environment(loader=folder, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    jinja.filters |= {"duration": duration, "clock": clock, "number": "{:,}".format}
-    return jinja.get_template("page.html").render(
-        title=title, subtitle=subtitle, policy=POLICY, **shown
-    )
+    return render("page.html", title, subtitle, notice=sentence)
 
 
 def _lanes(rows: Sequence[Row], run: PastRun) -> tuple[list[list[Bar]], float]:

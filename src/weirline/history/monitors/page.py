@@ -1,0 +1,74 @@
+"""The monitors' board as one page of HTML. It has no script and loads nothing."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import get_args
+
+from weirline.history.monitors.board import Board
+from weirline.history.monitors.page_chart import HEIGHT, WIDTH, chart
+from weirline.history.monitors.page_verdict import Look, counted, standing, verdict
+from weirline.history.rendering import render
+from weirline.history.timing import span
+
+TITLE = "Data monitors"
+UNWATCHED_AFTER = 30 * 60  # seconds
+OPEN_TABLES, OPEN_FINDINGS, OPEN_NAMES = 30, 10, 6  # that are listed before the rest is folded away
+KINDS = {"volume": "odd volume", "stale": "stale", "nulls": "emptier column", "schema": "new schema"}
+
+
+def page(board: Board, env: str, *, is_partial: bool = False) -> str:
+    """With `is_partial`, the page says that some tables are hidden from its reader."""
+    found = {finding.table for finding in board.findings}
+    worst_first = get_args(Look)
+    tables = sorted(
+        (standing(view, view.table in found) for view in board.tables),
+        key=lambda table: (worst_first.index(table.look), table.view.table not in found),
+    )
+    # A table that is only learning must not push the others out of sight as if it were trouble.
+    troubled = [table for table in tables if table.look in ("bad", "warn")]
+    others = sorted(tables[len(troubled) :], key=lambda table: table.view.table)
+    return render(
+        "monitors/page.html",
+        TITLE,
+        f"{env} · {_moment(board.at)} UTC",
+        style="monitors/page.css",
+        board=board,
+        verdict=verdict(tables, board.findings, is_partial),
+        is_partial=is_partial,
+        is_unwatched=board.watched is None or board.at - board.watched > UNWATCHED_AFTER,
+        troubled=troubled,
+        others=others,
+        anchors={view.table: anchor(view.table) for view in board.tables},
+        kinds=KINDS,
+        open_tables=OPEN_TABLES,
+        open_findings=OPEN_FINDINGS,
+        open_names=OPEN_NAMES,
+        view_box=f"0 0 {WIDTH} {HEIGHT}",
+        chart=chart,
+        counted=counted,
+        length=_length,
+        moment=_moment,
+        short=_short,
+    )
+
+
+def anchor(table: str) -> str:
+    """The id of a table on the page. It needs no quoting in a URL, and no two tables share one."""
+    return "table-" + re.sub(r"[^A-Za-z0-9_.]", lambda odd: f"-{ord(odd[0]):x}-", table)
+
+
+def _length(seconds: float) -> str:
+    return span(timedelta(seconds=seconds))
+
+
+def _moment(seconds: float) -> str:
+    at = datetime.fromtimestamp(seconds, UTC)
+    return f"{at:%a} {at.day} {at:%b %H:%M}"
+
+
+def _short(count: int) -> str:
+    """A number that fits beside a chart."""
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= max(10_000, 0.9995 * size):
+            return f"{count / size:.3g}{unit}"
+    return f"{count:,}"
