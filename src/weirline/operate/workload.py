@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 from weirline.config import Config, Quotes
+from weirline.history import monitors
 from weirline.history.reader import Reader
 from weirline.operate import prices
 from weirline.sources import cron_times
@@ -42,6 +43,8 @@ def scheduled(described: Sequence[Mapping[str, Any]], config: Config) -> Dags:
     """From what `airflow.dag_check` says of each DAG. One that only people start is left out."""
     found = []
     for dag in described:
+        if dag["id"] == monitors.DAG:  # It reads only the bucket, so the warehouse sleeps on.
+            continue
         after = [
             other["id"]
             for other in described

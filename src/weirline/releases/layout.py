@@ -12,7 +12,7 @@ POINTER = "weirline-release.json"
 STANDBY = "weirline-standby.json"
 # And the `vars` and `env` that the DAG files give dbt, for a preview.
 INPUTS = "weirline-inputs.json"
-# And where each node is built, for `orphans` and `undo`.
+# And where and when each node is built, for `orphans`, `undo` and the monitors.
 RELATIONS = "weirline-relations.json"
 # In a bundle's folder: the ids of its three parts.
 INDEX = "bundle.json"

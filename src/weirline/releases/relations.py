@@ -1,8 +1,8 @@
-"""Where a published release builds each node, as the sync's parse found it."""
+"""Where and when a published release builds each node, as the sync found it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 from weirline.graphs import reach
 from weirline.releases import fetch, layout
@@ -19,13 +19,24 @@ class Placed(NamedTuple):
 class Relations:
     nodes: dict[str, Placed]  # with the sources
     disabled: list[str]
+    # The rest is for the monitors, and an earlier weirline published none of it. A node with
+    # nothing to say is left out.
+    tests: dict[str, list[str]] = field(default_factory=dict)
+    exposures: dict[str, list[str]] = field(default_factory=dict)
+    tunings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    schedules: dict[str, dict[str, Any]] = field(default_factory=dict)  # by the DAG's id
 
     @classmethod
     def of(cls, bucket: str, move: Move) -> Self | None:
         """None for a release of weirline 0.2."""
         saved = fetch.beside_dags(bucket, move.dags, layout.RELATIONS)
-        nodes = {id: Placed(*each) for id, each in saved["nodes"].items()} if saved else {}
-        return cls(nodes, saved["disabled"]) if saved else None
+        if not saved:
+            return None
+        nodes = {id: Placed(*each) for id, each in saved["nodes"].items()}
+        more = {
+            name: saved.get(name, {}) for name in ("tests", "exposures", "tunings", "schedules")
+        }
+        return cls(nodes, saved["disabled"], **more)
 
     @property
     def tables(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from weirline.history.monitors.tuning import Tuning
 
@@ -26,11 +27,23 @@ class Schedule:
     crons: Sequence[tuple[str, str]] = ()
     every: float | None = None  # seconds
     waits_for: Sequence[str] = ()  # the names of assets
-    starts: float | None = None  # its `start_date` and `end_date`, in seconds since 1970
+    # Its `start_date`, if that was still to come at the sync, and its `end_date`.
+    starts: float | None = None  # seconds since 1970
     ends: float | None = None
     # The ids of its models and snapshots, and "load.SCHEMA.NAME" for each table that it loads. It
     # lacks what only a run can select, and is empty for a DAG with no schedule.
     makes: Sequence[str] = ()
+
+    @classmethod
+    def load(cls, saved: Mapping[str, Any]) -> Self:
+        return cls(
+            crons=tuple((cron, zone) for cron, zone in saved["crons"]),
+            every=saved["every"],
+            waits_for=tuple(saved["waits_for"]),
+            starts=saved["starts"],
+            ends=saved["ends"],
+            makes=tuple(saved["makes"]),
+        )
 
 
 @dataclass(frozen=True)
