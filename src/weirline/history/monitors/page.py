@@ -2,31 +2,33 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import get_args
 
 from weirline.history.monitors.board import Board
 from weirline.history.monitors.page_chart import HEIGHT, WIDTH, chart
-from weirline.history.monitors.page_verdict import Look, counted, standing, verdict
+from weirline.history.monitors.page_verdict import counted, standing, verdict
 from weirline.history.rendering import render
 from weirline.history.timing import span
 
 TITLE = "Data monitors"
 UNWATCHED_AFTER = 30 * 60  # seconds
 OPEN_TABLES, OPEN_FINDINGS, OPEN_NAMES = 30, 10, 6  # that are listed before the rest is folded away
-KINDS = {"volume": "odd volume", "stale": "stale", "nulls": "emptier column", "schema": "new schema"}
+KINDS = {
+    "volume": "odd volume",
+    "stale": "stale",
+    "nulls": "emptier column",
+    "schema": "schema change",
+}
 
 
 def page(board: Board, env: str, *, is_partial: bool = False) -> str:
     """With `is_partial`, the page says that some tables are hidden from its reader."""
     found = {finding.table for finding in board.findings}
-    worst_first = get_args(Look)
-    tables = sorted(
-        (standing(view, view.table in found) for view in board.tables),
-        key=lambda table: (worst_first.index(table.look), table.view.table not in found),
+    tables = [standing(view, view.table in found) for view in board.tables]
+    # A table with a finding of its own is a cause, so it comes before those that only follow it.
+    troubled = sorted(
+        (table for table in tables if table.is_troubled),
+        key=lambda table: (table.look != "bad", table.view.table not in found),
     )
-    # A table that is only learning must not push the others out of sight as if it were trouble.
-    troubled = [table for table in tables if table.look in ("bad", "warn")]
-    others = sorted(tables[len(troubled) :], key=lambda table: table.view.table)
     return render(
         "monitors/page.html",
         TITLE,
@@ -37,7 +39,7 @@ def page(board: Board, env: str, *, is_partial: bool = False) -> str:
         is_partial=is_partial,
         is_unwatched=board.watched is None or board.at - board.watched > UNWATCHED_AFTER,
         troubled=troubled,
-        others=others,
+        others=[table for table in tables if not table.is_troubled],
         anchors={view.table: anchor(view.table) for view in board.tables},
         kinds=KINDS,
         open_tables=OPEN_TABLES,
@@ -46,6 +48,7 @@ def page(board: Board, env: str, *, is_partial: bool = False) -> str:
         view_box=f"0 0 {WIDTH} {HEIGHT}",
         chart=chart,
         counted=counted,
+        how_often=_how_often,
         length=_length,
         moment=_moment,
         short=_short,
@@ -55,6 +58,13 @@ def page(board: Board, env: str, *, is_partial: bool = False) -> str:
 def anchor(table: str) -> str:
     """The id of a table on the page. It needs no quoting in a URL, and no two tables share one."""
     return "table-" + re.sub(r"[^A-Za-z0-9_.]", lambda odd: f"-{ord(odd[0]):x}-", table)
+
+
+def _how_often(gap: float) -> str:
+    for word, seconds in (("hourly", 3_600), ("daily", 86_400), ("weekly", 604_800)):
+        if abs(gap / seconds - 1) < 0.05:
+            return word
+    return f"every {_length(gap)}"
 
 
 def _length(seconds: float) -> str:

@@ -20,6 +20,10 @@ class Standing:
     warned_tests: Sequence[str]
     not_run: int
 
+    @property
+    def is_troubled(self) -> bool:
+        return self.look in ("bad", "warn")
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -53,7 +57,7 @@ def verdict(tables: Sequence[Standing], findings: Sequence[Finding], is_partial:
         (sum(table.view.held_back is not None for table in tables), "table", " held back"),
         (sum(len(table.failed_tests) for table in tables), "test", " failed"),
         (sum(len(table.warned_tests) for table in tables), "test", " warned"),
-        (sum(table.passed for table in tables), "test", " passed"),
+        (sum(table.not_run for table in tables), "test", " not run"),
         (sum(table.view.is_learning for table in tables), "table", " still learning"),
         (sum(bool(table.view.silenced) for table in tables), "table", " silenced"),
     ]
@@ -73,7 +77,9 @@ def verdict(tables: Sequence[Standing], findings: Sequence[Finding], is_partial:
     if "unknown" in looks:
         judged = f"{looks.count('good'):,} of {len(looks):,} tables can be judged so far"
         return Verdict("good", f"Nothing looks wrong{scope}", [judged, *reasons])
-    return Verdict("good", f"The data looks all right{scope}", reasons)
+    watched = f"{counted(len(tables), 'table')} watched"
+    passed = f"{counted(sum(table.passed for table in tables), 'test')} passed"
+    return Verdict("good", f"The data looks all right{scope}", [watched, passed, *reasons])
 
 
 def counted(count: int, noun: str) -> str:
