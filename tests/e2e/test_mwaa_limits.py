@@ -47,7 +47,7 @@ def test_a_backfill_that_outlasts_its_call_is_made_once_and_followed(laptop, sta
     assert len(backfill_request.listed("limited")) == 1
 
 
-def test_both_pages_are_reached_without_the_list_of_plugins(laptop, stack, browser):
+def test_each_page_is_reached_without_the_list_of_plugins(laptop, stack, browser):
     run_id = "manual__2024-01-05T00:00:00+00:00"
     rest.call("POST", "/dags/limited/dagRuns", body={"dag_run_id": run_id, "logical_date": None})
     runs.follow("limited", run_id, 120).check()
@@ -69,3 +69,7 @@ def test_both_pages_are_reached_without_the_list_of_plugins(laptop, stack, brows
     page.get_by_role("link", name="dbt docs").click()
     page.wait_for_url("**/dbt-docs/*")
     assert page.title().lower() == "dbt docs"
+    page.goto(laptop.stack.airflow_url + task)
+    page.get_by_role("link", name="Data monitors").click()
+    page.wait_for_url("**/data-monitors/")
+    assert page.title().startswith("Data monitors")

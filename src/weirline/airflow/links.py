@@ -1,4 +1,4 @@
-"""Links from each task to the plugin's two pages, which every role is shown.
+"""Links from each task to the plugin's pages, which every role is shown.
 
 Airflow's UI draws a plugin's menu items and tabs only for those who may list plugins, which on MWAA
 are Op and Admin. The web server makes these links when asked, so a task need not have run.
@@ -24,3 +24,10 @@ class RunLink(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         return f"{RUN_PATH}/{quote(ti_key.dag_id, safe='')}/{quote(ti_key.run_id, safe='')}"
+
+
+class MonitorsLink(BaseOperatorLink):
+    name = "Data monitors"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return f"{MONITORS_PATH}/"

@@ -1,4 +1,4 @@
-"""What weirline adds to Airflow itself: alerts, the states of groups and runs, and two pages.
+"""What weirline adds to Airflow itself: alerts, the states of groups and runs, and three pages.
 
 Every Airflow process loads this, each task's too, so the work is imported only when it is due.
 """
@@ -14,7 +14,14 @@ from airflow.sdk import conf
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 from weirline.airflow import internals
-from weirline.airflow.links import DOCS_PATH, RUN_PATH, DocsLink, RunLink
+from weirline.airflow.links import (
+    DOCS_PATH,
+    MONITORS_PATH,
+    RUN_PATH,
+    DocsLink,
+    MonitorsLink,
+    RunLink,
+)
 
 # On an Airflow that weirline did not deploy there is no bucket, and no topic for alerts.
 DEPLOYED = "AIRFLOW__WEIRLINE__DEPLOYMENT" in os.environ
@@ -106,16 +113,21 @@ def _site(name: str, module: str, path: str) -> dict[str, Any]:
 
 
 def _view(name: str, destination: str, href: str) -> dict[str, Any]:
-    route = name.replace(" ", "-")
+    route = name.lower().replace(" ", "-")
     return {"name": name, "href": href, "url_route": route, "destination": destination}
 
 
 # A page needs Airflow's check of who may see it, which is not public.
 _HAS_PAGES = DEPLOYED and internals.is_tested()
-_SITES = [_site("dbt docs", "docs", DOCS_PATH), _site("dbt run", "history_tab", RUN_PATH)]
+_SITES = [
+    _site("dbt docs", "docs", DOCS_PATH),
+    _site("dbt run", "history_tab", RUN_PATH),
+    _site("Data monitors", "monitors_page", MONITORS_PATH),
+]
 _VIEWS = [
     _view("dbt docs", "nav", f"{DOCS_PATH}/framed"),
     _view("dbt run", "dag_run", RUN_PATH + "/{DAG_ID}/{RUN_ID}"),
+    _view("Data monitors", "nav", f"{MONITORS_PATH}/"),
 ]
 
 
@@ -123,7 +135,7 @@ class WeirlinePlugin(AirflowPlugin):
     name = "weirline"
     fastapi_apps = _SITES if _HAS_PAGES else []
     external_views = _VIEWS if _HAS_PAGES else []
-    global_operator_extra_links = [DocsLink(), RunLink()] if _HAS_PAGES else []
+    global_operator_extra_links = [DocsLink(), RunLink(), MonitorsLink()] if _HAS_PAGES else []
 
     @property
     def listeners(self) -> list[object]:  # type: ignore[override]
