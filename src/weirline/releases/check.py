@@ -21,7 +21,8 @@ from weirline.dbt.plan import candidates
 from weirline.dbt.probe import asking
 from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.errors import BadInput
-from weirline.releases import contents, layout, mwaa_files
+from weirline.history.monitors import tuning
+from weirline.releases import contents, layout, mwaa_files, schedules
 from weirline.warm import calls
 
 MAX_MODELS = 5_000
@@ -87,9 +88,7 @@ def check(root: Path, settings: Config, env: str, work: Path) -> Checked:
             imported = airflow("import_dags")
         for each in imported["test_first"]:
             _check_test_first(dbt, project, database, **each)
-        relations = dbt(
-            "relations", folder=project, task=_parse(dbt, project, imported["tries"])[0]
-        )
+        relations = _relations(dbt, project, imported)
         dags = contents.dags(root, _of_other_projects(dbt, root / "dags", dags))
     dags[layout.STANDBY] = json.dumps(imported["standby"], sort_keys=True).encode()
     dags[layout.INPUTS] = json.dumps(inputs, sort_keys=True).encode()
@@ -158,6 +157,21 @@ def _parse_whole(
         raise BadInput(f"The dbt project has {models:,} models. The limit is {MAX_MODELS:,}.")
     schemas = dbt("own_schemas", folder=project, task=task, database=database)
     return tries[1] if task == NOTHING and tries[1:] else task, models, schemas
+
+
+def _relations(dbt: calls.Call, project: Path, imported: Mapping[str, Any]) -> dict[str, Any]:
+    """What `releases.relations` reads."""
+    # Every selection is resolved in this one parse, since a parse for each would slow the sync.
+    parse = {"folder": project, "task": _parse(dbt, project, imported["tries"])[0]}
+    found: dict[str, Any] = dbt("relations", **parse)
+    tunings = {id: asdict(tuning.parse(id, given)) for id, given in found["tunings"].items()}
+    parsed = schedules.Project(
+        built={id for id, (_, kind, _) in found["nodes"].items() if kind != "ephemeral"},
+        comparing=dbt("comparing_selectors", **parse),
+        select=lambda words: dbt("selected", **parse, words=words, terms=[]),
+    )
+    dags = schedules.of(imported["schedules"], imported["work"], parsed)
+    return found | {"tunings": tunings, "schedules": {id: asdict(dags[id]) for id in dags}}
 
 
 def _check_test_first(

@@ -1,9 +1,12 @@
 """Have dbt parse a project, then say what its nodes are and what each selection means."""
 
+import fnmatch
 import hashlib
 import json
 import os
-from collections.abc import Collection
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePath
@@ -25,10 +28,13 @@ from weirline.dbt.plan.project import Project, Relation, Resource
 from weirline.dbt.probe import context
 from weirline.dbt.probe.inputs import Inputs
 from weirline.dbt.speedups.patching import swap
+from weirline.graphs import reach
 
 _QUIET = ["--no-write-json", "--log-level-file", "none", "--no-use-colors"]
 _DONE = ("unmodified", "old", "success", "pass", "no-op")
 _TABLES = ("nodes", "sources", "unit_tests", "functions", "metrics", "semantic_models")
+# In a selector's JSON, a term that depends on earlier runs or on another selector.
+_TERM = re.compile(r'"method": "(state|result|source_status|selector)"[^{}]*"value": "([^"]*)"')
 
 
 def compare_with_nothing() -> None:
@@ -83,9 +89,21 @@ def untestable(folder: str, task: Inputs, words: list[str], database: str) -> li
 
 
 def relations(folder: str, task: Inputs) -> dict[str, Any]:
-    """What `releases.relations` reads: each node's relation, its kind, and its parents."""
+    """What `releases.relations` reads, but with each `meta.monitors` still as it was written."""
     manifest = _parse(folder, json.dumps(task, sort_keys=True))
-    known = manifest.nodes | manifest.sources
+    known = {
+        id: node
+        for id, node in (manifest.nodes | manifest.sources).items()
+        if id.startswith(("model.", "seed.", "snapshot.", "source."))
+    }
+    tests, exposures = defaultdict(set), defaultdict(set)
+    for id, node in manifest.nodes.items():
+        if id.startswith("test."):
+            for tested in _tested_by(node, manifest.sources):
+                tests[tested].add(id)
+    for exposure in manifest.exposures.values():
+        for read in exposure.depends_on_nodes:
+            exposures[read].add(exposure.label or exposure.name)
     return {
         "nodes": {
             id: [
@@ -94,10 +112,35 @@ def relations(folder: str, task: Inputs) -> dict[str, Any]:
                 sorted(set(node.depends_on_nodes)),
             ]
             for id, node in known.items()
-            if id.startswith(("model.", "seed.", "snapshot.", "source."))
         },
         "disabled": sorted(manifest.disabled),
+        "tests": {id: sorted(tests[id]) for id in known if id in tests},
+        "exposures": {id: sorted(exposures[id]) for id in known if id in exposures},
+        "tunings": {
+            id: value
+            for id, node in known.items()
+            if node.config.get("materialized") != "ephemeral"
+            for key, value in {**node.meta, **(node.config.get("meta") or {})}.items()
+            if str(key).lower() == "monitors"
+        },
     }
+
+
+def comparing_selectors(folder: str, task: Inputs) -> list[str]:
+    """The selectors that depend on earlier runs, and "" too if one of them is the default."""
+    selectors = _parse(folder, json.dumps(task, sort_keys=True)).selectors
+    terms = {
+        name: _TERM.findall(json.dumps(selector["definition"], default=str, sort_keys=True))
+        for name, selector in selectors.items()
+    }
+
+    def referred_to(name: str) -> list[str]:
+        patterns = [value for method, value in terms[name] if method == "selector"]
+        return [other for pattern in patterns for other in fnmatch.filter(selectors, pattern)]
+
+    comparing = {name for name in terms if any(method != "selector" for method, _ in terms[name])}
+    found = [name for name in selectors if reach([name], referred_to) & comparing]
+    return [*found, ""] if any(selectors[name].get("default") for name in found) else found
 
 
 def whole_graph(folder: str, task: Inputs) -> dict[str, Any]:
@@ -120,6 +163,17 @@ def whole_graph(folder: str, task: Inputs) -> dict[str, Any]:
             for id, node in getattr(manifest, table).items()
         },
     }
+
+
+def _tested_by(test: Any, sources: Mapping[str, Any]) -> list[str]:
+    """The node that a generic test is attached to, or all that a singular test reads."""
+    if attached := getattr(test, "attached_node", None):
+        return [attached]
+    # dbt attaches no test to a source. The test's `model` argument tells which one it is on.
+    model = test.test_metadata.kwargs.get("model", "") if hasattr(test, "test_metadata") else ""
+    read = {id: sources[id] for id in test.depends_on_nodes if id in sources}
+    own = [id for id, each in read.items() if f"'{each.source_name}', '{each.name}'" in model]
+    return own or list(test.depends_on_nodes)
 
 
 def _selectable(node: Any) -> dict[str, Any]:
