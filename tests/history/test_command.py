@@ -3,6 +3,7 @@ import pytest
 from tests.history.conftest import node
 from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
+from weirline.history.change import Change
 from weirline.history.record import VERSION, pack, unpack
 
 ODD = "scheduled__2027-01-15T08:00:00+00:00/ü ?#"
@@ -25,7 +26,7 @@ def test_a_model_s_past_shows_its_trend_and_the_sql_of_each_run(store, ask):
         nodes = [node("a", at, 1 + day, sql=f"select {day // 2}"), node("b", at, 1 + day % 2 / 9)]
         store(f"day{day}", nodes, at=at)
     assert "a has been slowing: from 1.0 s to 9.0 s over 9 runs" in ask("a")
-    assert "b is steady" in ask("b")
+    assert "b takes a steady time" in ask("b")
     assert [row["sql"][-1] for row in ask("a", "--sql", "--json")] == list("433221100")
     assert ask("a", "--sql", "--run", "day3") == "select 1\n"
 
@@ -61,3 +62,15 @@ def test_what_is_not_there_is_named(store, ask, bucket, tmp_path):
     s3.put(bucket, key, pack(unpack(s3.get(bucket, key)[0]) | {"version": VERSION + 1}))
     with pytest.raises(WeirlineError, match="A later weirline"):
         ask()
+
+
+def test_json_has_the_rows_that_a_load_or_a_model_changed_where_they_are_known(store, ask):
+    loaded = Change("raw.t", written=3, added=2, replaced=1, deleted=0)
+    nodes = [node("t", kind="load", change=loaded), node("a", change=Change("dbt.a", written=0))]
+    store("r", [*nodes, node("b", change=Change("dbt.b", is_whole=True))])
+    counts = {
+        row["node"]: {name: row[name] for name in row if name.startswith("rows_")}
+        for row in ask("--run", "r", "--json")
+    }
+    of_load = {"rows_added": 2, "rows_replaced": 1, "rows_deleted": 0}
+    assert counts == {"t": of_load, "a": {"rows_written": 0}, "b": {}}

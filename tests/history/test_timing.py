@@ -14,7 +14,7 @@ from weirline.history.trend import Trend
     ("seconds", "sentence"),
     [
         ((1,), None),
-        ((0.1, 0.1, 0.5, 0.5), "is steady, at about 0.10 s"),
+        ((0.1, 0.1, 0.5, 0.5), "takes a steady time, about 0.10 s"),
         ((1, 1, 1, 1, 1, 9), "last took 9.0 s, and usually takes 1.0 s"),
         ((1, 1, 1, 1, 9, 1), "varies from 1.0 s to 9.0 s, and last took 1.0 s"),
         ((9, 9, 1, 1, 1, 5, 5), "has been slowing: from 1.0 s to 5.0 s over 3 runs"),
@@ -135,7 +135,7 @@ def test_a_long_rebuild_is_compared_with_whole_rebuilds(store, ask, page_of):
             at = 100 * run + period
             store(f"r{run}", [node("a", at, 0.5)], at=at)
     assert "Nothing is clearly slower" in page_of("r3")
-    assert "is steady, at about 25.0 s" in ask("a")
+    assert "takes a steady time, about 25.0 s" in ask("a")
 
 
 def test_a_trend_has_the_tries_of_a_groups_cleared_tasks(store, ask, page_of):

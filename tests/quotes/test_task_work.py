@@ -8,10 +8,12 @@ import pytest
 from botocore.client import BaseClient
 from redshift_connector import OperationalError
 
+from tests.fixtures.announced import in_a_task
 from tests.quotes.bodies import coin, envelope, error, latest
 from weirline.config import Quotes
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput, WeirlineError
+from weirline.history.change import Change
 from weirline.quotes import appender, ingest, task_work
 from weirline.quotes import market as simulated
 from weirline.quotes.lanes import LANES
@@ -264,3 +266,23 @@ def test_the_marts_learn_whether_a_load_has_made_the_table(do):
     assert do("look")["result"] == {"exists": False}
     do("load", rebuild=False)
     assert do("look")["result"] == {"exists": True}
+
+
+def test_the_monitors_hear_of_each_run_and_which_loads_are_live(
+    save, do, api, warehouse, monkeypatch
+):
+    told = in_a_task(monkeypatch, warehouse.bucket)
+    api.replies = [at("12:05"), at("13:00")]
+    save("12:05", load_every="1h")
+    waiting = told.last()
+    assert (waiting.state, waiting.change) == ("unchanged", Change("public.quote"))
+    save("13:00", load_every="1h")
+    live = told.last().change
+    assert (live.written, live.intent, live.arrived.rows) == (2, None, 2)
+    assert (live.arrived.types["price"], live.arrived.empty["tvl"]) == ("number", 2)
+    assert "load_id" not in live.arrived.types and "price" not in live.arrived.empty
+    save("13:00", load_every="1h")
+    assert told.last().change == Change("public.quote")
+    do("load", rebuild=False)
+    do("load", rebuild=True)
+    assert [node.change.intent for node in told.nodes()] == ["backfill", "rebuild"]

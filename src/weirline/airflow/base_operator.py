@@ -23,6 +23,7 @@ from weirline.dbt.job import NO_INTERVAL, START, Attempt, Job, Profile
 from weirline.dbt.results import NAMED, UNCHANGED, Line, Node, Result
 from weirline.dbt.secrets import Secrets
 from weirline.errors import BadInput, WeirlineError
+from weirline.history.backfills import is_backfill
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -309,6 +310,7 @@ def attempt_of(context: "Context", retries: int | None) -> Attempt:
         task.try_number,
         task.max_tries,
         retries or 0,
+        is_backfill(run.run_id, run.logical_date),
     )
 
 

@@ -15,6 +15,7 @@ from weirline.history.timing import clock, duration
 
 if TYPE_CHECKING:
     from weirline.history.reader import Reader
+    from weirline.history.record import NodeRun
     from weirline.history.run_report import RunReport
     from weirline.history.runs import PastResult, PastRun
 
@@ -128,8 +129,23 @@ def _json(entry: "PastResult", sql: bool) -> dict[str, object]:
         "message": node.message,
         **({"readers_copy": node.readers_copy} if node.readers_copy else {}),
         **({"load": node.load} if node.kind == "load" else {}),
+        **_counts(node),
         **({"sql": node.sql} if sql else {}),
     }
+
+
+def _counts(node: "NodeRun") -> dict[str, int]:
+    """What it did to its table's rows, as far as that is known."""
+    if not (change := node.change):
+        return {}
+    counts = {"rows_written": change.written}
+    if node.kind == "load":
+        counts = {
+            "rows_added": change.added,
+            "rows_replaced": change.replaced,
+            "rows_deleted": change.deleted,
+        }
+    return {name: count for name, count in counts.items() if count is not None}
 
 
 def _cells(entry: "PastResult", *first: str) -> dict[str, object]:

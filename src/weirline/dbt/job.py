@@ -49,6 +49,7 @@ class Attempt:
     try_number: int = 1
     max_tries: int = 0  # Airflow raises this when a task is cleared, and not when it retries
     retries: int = 0  # the task's own setting
+    is_backfill: bool = False  # Its run was asked for to fill in the past.
 
     @property
     def task(self) -> str:

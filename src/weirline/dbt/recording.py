@@ -1,7 +1,7 @@
 """A job's results as a record of history."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from weirline.dbt import flags
 from weirline.dbt.job import Job
 from weirline.dbt.results import Node, Result
 from weirline.deployment import VARIABLE, Deployment
+from weirline.history.change import Change
 from weirline.history.keys import Try
 from weirline.history.record import NodeRun, Record
 from weirline.history.writer import Writer
@@ -25,10 +26,14 @@ def run_started(job: Job) -> int:
     return int(datetime.fromisoformat(job.attempt.run_started).timestamp() * 1000)
 
 
-def record(job: Job, nodes: Iterable[Node]) -> Record:
+def record(job: Job, nodes: Iterable[Node], changes: Mapping[str, Change]) -> Record:
     assert job.attempt
     shown_by = {id: job.attempt.copy_of(task) for id, task in job.group.task_of.items()}
-    kept = tuple(_node_run(node, shown_by.get(node.id)) for node in nodes if not node.earlier)
+    kept = tuple(
+        _node_run(node, shown_by.get(node.id), changes.get(node.id))
+        for node in nodes
+        if not node.earlier
+    )
     build_task = job.group.build_task and job.attempt.copy_of(job.group.build_task)
     of, command = try_of(job), "restore" if job.restore else f"dbt {job.command.verb}"
     return Record(
@@ -46,13 +51,13 @@ def save_for_dead(job: Job, result: Result) -> None:
     """A job that died has left this to its task."""
     if not job.attempt or VARIABLE not in os.environ:
         return
-    known = record(job, result.nodes.values())
+    known = record(job, result.nodes.values(), {})
     writer = Writer(Deployment.current().bucket, try_of(job), say)
     writer.begin(run_started(job))
     writer.save(replace(known, state="failed", release=result.release, error=result.error))
 
 
-def _node_run(node: Node, shown_by: str | None) -> NodeRun:
+def _node_run(node: Node, shown_by: str | None, change: Change | None) -> NodeRun:
     kind, _, name = node.id.split(".", 2)
     return NodeRun(
         node.id,
@@ -70,4 +75,5 @@ def _node_run(node: Node, shown_by: str | None) -> NodeRun:
         tuple(node.parents),
         shown_by,
         readers_copy=node.readers_copy,
+        change=change,
     )

@@ -50,7 +50,7 @@ class Trend:
         least, most = min(self.seconds), max(self.seconds)
         if _slower(least, most):
             return f"varies from {duration(least)} to {duration(most)}, and last took {last}"
-        return f"is steady, at about {usual}"
+        return f"takes a steady time, about {usual}"
 
     @cached_property
     def _slow_since(self) -> int:

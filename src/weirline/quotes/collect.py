@@ -8,7 +8,7 @@ from weirline.config import Quotes
 from weirline.errors import WeirlineError
 from weirline.progress import say
 from weirline.quotes.coinmarketcap import IDS_PER_CALL, CallRefused, Client
-from weirline.quotes.lanes import LIVE, live_key, run_prefix
+from weirline.quotes.lanes import live_key, run_prefix
 from weirline.quotes.parse import Parsed, parse
 from weirline.quotes.response import BadResponse, Response, read
 from weirline.sources import cron_times
@@ -52,9 +52,8 @@ def collect(run: QuoteRun, quotes: Quotes, client: Client, landing: Landing) -> 
     return newest
 
 
-def due(run: QuoteRun, quotes: Quotes, landing: Landing, own: set[str]) -> list[str]:
+def due(run: QuoteRun, quotes: Quotes, pending: set[str], own: set[str]) -> list[str]:
     """The keys to load now, with any that earlier runs left; none while `load_every` waits."""
-    pending = set(landing.pending(LIVE))
     # If its own are no longer pending, an earlier try loaded them, and dbt has yet to follow.
     if quotes.load_interval and run.scheduled and own <= pending:
         wake = cron_times.load_due(date_of(min(pending)), quotes.load_interval)

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from weirline.deployment import Warehouse
+from weirline.history.change import Intent
 from weirline.progress import say
-from weirline.quotes import appender, response
+from weirline.quotes import appender, arrived, response
 from weirline.quotes.lanes import LANES
 from weirline.quotes.parse import parse
 from weirline.quotes.quote_table import TABLE, Quote
@@ -20,16 +21,32 @@ ROWS_PER_LOAD = 100_000
 READ_AHEAD = 8
 
 
-def load_landed(landing: Landing, warehouse: Warehouse, keys: Sequence[str]) -> int:
-    """Load these responses and return the rows added. Loading one again adds nothing."""
+def load_landed(
+    landing: Landing,
+    warehouse: Warehouse,
+    keys: Sequence[str],
+    *,
+    intent: Intent | None = "backfill",
+    definition: str = "",
+    is_repeat: bool = False,
+) -> int:
+    """Load these responses and return the rows added. Loading one again adds nothing.
+
+    The other arguments are for the monitors. Only the live load has no `intent`, and it
+    `is_repeat` if an earlier try has loaded all of its responses.
+    """
     role = warehouse.copy_role_arn
     staging = appender.Staging(landing.bucket, role) if role else None
     done = 0
     with loading(TABLE) as outcome, connect(warehouse) as connection:
+        outcome.intent = intent
         for some, quotes in _loads(landing, keys):
             added, replaced = retry_conflicts(appender.load)(connection, quotes, staging)
             outcome.rows_added += added
             outcome.rows_replaced += replaced
+            if not is_repeat or added or replaced:
+                rows = {"rows_added": added, "rows_replaced": replaced}
+                outcome.take(rows, [arrived.of(quotes)], definition)
             landing.settle(some)
             done += len(some)
             say(f"Loaded {done:,} of {len(keys):,} responses.")
@@ -40,7 +57,8 @@ def load_landed(landing: Landing, warehouse: Warehouse, keys: Sequence[str]) -> 
 
 def rebuild(landing: Landing, warehouse: Warehouse) -> int:
     """Load everything that ever landed. It spends no credit."""
-    return load_landed(landing, warehouse, [key for lane in LANES for key in landing.keys(lane)])
+    keys = [key for lane in LANES for key in landing.keys(lane)]
+    return load_landed(landing, warehouse, keys, intent="rebuild")
 
 
 def _loads(landing: Landing, keys: Sequence[str]) -> Iterator[tuple[list[str], list[Quote]]]:

@@ -11,12 +11,14 @@ import pyarrow as pa
 from weirline.config import Quotes
 from weirline.deployment import Deployment
 from weirline.errors import BadInput
+from weirline.history import loads
+from weirline.history.change import Change
 from weirline.progress import say
-from weirline.quotes import ingest
+from weirline.quotes import arrived, ingest
 from weirline.quotes.coinmarketcap import CallRefused, Client
 from weirline.quotes.collect import QuoteRun, collect, due
-from weirline.quotes.lanes import LANES
-from weirline.quotes.quote_table import EXISTS
+from weirline.quotes.lanes import LANES, LIVE
+from weirline.quotes.quote_table import EXISTS, TABLE
 from weirline.quotes.repair import Repair
 from weirline.sources import freshness
 from weirline.sources.cron_times import utc_now
@@ -54,8 +56,18 @@ def save(quotes: Json, key: str | None, run_id: str, at: str, scheduled: bool) -
         run_id, datetime.fromisoformat(at).astimezone(UTC).replace(tzinfo=None), scheduled
     )
     landed = collect(run, settings, _client(settings, key, landing), landing)
-    keys = due(run, settings, landing, set(landed))
-    added = ingest.load_landed(landing, deployment.warehouse, keys) if keys else 0
+    pending, added = set(landing.pending(LIVE)), 0
+    if keys := due(run, settings, pending, set(landed)):
+        added = ingest.load_landed(
+            landing,
+            deployment.warehouse,
+            keys,
+            intent=None,
+            definition=arrived.definition(settings),
+            is_repeat=not pending,
+        )
+    else:
+        loads.announce_idle([Change(TABLE)])
     freshness.publish(deployment.airflow_name, settings.feed, utc_now() - max(landed.values()))
     return {"loaded": bool(keys), "rows_added": added}
 

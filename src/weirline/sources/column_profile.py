@@ -67,6 +67,7 @@ class ColumnProfile:
     count: int = 0
     longest: int = 0  # bytes
     has_empty: bool = False
+    empty_texts: int = 0  # among its `count`
     are_codes: bool = False  # its first values only look like numbers or times
     has_sure_comma: bool = False  # as 1.234,5 and 0,05 have, which are no lists
     misfits: dict[str, Misfit] = field(default_factory=dict)  # by kind: the last to rule it out
@@ -87,6 +88,8 @@ class ColumnProfile:
         lengths = pc.binary_length(column)
         shortest, longest = pc.min_max(lengths).as_py().values()
         self.longest, self.has_empty = max(self.longest, longest), self.has_empty or not shortest
+        if not shortest:
+            self.empty_texts += pc.equal(lengths, 0).true_count
         if longest > MAX_TEXT_BYTES or b"\0" in column.buffers()[2].to_pybytes():
             bad = pc.or_(pc.greater(lengths, MAX_TEXT_BYTES), pc.match_substring(column, "\0"))
             if (row := bad.index(True).as_py()) >= 0:

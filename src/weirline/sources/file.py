@@ -132,6 +132,16 @@ class File:
         notation = self._chosen[column]
         return notation.convert(values) if self.profiles[column].fits[notation].parsed else values
 
+    def filled(self, column: str, type: Type) -> int:
+        """How many rows give a column of this type a value, other than an empty text."""
+        profile = self.profiles[column]
+        count = profile.count - profile.empty_texts
+        if type.kind != "text" and column in self._chosen:
+            count = profile.fits[self._chosen[column]].count  # without "NA" and its like
+        # A value in the file's path is profiled once, and stands for every row.
+        is_in_path = any(profile is self._by_header[header] for header in self._folders)
+        return count * self.size if is_in_path else count
+
     def respell(self, column: str, type: Type) -> None:
         """Where the column is asked for as text, give what a column of this type would become."""
         if self.profiles[column].count and self.profiles[column].notations(type.kind):

@@ -13,6 +13,8 @@ from typing import Any
 from weirline.config import LoadOptions
 from weirline.deployment import Warehouse
 from weirline.errors import BadInput
+from weirline.history import loads
+from weirline.history.change import Change
 from weirline.progress import say
 from weirline.sources import json_text, pages
 from weirline.sources.batches import Tables
@@ -139,6 +141,8 @@ def _land(call: FetchCall, fetch: Fetch, table: str, journal: Journal, tables: T
                     replace=spool.replace,
                     cursors={call.owner: fetched.end.cursor},
                 )
+    idle = (n for n in fetched.spools if n not in entries and tables.log(n).summary.length)
+    loads.announce_idle([Change(name, written=0, added=0, replaced=0, deleted=0) for name in idle])
     return Batch(id=id, entries=entries, start=start, end=fetched.end, names=fetched.names)
 
 

@@ -15,6 +15,7 @@ from weirline.deployment import Warehouse
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
 from weirline.sources import (
+    arrived,
     cannot_change,
     entry_files,
     keys,
@@ -28,7 +29,7 @@ from weirline.sources.arrival import Arrival
 from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
 from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
-from weirline.sources.outcome import Outcome, loading
+from weirline.sources.outcome import Outcome, counts, loading
 from weirline.sources.personal import cleaning, old_versions
 from weirline.sources.personal.privacy import Privacy
 from weirline.sources.personal.sieve import Sieve
@@ -114,6 +115,7 @@ class Loader:
 
     @again_if_overtaken
     def rebuild(self) -> None:
+        self.outcome.intent = self.outcome.intent or "rebuild"
         state, start = self.table.state(), self.log.summary.start
         if not self.log.summary.length:
             raise BadInput(
@@ -137,6 +139,7 @@ class Loader:
     @again_if_overtaken
     def undo(self, number: int, text: Sequence[str] = ()) -> None:
         """Withdraw an entry, unless an earlier try did. The columns in `text` keep their type."""
+        self.outcome.intent, self.outcome.withdraws = "undo", number
         state = self.catch_up()
         if number not in self.log.summary.withdrawn:
             entry = undoing.entry_for(self.log, number, text)
@@ -314,6 +317,11 @@ class Loader:
         self.outcome.rows_added += entry.rows_added
         self.outcome.rows_replaced += entry.rows_replaced
         self.outcome.rows_deleted += entry.rows_deleted
+        if privacy:  # Only a new entry has one.
+            # With no file, dlt does not say what the table's key is.
+            definition = arrived.definition(entry, privacy.mask) if files else ""
+            arrivals = (arrived.of_file(file, types) for file in files)
+            self.outcome.take(counts(entry), arrivals, definition, entry.replace)
         return entry
 
     def _delete_replaced(self, files: list[File], key: dict[str, Type], kept: np.ndarray) -> int:

@@ -1,7 +1,8 @@
 """How a load ends. Every load, of any source, goes through `loading` and so through `finish`."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.errors import WeirlineError
 from weirline.history import loads
+from weirline.history.change import Arrived, Change, Intent
 from weirline.progress import say
 from weirline.warehouse import advice
 from weirline.warehouse.connect import message
@@ -31,6 +33,70 @@ class Outcome:
     load: int | None = None  # the number of its last entry in the table's log
     seconds: float = 0
     error: str | None = None
+    # The rest is for the monitors.
+    intent: Intent | None = None
+    withdraws: int | None = None
+    taken: Counter[str] | None = None  # the counts of new entries, without any that were caught up
+    is_whole: bool = False
+    definition: str = ""
+    arrived: Arrived | None = None
+
+    def take(
+        self,
+        rows: Mapping[str, int],
+        arrivals: Iterable[Arrived],
+        definition: str,
+        is_whole: bool = False,
+    ) -> None:
+        """Note that something new from the source has been committed."""
+        self.taken = self.taken or Counter()
+        self.taken.update(rows)
+        self.is_whole, self.definition = self.is_whole or is_whole, definition
+        for each in arrivals:
+            self.arrived = _together(self.arrived, each) if self.arrived else each
+
+    @property
+    def change(self) -> Change | None:
+        """A load that failed has one only if it took some of its files and refused others."""
+        rows, intent = self.taken, self.intent
+        if rows is None:
+            if self.error:
+                return None
+            rows = Counter(counts(self))
+            if not (intent or self.load or rows.total()):
+                return Change(self.table)  # It found nothing to take.
+            intent = intent or "rebuild"
+        added, replaced, deleted = (rows[name] for name in COUNTS)
+        return Change(
+            self.table,
+            is_whole=self.is_whole,
+            written=added + replaced,
+            added=added,
+            replaced=replaced,
+            deleted=deleted,
+            intent=intent,
+            withdraws=self.withdraws,
+            definition=self.definition,
+            arrived=self.arrived,
+        )
+
+
+def _together(first: Arrived, then: Arrived) -> Arrived:
+    """A column that one of them lacks is empty in all of its rows."""
+    names = {**first.types, **then.types}
+    types = {name: then.types.get(name) or first.types.get(name, "") for name in names}
+    empty = {
+        name: sum(
+            each.empty.get(name, 0) if name in each.types else each.rows for each in (first, then)
+        )
+        for name in names
+    }
+    return Arrived(
+        first.rows + then.rows,
+        types,
+        {name: count for name, count in empty.items() if count},
+        first.is_declared and then.is_declared,
+    )
 
 
 @contextmanager
@@ -47,6 +113,7 @@ def loading(table: str) -> Iterator[Outcome]:
         # History keeps this, and what a team's own code raises may hold a secret.
         ours = isinstance(error, WeirlineError)
         outcome.error = str(error) if ours else f"{type(error).__name__}: see the task's log."
+        outcome.taken = None  # A load that broke off is no measure of its source.
         raise
     finally:
         outcome.seconds = time.monotonic() - start
@@ -78,6 +145,7 @@ def finish(outcome: Outcome) -> None:
         said,
         failed=bool(outcome.error),
         load=outcome.load,
+        change=outcome.change,
     )
 
 

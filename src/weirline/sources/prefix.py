@@ -16,6 +16,8 @@ from weirline.aws import s3
 from weirline.config import Source
 from weirline.deployment import Warehouse
 from weirline.errors import WeirlineError
+from weirline.history import loads
+from weirline.history.change import Change
 from weirline.progress import say
 from weirline.sources import partitions
 from weirline.sources.arrival import Arrival
@@ -68,6 +70,8 @@ def follow(
     done, new = follower.done, follower.new_files()
     if not new and log.is_settled:
         say(f"Nothing is new in {source.files}.")
+        if log.summary.length:
+            loads.announce_idle([Change(log.table)])
         return done
     from weirline.sources import loader  # most runs need not import this
 

@@ -10,6 +10,7 @@ from weirline.dbt.command import BUILDS, WRITES
 from weirline.dbt.engine import only_changed, owners, report, retry, saved_progress, selecting
 from weirline.dbt.engine.batches import Windows
 from weirline.dbt.engine.built_record import BuiltRecord
+from weirline.dbt.engine.changes import Changes
 from weirline.dbt.engine.group_hooks import GroupHooks
 from weirline.dbt.engine.hooks import Hooks, StartHookWroteAgain
 from weirline.dbt.engine.locks import Locks
@@ -189,6 +190,7 @@ class Build:
                 parsed = copy.parse(self._command)
         if self._recorder:
             self._recorder.parsed = parsed
+            self._recorder.changes = Changes(self._space, parsed.project)
         return copy, parsed
 
     def _lock(self, copy: ProjectCopy, project: Project, nodes: set[str], held: Locks) -> set[str]:

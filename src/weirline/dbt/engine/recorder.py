@@ -9,6 +9,8 @@ from typing import Any, Self
 from weirline.aws import s3
 from weirline.dbt import recording
 from weirline.dbt.engine import report
+from weirline.dbt.engine.changes import Changes
+from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
 from weirline.dbt.engine.parsing import Parsed
 from weirline.dbt.engine.tracker import RUN_RESULTS
@@ -16,6 +18,7 @@ from weirline.dbt.job import Job
 from weirline.dbt.overlay.orders import Order
 from weirline.dbt.results import Node
 from weirline.graphs import reach
+from weirline.history.change import Change
 from weirline.history.record import Record
 from weirline.history.writer import Writer
 
@@ -23,10 +26,13 @@ EVERY = 10  # seconds between saves, for when the whole worker is lost
 
 
 class Recorder(Observer):
-    def __init__(self, job: Job, bucket: str, release: str | None) -> None:
+    def __init__(
+        self, job: Job, bucket: str, release: str | None, release_env: Mapping[str, str]
+    ) -> None:
         self.artifacts: dict[str, Any] = {}
         self.parsed: Parsed | None = None
-        self._job, self._release = job, release
+        self.changes: Changes | None = None
+        self._job, self._release, self._release_env = job, release, release_env
         self._writer = Writer(bucket, recording.try_of(job), partial(report.say, level="warn"))
         self._nodes: dict[str, Node] = {}
         self._begun, self._over = threading.Event(), threading.Event()
@@ -40,6 +46,11 @@ class Recorder(Observer):
     def orders(self, nodes: Collection[str]) -> Mapping[str, Order]:
         self._begun.wait()  # A try leaves its trace before it builds anything.
         return {}
+
+    def hear(self, event: Event) -> None:
+        if self.changes:
+            with self._writer.harmless():
+                self.changes.hear(event)
 
     def node_started(self, node: Node) -> None:
         self._nodes[node.id] = node
@@ -64,7 +75,7 @@ class Recorder(Observer):
             said = "It was stopped." if stopped else report.tidy(str(error)) if error else None
             self._writer.save(
                 replace(
-                    self._record(nodes),
+                    self._record(nodes, self._changes_of(nodes)),
                     state="success" if passed else "failed",
                     error=said and said[: report.LONGEST],
                     manifest=self._stored_manifest(),
@@ -77,12 +88,18 @@ class Recorder(Observer):
         self._begun.set()
         while not self._over.wait(EVERY):
             with self._writer.harmless():
-                self._writer.save(self._record(list(self._nodes.copy().values())))
+                self._writer.save(self._record(list(self._nodes.copy().values()), {}))
 
-    def _record(self, nodes: list[Node]) -> Record:
+    def _changes_of(self, nodes: list[Node]) -> Mapping[str, Change]:
+        """The record is worth storing even if these cannot be worked out."""
+        with self._writer.harmless():
+            return self.changes.of(nodes, self._release_env) if self.changes else {}
+        return {}
+
+    def _record(self, nodes: list[Node], changes: Mapping[str, Change]) -> Record:
         ran = {node.id for node in nodes if node.started}
         linked = (replace(node, parents=self._parents(node, ran)) for node in nodes)
-        return replace(recording.record(self._job, linked), release=self._release)
+        return replace(recording.record(self._job, linked, changes), release=self._release)
 
     def _parents(self, node: Node, ran: set[str]) -> list[str]:
         """What it waited for. dbt keeps the order of nodes even if those between do not run."""

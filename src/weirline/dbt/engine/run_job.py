@@ -69,7 +69,9 @@ def _run(
     env = env_vars.of_job(job, source, variables)
     is_recorded = job.attempt and not job.cleanup
     recorder = (
-        undo.enter_context(Recorder(job, bucket, release)) if bucket and is_recorded else None
+        undo.enter_context(Recorder(job, bucket, release, variables))
+        if bucket and is_recorded
+        else None
     )
     work = undo.enter_context(scratch.folder())
     began = work.stat().st_ctime_ns

@@ -38,7 +38,7 @@ class StoredState:
             kept[SELECTION] = digest(chosen, space.selectors)
         self._past = None
         if space.bucket and space.job.attempt:
-            now = recording.record(space.job, ())
+            now = recording.record(space.job, (), {})
             self._past = Past(space.bucket, now.of, now.command, kept.get(SELECTION))
 
     def to_compare(

@@ -81,6 +81,7 @@ class CopyLoader(Loader):
 
     @again_if_overtaken
     def rebuild(self) -> None:
+        self.outcome.intent = self.outcome.intent or "rebuild"
         self.log.refresh()
         loads = Generation(self.log)
         assert loads.last
@@ -91,6 +92,7 @@ class CopyLoader(Loader):
 
     @again_if_overtaken
     def undo(self, number: int, text: Sequence[str] = ()) -> None:
+        self.outcome.intent, self.outcome.withdraws = "undo", number
         state = self.catch_up()
         if number in self.log.summary.withdrawn:
             return

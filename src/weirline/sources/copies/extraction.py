@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from weirline.history.change import Arrived
 from weirline.progress import say, several
 from weirline.sources import entry_files
 from weirline.sources.column_names import LOADED_AT
@@ -24,6 +25,7 @@ from weirline.sources.copies.records import Copied, CopiedColumn
 from weirline.sources.copies.selection import Plan, forerunners, has_same_key
 from weirline.sources.copies.server import KEY_HASH, ROW_HASH, Server, TableFailed
 from weirline.sources.cron_times import utc_now
+from weirline.sources.landing import digest
 from weirline.sources.log import Entry
 from weirline.sources.personal import hash_key
 from weirline.sources.personal.privacy import Privacy
@@ -54,6 +56,19 @@ class Extraction:
         self._types, self._now = columns.types(plan.shape), str(utc_now())
         self.has_landed = False
         self.altered: Counter[str] = Counter()  # the values that changed, by column
+        self._fetched, self._empty = 0, Counter[str]()  # rows, and their empty values by column
+
+    @property
+    def arrived(self) -> Arrived:
+        """The table's whole shape, and the rows that `entry` has fetched from the source."""
+        types = {column.name: Type(*column.type) for column in self._plan.shape.columns}
+        spelt = {name: t.name if t.is_character else str(t) for name, t in types.items()}
+        return Arrived(self._fetched, spelt, dict(+self._empty))
+
+    @property
+    def definition(self) -> str:
+        """A digest of what the team has set. The columns and the key are the source's own."""
+        return digest((self._plan.shape.hidden, self._plan.shape.keeps_deleted))
 
     def entry(self, afresh: bool = False) -> Entry | None:
         """None if the table is as it last was."""
@@ -182,6 +197,7 @@ class Extraction:
         self._folder = parts.folder(self._log.table, self._id)
         self._writer = parts.Writer(self._log.landing, f"{self._folder}rows/", self._types)
         self.altered.clear()
+        self._fetched, self._empty = 0, Counter()
 
     def _add(self, batch: pa.Table, hashes: np.ndarray) -> None:
         notes: values.Notes = {}
@@ -195,6 +211,9 @@ class Extraction:
                 rows[column.name] = values.held(
                     column.name, given, source.type, notes, source.is_checked
                 )
+            held = rows[column.name]
+            self._empty[column.name] += held.null_count + pc.equal(held, "").true_count
+        self._fetched += len(batch)
         self.altered.update(name for row in notes.values() for name in row)
         self._write(rows, notes, pa.nulls(len(batch), pa.string()))
 

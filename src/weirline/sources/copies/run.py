@@ -14,6 +14,8 @@ from weirline.aws.lease import Lease
 from weirline.config import Database
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
+from weirline.history import loads
+from weirline.history.change import Arrived, Change
 from weirline.progress import say, several
 from weirline.sources import loader, outcome
 from weirline.sources.copies import address, copy_loader, login
@@ -62,6 +64,23 @@ class _Copy:
     length: int  # of the log
     entry: Entry | None = None
     is_read: bool = False
+    # These are known once it is read.
+    definition: str = ""
+    arrived: Arrived = field(default_factory=lambda: Arrived(0, {}))
+
+    @property
+    def no_change(self) -> Change:
+        # An earlier try may have taken what this run had to take, and told of it.
+        count = None if loads.is_later_try() else 0
+        return Change(
+            self.log.table,
+            written=count,
+            added=count,
+            replaced=count,
+            deleted=count,
+            definition=self.definition,
+            arrived=self.arrived,
+        )
 
 
 @contextmanager
@@ -135,6 +154,7 @@ class _Run:
 
     def load(self, lease: Lease, on_cleaned: Callable[[str], object]) -> None:
         read = [each for each in self._copies if each.is_read]
+        loads.announce_idle([each.no_change for each in read if not each.entry])
         is_due = self._asked.check or utc_now() - self._notes.checked > CHECK_EVERY
         if not (is_due or any(c.entry or c.privacy.owed or not c.log.is_settled for c in read)):
             say("Nothing has changed, so the warehouse is left asleep.")
@@ -226,6 +246,7 @@ class _Run:
         self._extractions.append((copy.log, extraction))
         copy.entry = extraction.entry(self._selection.among(self._asked.afresh, table.title))
         copy.is_read = True
+        copy.definition, copy.arrived = extraction.definition, extraction.arrived
         if not table.is_in_snapshot:
             say(f"{table.title} has an engine with no snapshots, so it is as of its own turn.")
         if extraction.cleans:
@@ -258,6 +279,12 @@ class _Run:
                 load.take(copy.entry, copy.length + 1)
             else:
                 load.take(copy.entry, copy.length)
+            if entry := copy.entry:
+                # Only the warehouse counts a whole load. A delta's counts leave out any mending.
+                rows = outcome.counts(load.outcome if entry.replace else entry)
+                load.outcome.take(rows, [copy.arrived], copy.definition, entry.replace)
+            if self._selection.among(self._asked.afresh, copy.title):
+                load.outcome.intent = "rebuild"
         if copy.entry or load.outcome.load or not was_settled:
             self.done.changed[log.table] = outcome.counts(load.outcome)
 

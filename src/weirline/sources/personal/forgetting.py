@@ -34,6 +34,7 @@ def forget(
 ) -> Forgotten:
     """With no `where`, only kept versions go. No message has a value."""
     log, privacy = load.log, Privacy.of(load.log)
+    load.outcome.intent = "forget"
     rows = _erase(load, privacy, where) if where else 0
     privacy.owe(log, cleaning.VERSIONS)
     if log.summary.is_copy:  # Its earlier loads may have had other columns.
