@@ -1,19 +1,23 @@
-"""One message to the stack's SNS topic for each failed run of any DAG.
+"""Messages to the stack's SNS topic: one for each failed run of any DAG, and the monitors'.
 
 Email and Slack subscribe to that topic, so Airflow holds no webhook and waits for neither.
 """
 
 import logging
+import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import conf
 
 from weirline.airflow import internals
+
+if TYPE_CHECKING:
+    from weirline.deployment import Deployment
 
 ERROR_KEY = "error"
 DBT_KEY = "dbt"
@@ -60,7 +64,7 @@ def compose(
     env: str, dag_id: str, run_id: str, reason: str, failures: Sequence[Failure], base_url: str
 ) -> tuple[str, str]:
     """A subject that SNS accepts, and a message whose last line is the link."""
-    subject = f"[{env}] {dag_id} failed".encode("ascii", "replace").decode()[:SUBJECT_LENGTH]
+    subject = _subject(env, f"{dag_id} failed")
     lines = [f"Run {run_id} of {dag_id} failed in {env}. {REASONS.get(reason, '')}".rstrip(), ""]
     # Those that say why come first: a failed dbt build takes many silent tasks with it.
     for failure in sorted(failures, key=lambda each: not (each.dbt or each.error)):
@@ -73,6 +77,17 @@ def compose(
     return subject, f"{body}\n\n{link}"
 
 
+def tell(deployment: "Deployment", title: str, text: str, path: str) -> None:
+    """A message whose last line is the link to a page of Airflow's."""
+    body = text if len(text) <= BODY_LENGTH else f"{text[:BODY_LENGTH]}…"
+    _send(deployment, _subject(deployment.env, title), f"{body}\n\n{_base_url().rstrip('/')}{path}")
+
+
+def _subject(env: str, title: str) -> str:
+    """SNS takes one line of printable ASCII."""
+    return re.sub(r"[^ -~]", "?", f"[{env}] {title}")[:SUBJECT_LENGTH]
+
+
 def _causes(failure: Failure) -> list[str]:
     summary = failure.dbt or {}
     causes = [f"{node}: {error}" for node, error in summary.get("failed", {}).items()]
@@ -83,24 +98,27 @@ def _causes(failure: Failure) -> list[str]:
 
 def _publish(dag_id: str, run_id: str, reason: str) -> None:
     try:
-        import boto3
-        from botocore.config import Config
-
         from weirline.deployment import Deployment
 
         deployment = Deployment.current()
-        if deployment.alert_topic_arn is None:
-            return
         failures = _failures(dag_id, run_id)
         if failures and all(failure.refused for failure in failures):
             return
         subject, message = compose(deployment.env, dag_id, run_id, reason, failures, _base_url())
+        _send(deployment, subject, message)
+    except Exception:
+        log.exception("The alert for run %s of %s could not be sent", run_id, dag_id)
+
+
+def _send(deployment: "Deployment", subject: str, message: str) -> None:
+    import boto3
+    from botocore.config import Config
+
+    if deployment.alert_topic_arn:
         limits = Config(connect_timeout=5, read_timeout=10, retries={"mode": "standard"})
         # The default session is not safe to share with the scheduler's own thread.
         sns = boto3.Session().client("sns", config=limits)
         sns.publish(TopicArn=deployment.alert_topic_arn, Subject=subject, Message=message)
-    except Exception:
-        log.exception("The alert for run %s of %s could not be sent", run_id, dag_id)
 
 
 def _base_url() -> str:

@@ -587,6 +587,12 @@ def import_dag_folder(folder: Path) -> tuple[list[Any], list[Any], dict[str, str
 
 
 @_refused_if_untested
+def has_pre_execute(task: Any) -> bool:
+    """`run_if` and `skip_if` give a task one too."""
+    return bool(getattr(task, "_pre_execute_hook", None))
+
+
+@_refused_if_untested
 def mapped_parts(task: Any) -> tuple[object, dict[str, Any], object]:
     """A mapped task's operator class, what `partial` was given, and what it is expanded over."""
     return task.operator_class, task.partial_kwargs, task.expand_input.value

@@ -10,8 +10,10 @@ from weirline.airflow import settings
 from weirline.airflow.copying import CopyOperator, LoginOperator
 from weirline.airflow.loading import RequestOperator, SourceOperator, fail_if_refused
 from weirline.airflow.repairing import RepairOperator
+from weirline.airflow.watching import watch
 from weirline.config import LOCAL, Feed
 from weirline.deployment import Deployment
+from weirline.history import monitors
 
 TRIES = {
     "retries": 2,
@@ -51,6 +53,20 @@ with DAG(
     tags=["weirline"],
 ):
     RepairOperator(task_id="repair")
+
+with DAG(
+    monitors.DAG,
+    doc_md="Look for tables that are stale, or whose rows or columns are unusual, and send each "
+    "finding as an alert. It reads only the bucket, and a finding fails no run.",
+    schedule=CronTriggerTimetable("*/10 * * * *", timezone="UTC"),
+    start_date=datetime(2025, 1, 1, tzinfo=UTC),
+    catchup=False,
+    max_active_runs=1,
+    is_paused_upon_creation=False,
+    default_args=TRIES | {"execution_timeout": timedelta(hours=1)},
+    tags=["weirline"],
+):
+    PythonOperator(task_id="watch", python_callable=watch)
 
 
 def scheduled(feed: Feed, about: str, **more: Any) -> DAG:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from weirline.cli.common import emit, env_option, json_option
+from weirline.cli.common import emit, env_option, json_option, printable
 from weirline.errors import BadInput, WeirlineError
 from weirline.progress import say
 
@@ -144,12 +144,16 @@ def _status(env: str) -> Iterator["Check"]:
 
 def _report(checks: Iterable["Check"], as_json: bool) -> None:
     """Print each check as it ends, and fail if any did."""
+    from weirline.operate.checks import Notice
+
     done = []
     for check in checks:
         done.append(check)
         if not as_json:
             mark = click.style("ok  ", fg="green") if check.ok else click.style("FAIL", fg="red")
-            click.echo(f"{mark}  {check.check:18}  " + check.detail.replace("\n", "\n" + " " * 26))
+            mark = click.style("LOOK", fg="yellow") if isinstance(check, Notice) else mark
+            detail = ("\n" + " " * 26).join(map(printable, check.detail.expandtabs().splitlines()))
+            click.echo(f"{mark}  {check.check:18}  {detail}")
     if as_json:
         emit(list(map(asdict, done)), as_json, "")
     if failed := [check.check for check in done if not check.ok]:

@@ -15,6 +15,10 @@ class Check:
     detail: str
 
 
+class Notice(Check):
+    """Something to look at, which is no fault of the environment's and so fails nothing."""
+
+
 def attempt(name: str, probe: Callable[[], str]) -> Check:
     try:
         return Check(name, True, probe())

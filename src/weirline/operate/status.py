@@ -10,12 +10,23 @@ from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
 from weirline.history.timing import span
-from weirline.operate import dags, database_checks, erasure, load_dag, mwaa_state, repairs, rest
-from weirline.operate.checks import Check, attempt, refuse
+from weirline.operate import (
+    dags,
+    database_checks,
+    erasure,
+    load_dag,
+    mwaa_state,
+    repairs,
+    rest,
+    watching,
+)
+from weirline.operate.checks import Check, Notice, attempt, refuse
+from weirline.progress import several
 from weirline.releases import layout, pointer
 
 # Whoever started a run of these has been told how it ended.
 ATTENDED = (load_dag.DAG, repairs.DAG, database_checks.DAG)
+MAX_FINDINGS = 10
 
 
 def checks(
@@ -36,6 +47,7 @@ def checks(
         yield from database_checks.checks(config, env, is_deployed=True)
     yield attempt("live release", lambda: _release(deployment.bucket, flag))
     yield from sources
+    yield _monitors(deployment, flag)
     cleaned = attempt("personal data", lambda: erasure.check_all_clean(deployment.bucket, flag))
     if not cleaned.ok:
         yield cleaned
@@ -43,6 +55,23 @@ def checks(
     if env != LOCAL and (topic := deployment.alert_topic_arn):
         yield attempt("alarms", lambda: mwaa_state.alarms(topic))
         yield attempt("alerts", lambda: mwaa_state.subscribers(topic))
+
+
+def _monitors(deployment: Deployment, flag: str) -> Check:
+    """A finding is about the data, and must not fail the check that follows a deploy."""
+    lines: list[str] = []
+
+    def look() -> str:
+        board = watching.board(deployment.bucket)
+        lines.extend(f"{f.table} ({f.kind}): {f.sentence}" for f in board.findings[:MAX_FINDINGS])
+        if len(board.findings) > MAX_FINDINGS:
+            lines.append(f"`weirline monitors{flag}` lists all {len(board.findings):,}.")
+        if deployment.env != LOCAL and board.tables and (silence := watching.silence(board)):
+            lines.append(silence)
+        return f"Nothing looks wrong in {several(len(board.tables), 'table')}."
+
+    check = attempt("monitors", look)
+    return Notice(check.check, True, "\n".join(lines)) if lines else check
 
 
 def _of_mwaa(name: str) -> Iterator[Check]:

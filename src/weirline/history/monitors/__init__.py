@@ -2,3 +2,4 @@
 
 # The supplied DAG that does the watching.
 DAG = "weirline-monitors"
+SILENT_AFTER = 1_800  # seconds, in which that DAG should have looked three times

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from weirline.history.monitors import DAG, SILENT_AFTER
 from weirline.history.monitors.board import Board
 from weirline.history.monitors.page_chart import HEIGHT, WIDTH, chart
 from weirline.history.monitors.page_verdict import counted, standing, verdict
@@ -10,7 +11,7 @@ from weirline.history.rendering import render
 from weirline.history.timing import span
 
 TITLE = "Data monitors"
-UNWATCHED_AFTER = 30 * 60  # seconds
+
 OPEN_TABLES, OPEN_FINDINGS, OPEN_NAMES = 30, 10, 6  # that are listed before the rest is folded away
 KINDS = {
     "volume": "odd volume",
@@ -37,7 +38,8 @@ def page(board: Board, env: str, *, is_partial: bool = False) -> str:
         board=board,
         verdict=verdict(tables, board.findings, is_partial),
         is_partial=is_partial,
-        is_unwatched=board.watched is None or board.at - board.watched > UNWATCHED_AFTER,
+        is_unwatched=board.watched is None or board.at - board.watched > SILENT_AFTER,
+        dag=DAG,
         troubled=troubled,
         others=[table for table in tables if not table.is_troubled],
         anchors={view.table: anchor(view.table) for view in board.tables},

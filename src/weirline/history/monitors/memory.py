@@ -1,0 +1,112 @@
+"""All that the monitors keep from one look to the next. Times are in seconds since 1970."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from weirline.history.monitors.cadence import Cadence
+from weirline.history.monitors.columns import Columns
+from weirline.history.monitors.tuning import Kind
+from weirline.history.monitors.volume import Volume
+
+VERSION = 1
+LOAD = "load."  # begins the id of a loaded table
+
+Trigger = Literal["schedule", "asset", "hand"]
+Told = Literal["nothing", "start", "end"]
+
+
+@dataclass
+class Symptom:
+    """What is wrong with one table. It is a finding, unless another table's explains it."""
+
+    kind: Kind
+    since: int
+    sentence: str
+    dag: str
+    cause: str | None = None  # the id of that other table
+    load: int | None = None  # the last that showed it
+    awaits_rows: bool = False  # Loads go on, and bring none.
+    told: Told = "nothing"
+    ended: int | None = None
+    ending: str = ""
+
+
+@dataclass
+class Writer:
+    """One task's loads or increments. Another task may bring the same table quite other rows."""
+
+    batches: Volume = field(default_factory=Volume)
+    columns: Columns = field(default_factory=Columns)
+    definition: str = ""
+    edited: bool = False  # since the last batch that was judged
+
+
+@dataclass
+class Table:
+    name: str  # SCHEMA.NAME
+    # Of the last load or build that passed.
+    dag: str = ""
+    run: str = ""
+    task: str = ""
+    release: str = ""
+    trigger: Trigger = "hand"
+    rows: int | None = None
+    change: str = ""
+    is_whole: bool = False
+    is_gone: bool = False  # from the project
+    # Of the last, whatever became of it.
+    tried: float = 0
+    failed: bool = False
+    held_back: str | None = None
+
+    checks: Cadence = field(default_factory=Cadence)  # each load or build that passed
+    # The loads that brought rows.
+    arrivals: Cadence = field(default_factory=lambda: Cadence(is_by_chance=True))
+    sizes: Volume = field(default_factory=Volume)
+    writers: dict[str, Writer] = field(default_factory=dict)  # by DAG and task
+
+    # When something last happened that may change the tables which are built from this one:
+    reshaped: int = 0  # an edit, or a new level, which lasts
+    refilled: int = 0  # a backfill or the like, which passes
+    disturbed: int = 0  # either of those, or a load that could not be judged
+    troubled: int = 0  # a symptom, or its end
+
+    symptoms: list[Symptom] = field(default_factory=list)  # those that are open
+    over: list[Symptom] = field(default_factory=list)  # findings that have ended
+    excused: int = 0  # A person has accepted that it has not been renewed since this time.
+
+    @property
+    def renewed(self) -> int:
+        """A model that was checked and left unchanged counts, but not a load of nothing."""
+        return self.arrivals.last or self.checks.last
+
+    @property
+    def volumes(self) -> list[Volume]:
+        return [self.sizes, *(writer.batches for writer in self.writers.values())]
+
+    def symptom(self, kind: Kind) -> Symptom | None:
+        return next((each for each in self.symptoms if each.kind == kind), None)
+
+    def end(self, kind: Kind, at: int, ending: str) -> None:
+        if symptom := self.symptom(kind):
+            symptom.ended, symptom.ending, self.troubled = at, ending, at
+            self.symptoms.remove(symptom)
+            self.over += [] if symptom.cause else [symptom]
+
+
+@dataclass
+class Memory:
+    version: int
+    read_to: int = 0  # milliseconds; the tries that ended before this have been taken in
+    read: list[str] = field(default_factory=list)  # and these keys of later ones
+    watched: int | None = None  # when the DAG last looked
+    # Since when each DAG has had its schedule, and that schedule, as the DAG that watches saw it.
+    scheduled: dict[str, tuple[int, str]] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)  # by dbt's id, or LOAD and its name
+    tests: dict[str, str] = field(default_factory=dict)  # the last state of each, by its id
+
+    def findings(self) -> Iterator[tuple[str, Symptom]]:
+        """Open or over, each with the id of its table."""
+        for id, table in self.tables.items():
+            yield from ((id, each) for each in (*table.over, *table.symptoms) if not each.cause)
