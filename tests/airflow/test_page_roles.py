@@ -47,7 +47,7 @@ from itertools import cycle
 from unittest.mock import Mock
 from tests.fixtures import boards
 from weirline.history.monitors.board import Finding
-from weirline.operate import watching
+from weirline.releases import watching
 
 shared = Finding("raw.orders", "volume", 0, "Halved.", "shop", ["marts.sales", "ads.roi"], ["Deck"])
 own = Finding("marts.sales", "stale", 0, "Late.", "shop", exposures=["Till"])

@@ -13,7 +13,7 @@ from weirline.deployment import Deployment
 from weirline.history.monitors.board import Board, Finding
 from weirline.history.monitors.page import TITLE, page
 from weirline.history.page import notice
-from weirline.operate import watching
+from weirline.releases import watching
 
 # No DAG can have this id, so only a right over every DAG covers it. An empty id would not do,
 # since Airflow then checks the right to logs alone.

@@ -13,7 +13,7 @@ def watch() -> dict[str, int]:
     from weirline.deployment import Deployment
     from weirline.history.monitors.messages import Message
     from weirline.history.monitors.page import anchor
-    from weirline.operate import watching
+    from weirline.releases import watching
 
     deployment = Deployment.current()
 

@@ -34,7 +34,7 @@ def monitors(
     """List what looks wrong with the data, and exit 1 if anything does. The warehouse sleeps on."""
     from weirline.cli.target import attach
     from weirline.config import LOCAL
-    from weirline.operate import watching
+    from weirline.releases import watching
 
     bucket = attach(env).deployment.bucket
     if accept is not None:

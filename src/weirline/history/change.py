@@ -22,6 +22,7 @@ class Arrived:
 class Change:
     table: str  # SCHEMA.NAME, in lower case
     is_whole: bool = False  # It replaced all of the table's rows.
+    is_of_files: bool = False  # Those hold what they hold, however soon after the last they come.
     # The rows that it added or replaced. None if that is not known, or if it had nothing to take,
     # as when a prefix has no new file.
     written: int | None = None

@@ -18,11 +18,10 @@ from weirline.operate import (
     mwaa_state,
     repairs,
     rest,
-    watching,
 )
 from weirline.operate.checks import Check, Notice, attempt, refuse
 from weirline.progress import several
-from weirline.releases import layout, pointer
+from weirline.releases import layout, pointer, watching
 
 # Whoever started a run of these has been told how it ended.
 ATTENDED = (load_dag.DAG, repairs.DAG, database_checks.DAG)

@@ -322,6 +322,7 @@ class Loader:
             definition = arrived.definition(entry, privacy.mask) if files else ""
             arrivals = (arrived.of_file(file, types) for file in files)
             self.outcome.take(counts(entry), arrivals, definition, entry.replace)
+            self.outcome.is_of_files = not entry.cursors  # A function's entry has its cursor.
         return entry
 
     def _delete_replaced(self, files: list[File], key: dict[str, Type], kept: np.ndarray) -> int:

@@ -38,6 +38,7 @@ class Outcome:
     withdraws: int | None = None
     taken: Counter[str] | None = None  # the counts of new entries, without any that were caught up
     is_whole: bool = False
+    is_of_files: bool = False
     definition: str = ""
     arrived: Arrived | None = None
 
@@ -70,6 +71,7 @@ class Outcome:
         return Change(
             self.table,
             is_whole=self.is_whole,
+            is_of_files=self.is_of_files,
             written=added + replaced,
             added=added,
             replaced=replaced,

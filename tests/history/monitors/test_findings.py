@@ -58,12 +58,16 @@ def test_a_table_that_shrinks_behind_a_usual_load_is_found():
     assert "It shrank to 4,000 rows, from 6,000." in world.told[0].text
 
 
-def test_a_models_own_fault_is_its_own_finding():
-    world = used()
-    world.wait(HOUR)
-    world.load(1000)
-    world.build(share=0.5)
-    assert world.look() == [("dbt.orders", "volume")]
+@pytest.mark.parametrize(("step", "share", "builds"), [(DAY, 0.5, 1), (HOUR, 0.5, 2), (HOUR, 0, 1)])
+def test_a_models_own_fault_is_its_own_finding(step, share, builds):
+    world = used(step)
+    found = []
+    for _ in range(builds):
+        world.wait(step)
+        world.load(1000)
+        world.build(share=share)
+        found.append(world.look())
+    assert found == [[]] * (builds - 1) + [[("dbt.orders", "volume")]]
 
 
 def test_a_finding_that_came_and_went_between_looks_is_one_message():
@@ -120,7 +124,7 @@ def test_an_edit_that_changes_nothing_excuses_nothing_later():
     world.repeat(2, HOUR)
     world.wait(HOUR)
     world.load(1000)
-    world.build(share=0.5)
+    world.build(share=0.2)
     assert world.look() == [("dbt.orders", "volume")]
 
 

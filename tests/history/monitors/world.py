@@ -65,7 +65,9 @@ class World:
         size = self.sizes[table] = before + rows - more.get("deleted", 0)
         self.waiting += rows
         arrived = Arrived(rows, types if rows else {}, dict(empty), declared)
-        change = Change(table, written=rows, added=rows, arrived=arrived, **more)
+        change = Change(
+            table, written=rows, added=rows, arrived=arrived, is_of_files=declared, **more
+        )
         node = NodeRun(id, table, "success", rows=size, load=self.loads, change=change)
         return self.ran(dag, [node], kind)
 

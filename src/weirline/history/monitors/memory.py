@@ -40,6 +40,8 @@ class Writer:
     columns: Columns = field(default_factory=Columns)
     definition: str = ""
     edited: bool = False  # since the last batch that was judged
+    was_uneven: bool = False  # Its last batch was odd, and was let pass.
+    by_others: int = 0  # the rows that other tasks have written since its last batch
 
 
 @dataclass

@@ -123,6 +123,10 @@ class _Renewal:
             batches.withdraw()
         if (count := self._batch()) is None:
             return
+        by_others, writer.by_others = writer.by_others, 0
+        others = [each for each in self.table.writers.values() if each is not writer]
+        for each in others:
+            each.by_others += count
         if any(each.refilled >= batches.last for each in self._upstream() if each.refilled):
             batches.note(self.at, count)
             return
@@ -134,10 +138,14 @@ class _Renewal:
             if writer.edited or any(each.reshaped >= batches.last for each in self._upstream()):
                 batches.start_again()
                 band, self.ending = None, MEANT
-            elif self._was_disturbed(batches) or (count < band.low and self._had_nothing_to_take()):
+            elif self._was_disturbed(batches) or self._is_of_timing(count, band, by_others, others):
                 batches.note(self.at, count)
                 return
-        writer.edited = False
+            elif not writer.was_uneven and self._may_be_uneven(count, band):
+                writer.was_uneven = True
+                batches.note(self.at, count)
+                return
+        writer.edited = writer.was_uneven = False
         did = "load brought" if self.is_load else "build wrote"
         self._judge(batches, count, band, f"Its last {did} {{}}, and usually about {{}}.")
 
@@ -162,8 +170,8 @@ class _Renewal:
         return None if before is None or rows is None else max(0, rows - before)
 
     def _allowing_for_clock(self, band: Band) -> Band:
-        batches, arrived = self.writer.batches, self.change.arrived
-        band = batches.allowing_for_time(self.at, band, not (arrived and arrived.is_declared))
+        batches = self.writer.batches
+        band = batches.allowing_for_time(self.at, band, follows_time=not self.change.is_of_files)
         # A model that works by the hour or the day writes more at each turn of the clock.
         is_first_day = batches.series.follows_clock and batches.series.span < 1.1 * DAY
         return band._replace(high=inf) if is_first_day and not self.is_load else band
@@ -177,10 +185,27 @@ class _Renewal:
         is_own = self.table.reshaped > volume.last
         return is_own or any(each.disturbed >= volume.last for each in self._upstream())
 
-    def _had_nothing_to_take(self) -> bool:
-        """Rows that have not arrived are the loaded table's finding, once they are due."""
+    def _is_of_timing(self, count: int, band: Band, by_others: int, others: list[Writer]) -> bool:
+        """Whether a model took what there was, or took turns with another task that builds it."""
+        if self.is_load:
+            return False
+        if count > band.high:
+            return any(count <= 2 * max(each.batches.series.normal, default=0) for each in others)
+        # Rows that have not arrived are the loaded table's finding, once they are due.
         arrivals = [each.arrivals.last for each in self._upstream() if each.arrivals.last]
-        return bool(arrivals) and max(arrivals) < self.writer.batches.last
+        had_nothing = bool(arrivals) and max(arrivals) < self.writer.batches.last
+        return had_nothing or count + by_others >= band.low
+
+    def _may_be_uneven(self, count: int, band: Band) -> bool:
+        """A frequent model rewrites one period or two, as its rows fall. So once is not odd, if
+        the loads that it reads are watched themselves.
+        """
+        series = self.writer.batches.series
+        is_frequent = series.follows_clock and series.usual_gap < DAY / 2
+        is_near = band.usual / 2.5 < count < band.usual * 2.5 and not self.writer.batches.odd
+        upstream = self._upstream()
+        is_fed = any(each.arrivals.last for each in upstream)
+        return is_frequent and is_near and is_fed and not any(each.symptoms for each in upstream)
 
     def _reshape(self, ending: str) -> None:
         self.table.reshaped = self.table.disturbed = self.at

@@ -102,8 +102,9 @@ class Series:
         def is_like(counts: list[int]) -> bool:
             return any(abs(log1p(each) - log1p(count)) < near for each in counts)
 
-        for length, seasons in _SEASONS.values():
-            earlier = [each for each in self._same_times(at, length, seasons) if each]
+        days, weeks = ([*filter(None, self._same_times(at, *each))] for each in _SEASONS.values())
+        # Once there are weeks to go by, a Tuesday is no precedent for a Friday.
+        for earlier in (weeks,) if len(weeks) > 1 else (weeks, days):
             if earlier and sum(map(is_like, earlier[:3])) >= min(2, len(earlier)):
                 return True
         weekly = self._forecasts(self._seasonal(at)).get("week, recent")

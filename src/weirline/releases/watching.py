@@ -1,4 +1,4 @@
-"""The monitors of a deployed environment, as the command, the page and the DAG use them."""
+"""The monitors on the live release, as the command, the page and the DAG use them."""
 
 import time
 from collections.abc import Callable
