@@ -59,8 +59,7 @@ class Columns:
         pooled = _joined(self.pool, arrived)
         self.pool = pooled if pooled.rows < POOLED else None
         has_lasted = False
-        for name in pooled.types.keys() - self.known.keys():
-            self.known[name] = Column(pooled.types[name])
+        self.known |= {n: Column(type) for n, type in pooled.types.items() if n not in self.known}
         for name, column in list(self.known.items()):
             if trouble := _of_schema(name, column, arrived, pooled):
                 column.trouble = trouble
