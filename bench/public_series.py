@@ -58,7 +58,7 @@ def score(series: list[Counts]) -> dict[str, object]:
     for counts in series:
         volume = Volume()
         for index, (at, count) in enumerate(counts.points):
-            band = volume.band(at, None, is_size=False)
+            band = volume.band(at, None)
             if index >= len(counts.points) // 2:
                 tally["points"] += 1
                 for name, spoiled in {

@@ -9,7 +9,7 @@ from weirline.cli.main import weirline
 
 REPORTING = (
     "up down run sql connect load backfill coins report sync releases rollback dag doctor "
-    "status cost history preview upgrade graph restore undo forget orphans"
+    "status cost history preview upgrade graph restore undo forget orphans monitors"
 )
 CALLS = [
     "run a-dag",

@@ -72,7 +72,8 @@ def test_the_dbt_docs_open_inside_airflow_and_only_behind_its_login(laptop, brow
     page.fill("input[name=username]", stack.airflow_user)
     page.fill("input[name=password]", stack.airflow_password)
     page.keyboard.press("Enter")
-    page.get_by_role("link", name="dbt docs").click()
+    page.get_by_label("Plugins").click()
+    page.get_by_text("dbt docs").click()
     site = page.frame_locator("iframe")
     site.get_by_text("weirline run dbt-docs").wait_for()
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from botocore.exceptions import ClientError
 
 from weirline.errors import BadInput
-from weirline.history.monitors import DAG, SILENT_AFTER, messages, summary, upkeep, watch
+from weirline.history.monitors import DAG, SILENT_AFTER, causes, messages, summary, upkeep, watch
 from weirline.history.monitors.board import Board, Finding
 from weirline.history.monitors.clock import span
 from weirline.history.monitors.messages import Message
@@ -74,12 +74,10 @@ def accept(bucket: str, name: str, kind: str | None) -> list[Finding]:
         accepted[:] = [f for f, _ in found if f.table == table and kind in (None, f.kind)]
         if not accepted:
             raise BadInput(f"{table} has no finding of the kind {kind}.")
-        ids = {id for id, each in look.memory.tables.items() if each.name == table}
-        kinds = {finding.kind for finding in accepted}
-        for id, each in look.memory.tables.items():
-            for symptom in list(each.symptoms):
-                if (id in ids and symptom.kind in kinds) or (symptom.cause in ids and not kind):
-                    upkeep.accept(each, symptom.kind, look.now)
+        for each in (each for each in look.memory.tables.values() if each.name == table):
+            for finding in accepted:
+                each.accept(finding.kind, look.now)
+        causes.follow(look.memory, look.graph, look.now)
 
     watch.amend(bucket, monitored.live(bucket), time.time(), change)
     return accepted

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -300,3 +301,113 @@ def test_a_flood_of_findings_is_five_messages():
             world.load(rows, f"raw.t{number}")
     assert len(world.look()) == 30
     assert len(world.told) == 5 and world.subjects[-1] == "26 more findings"
+
+
+def whole(world, rows, times=1, **more):
+    return world.repeat(times, DAY, rows, build=False, is_whole=True, **more)
+
+
+def test_a_finding_stays_until_each_odd_load_is_undone():
+    world = World()
+    whole(world, 1000, 8)
+    assert len(whole(world, 500, 2, empty={"email": 500})) == 2
+    last = world.loads
+    undo = {"intent": "undo", "dag": "repair", "kind": "manual"}
+    world.load(0, withdraws=last, **undo)
+    assert len(world.look()) == 2
+    world.load(500, withdraws=last - 1, **undo)
+    assert world.look() == [] and whole(world, 3) == VOLUME
+
+
+@pytest.mark.parametrize(("bad", "good"), [(14, 2), (2, 1), (1, 27), (1, 6)])
+def test_an_empty_table_is_no_precedent(bad, good):
+    world = World()
+    whole(world, 1000, 9)
+    for _ in range(4):
+        assert whole(world, 0) == whole(world, 0, bad - 1) == VOLUME
+        assert whole(world, 1000, good) == []
+    assert whole(world, 400) == VOLUME
+
+
+def test_an_old_fault_upstream_does_not_hide_a_new_one():
+    world = used(DAY, 9)
+    assert world.repeat(3, DAY, empty={"email": 1000}) == [("raw.orders", "nulls")]
+    world.wait(DAY)
+    world.load(1000, empty={"email": 1000})
+    world.build(share=0)
+    assert ("dbt.orders", "volume") in world.look()
+
+
+@pytest.mark.parametrize("excuse", [{"definition": "2"}, {"intent": "backfill"}])
+def test_an_edit_or_a_backfill_does_not_end_what_was_wrong_before(excuse):
+    world = World()
+    whole(world, 1000, 8, definition="1")
+    found = whole(world, 520, definition="1", types={"id": "number"})
+    assert len(found) == 2 and whole(world, 521, types={"id": "number"}, **excuse) == found
+
+
+@pytest.mark.parametrize("intent", [None, "full refresh"])
+def test_a_small_change_upstream_or_a_daily_full_refresh_does_not_excuse_a_fall(intent):
+    world = World()
+    for rows in [1000] * 8 + [400]:
+        world.wait(DAY)
+        world.load(1000)
+        world.load(0, intent="forget", deleted=1, dag="repair", kind="manual")
+        world.ran("build", [world.model("orders", rows, is_whole=not intent, intent=intent)])
+    assert world.look() == [("dbt.orders", "volume")]
+
+
+def test_tables_of_one_source_share_a_finding_only_if_they_fail_together():
+    def hours(count, *rows):
+        for _ in range(count):
+            world.wait(HOUR)
+            for name, each in zip("abc", rows, strict=True):
+                world.load(each, f"raw.{name}")
+                world.now -= 2
+            world.look()
+        return world.look()
+
+    world = World()
+    hours(48, 5, 5, 5)
+    assert hours(24, 0, 5, 5) == [("raw.a", "stale")]
+    assert hours(24, 0, 0, 0) == [("raw.a", "stale"), ("raw.b", "stale")]
+    world = World()
+    hours(8, 900, 900, 900)
+    assert hours(2, 0, 0, 0) == [("raw.a", "volume")] and "raw.b, raw.c" in world.told[0].text
+    assert hours(4, 900, 900, 0) == [("raw.c", "volume")]
+
+
+def test_a_model_that_keeps_a_bad_loads_rows_is_found_a_day_after_that_is_over():
+    world = World()
+    for rows in [1000] * 9 + [0]:
+        whole(world, rows)
+        world.ran("build", [world.model("orders", rows, is_whole=True)])
+    assert world.look() == VOLUME and whole(world, 1000) == []
+    assert ("dbt.orders", "volume") in world.watch(DAY + HOUR)
+
+
+def test_a_model_that_its_dag_passes_over_is_stale_until_it_is_built():
+    daily = Schedule([("0 0 * * *", "UTC")], makes=["model.p.stg"])
+    world = World(dags={"build": daily})
+    assert world.watch(3 * DAY, HOUR) == [("dbt.stg", "stale")]
+    world.started["build"] = world.now
+    assert world.watch(HOUR) == [("dbt.stg", "stale")]
+    for day in range(10):
+        world.wait(DAY)
+        world.ran("build", [world.model("stg" if day == 0 else "latest")])
+        assert world.look() == [("dbt.stg", "stale")] * (day > 7)
+
+
+def test_a_table_of_this_month_is_a_finding_only_on_its_first_turn():
+    world = World()
+    for _ in range(150):
+        whole(world, 100 * datetime.fromtimestamp(world.now + DAY, UTC).day)
+    assert world.subjects == [ODD, f"Over: {ODD}"]
+
+
+def test_a_late_mend_is_no_finding_and_a_fall_that_goes_on_is_no_level():
+    world = World()
+    whole(world, 100_000, 15)
+    assert whole(world, 40_000, 10) == whole(world, 100_000, 3) == [] and len(world.told) == 2
+    for day in range(1, 20):
+        assert whole(world, round(100_000 * 0.7**day)) == VOLUME

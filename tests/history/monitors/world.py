@@ -118,7 +118,7 @@ class World:
         return self.look()
 
     def accept(self, id, kind):
-        upkeep.accept(self.memory.tables[id], kind, self.now)
+        self.memory.tables[id].accept(kind, self.now)
         self.now += 1
 
     @property

@@ -64,10 +64,6 @@ class Cadence:
             self.waits, self.long = [*self.long, max(self.long)], []
         self.last = max(at, self.last)
 
-    def accept(self, now: int) -> None:
-        """A wait as long as the present one is no longer late."""
-        self.rests.append(Rest(self.last, now, was_late=False))
-
     def due(self, now: float) -> float | None:
         """After when it is late. None if its past does not say, or if that is far beyond `now`."""
         if not (usual := self.usual) or now < self.last + usual + LEAST_GRACE / 2:

@@ -11,13 +11,10 @@ def is_weekend(at: float) -> bool:
     return int(at) // DAY % 7 in (2, 3)  # The first day of 1970 was a Thursday.
 
 
-def is_month_later(earlier: int, later: int) -> bool:
-    """Whether they are on the same day of two months, counted from either end."""
-    if later - earlier < 27 * DAY:
-        return False
-    first, second = (datetime.fromtimestamp(at, UTC) for at in (earlier, later))
-    are_last = (first + timedelta(1)).day == (second + timedelta(1)).day == 1
-    return first.day == second.day or are_last
+def turn_of_month(at: int) -> int | None:
+    """1 on a month's last day, 2 and 3 on its first two, and otherwise None."""
+    day = (datetime.fromtimestamp(at, UTC) + timedelta(1)).day
+    return day if day <= 3 else None
 
 
 def span(seconds: float) -> str:

@@ -51,14 +51,14 @@ class Columns:
     first: int = 0
     pool: Arrived | None = None
 
-    def take(self, at: int, arrived: Arrived, tuning: Tuning) -> bool:
-        """Say whether a trouble has lasted, and so has become normal."""
+    def take(self, at: int, arrived: Arrived, tuning: Tuning) -> set[Kind]:
+        """Return the kinds of trouble that have lasted, and so have become normal."""
         if not arrived.types:  # An empty file shows nothing.
-            return False
+            return set()
         self.first = self.first or at
         pooled = _joined(self.pool, arrived)
         self.pool = pooled if pooled.rows < POOLED else None
-        has_lasted = False
+        lasted: set[Kind] = set()
         self.known |= {n: Column(type) for n, type in pooled.types.items() if n not in self.known}
         for name, column in list(self.known.items()):
             if trouble := _of_schema(name, column, arrived, pooled):
@@ -76,8 +76,8 @@ class Columns:
             long_enough = min(DAY, (column.odd_since - self.first) / 2)
             if column.odd_loads >= LASTING and at - column.odd_since >= long_enough:
                 del self.known[name]
-                has_lasted = True
-        return has_lasted
+                lasted.add(column.trouble[0])
+        return lasted
 
     def troubles(self, kind: Kind, tuning: Tuning) -> Iterator[str]:
         for name, column in self.known.items():
@@ -92,11 +92,17 @@ class Columns:
             if not (column.trouble and column.trouble[0] == kind)
         }
 
-    def withdraw(self) -> None:
-        """The load that had the troubles was undone."""
+    def withdraw(self, kind: Kind) -> None:
+        """The loads that had such troubles were undone."""
         self.pool = None
         for column in self.known.values():
-            column.trouble, column.odd_loads = None, 0
+            if column.trouble and column.trouble[0] == kind:
+                column.trouble, column.odd_loads = None, 0
+
+    def start_again(self) -> None:
+        """After an edit, which excuses what it changes but not what was wrong before."""
+        self.pool = None
+        self.known = {name: column for name, column in self.known.items() if column.trouble}
 
     def _learn(self, name: str, column: Column, pooled: Arrived) -> None:
         if name not in pooled.types and not self.pool:

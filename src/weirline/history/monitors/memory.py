@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from weirline.history.monitors.cadence import Cadence
 from weirline.history.monitors.columns import Columns
@@ -11,9 +11,16 @@ from weirline.history.monitors.volume import Volume
 
 VERSION = 1
 LOAD = "load."  # begins the id of a loaded table
+ACCEPTED = "A person has accepted it."
+LASTED = "It has lasted, and so is now taken as normal."
 
 Trigger = Literal["schedule", "asset", "hand"]
 Told = Literal["nothing", "start", "end"]
+
+
+class Cause(NamedTuple):
+    table: str  # its id
+    kind: Kind
 
 
 @dataclass
@@ -24,8 +31,10 @@ class Symptom:
     since: int
     sentence: str
     dag: str
-    cause: str | None = None  # the id of that other table
-    load: int | None = None  # the last that showed it
+    cause: Cause | None = None
+    origin: str = ""  # the DAG, run and task that first showed it
+    loads: list[int] = field(default_factory=list)  # those that have shown it, and still stand
+    is_empty: bool = False  # Its count is zero.
     awaits_rows: bool = False  # Loads go on, and bring none.
     told: Told = "nothing"
     ended: int | None = None
@@ -56,6 +65,7 @@ class Table:
     rows: int | None = None
     change: str = ""
     is_whole: bool = False
+    was_refreshed: bool = False
     is_gone: bool = False  # from the project
     # Of the last, whatever became of it.
     tried: float = 0
@@ -65,17 +75,19 @@ class Table:
     checks: Cadence = field(default_factory=Cadence)  # each load or build that passed
     # The loads that brought rows.
     arrivals: Cadence = field(default_factory=lambda: Cadence(is_by_chance=True))
-    sizes: Volume = field(default_factory=Volume)
+    sizes: Volume = field(default_factory=lambda: Volume(is_size=True))
     writers: dict[str, Writer] = field(default_factory=dict)  # by DAG and task
 
     # When something last happened that may change the tables which are built from this one:
     reshaped: int = 0  # an edit, or a new level, which lasts
     refilled: int = 0  # a backfill or the like, which passes
-    disturbed: int = 0  # either of those, or a load that could not be judged
-    troubled: int = 0  # a symptom, or its end
+    grown: int = 0  # rows that were meant, or that no past could judge
+    shrunk: int = 0  # much of it was meant to go
 
     symptoms: list[Symptom] = field(default_factory=list)  # those that are open
-    over: list[Symptom] = field(default_factory=list)  # findings that have ended
+    over: list[Symptom] = field(default_factory=list)  # and those that have lately ended
+    ended: dict[Kind, int] = field(default_factory=dict)  # when each kind of symptom last did
+    accepted: list[Kind] = field(default_factory=list)  # those that did so by becoming normal
     excused: int = 0  # A person has accepted that it has not been renewed since this time.
 
     @property
@@ -92,9 +104,23 @@ class Table:
 
     def end(self, kind: Kind, at: int, ending: str) -> None:
         if symptom := self.symptom(kind):
-            symptom.ended, symptom.ending, self.troubled = at, ending, at
+            symptom.ended, symptom.ending, self.ended[kind] = at, ending, at
             self.symptoms.remove(symptom)
-            self.over += [] if symptom.cause else [symptom]
+            self.over.append(symptom)
+            self.accepted = [each for each in self.accepted if each != kind]
+            self.accepted += [kind] if ending in (ACCEPTED, LASTED) else []
+
+    def accept(self, kind: Kind, now: int) -> None:
+        """What a person has seen, and found right, is now the usual."""
+        if kind == "stale":
+            self.excused = now
+        else:
+            for volume in self.volumes if kind == "volume" else ():
+                volume.accept()
+            for writer in self.writers.values():
+                writer.columns.accept(kind)
+            self.reshaped = now
+        self.end(kind, now, ACCEPTED)
 
 
 @dataclass

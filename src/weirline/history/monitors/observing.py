@@ -4,24 +4,23 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from weirline.history.change import Change
+from weirline.history.monitors import causes
 from weirline.history.monitors.clock import DAY, minute
-from weirline.history.monitors.columns import Columns
 from weirline.history.monitors.graph import Graph
-from weirline.history.monitors.memory import Memory, Symptom, Table, Trigger, Writer
+from weirline.history.monitors.memory import LASTED, Memory, Symptom, Table, Trigger, Writer
 from weirline.history.monitors.series import Band
 from weirline.history.monitors.tuning import Kind
-from weirline.history.monitors.volume import Volume
+from weirline.history.monitors.volume import SHRUNK, Volume
 from weirline.history.record import FAILED, SKIPPED, NodeRun, Record
 from weirline.progress import several
 
 NORMAL = "It is as usual again."
-LASTED = "It has lasted, and so is now taken as normal."
-MEANT = "The table, or what it is built from, has since been changed on purpose."
 TAKEN_BACK = "It was taken back."
 
 _WATCHED = ("load", "model", "seed", "snapshot")
 _TRIGGERS: dict[str, Trigger] = {"scheduled": "schedule", "asset_triggered": "asset"}
 _OF_COLUMNS: tuple[Kind, ...] = ("schema", "nulls")
+_KEPT_LOADS = 100
 _NAMED = 5  # columns
 
 
@@ -56,13 +55,18 @@ class _Renewal:
     table: Table
     change: Change
     at: int
-    ending: str = NORMAL  # of any symptom that this ends
 
     def __post_init__(self) -> None:
         task = f"{self.record.of.dag}/{self.record.place}"
         self.writer = self.table.writers.get(task) or self.table.writers.setdefault(task, Writer())
         self.tuning = self.graph.tuning(self.node.id)
         self.is_load = self.node.kind == "load"
+        self.endings: dict[Kind, str] = {}  # for the symptoms that end otherwise than as NORMAL
+        # A table is always built whole, and so is a model whose every run is a full refresh.
+        is_refresh = self.change.intent == "full refresh"
+        if is_refresh and (self.change.is_whole or self.table.was_refreshed):
+            self.change = replace(self.change, intent=None, is_whole=True)
+        self.table.was_refreshed = is_refresh
 
     def take(self) -> None:
         table, change, rows = self.table, self.change, self.node.rows
@@ -74,52 +78,76 @@ class _Renewal:
             self._show_troubles()
             table.change = _in_words(change, table.rows, rows)
             if rows is not None or not self.is_load:
-                table.rows, table.is_whole = rows, change.is_whole
+                table.rows, table.is_whole = rows, self._is_whole
         table.name = change.table
         self._note_time()
+
+    @property
+    def _is_whole(self) -> bool:
+        """An undo or the like leaves it the kind of table that it was."""
+        return self.table.is_whole if self.change.intent else self.change.is_whole
 
     def _note_intent(self) -> None:
         table, change, writer = self.table, self.change, self.writer
         is_edited = change.definition and writer.definition not in ("", change.definition)
         if is_edited or (self.node.kind == "seed" and table.rows != self.node.rows):
-            writer.edited, writer.columns = True, Columns()
-            self._reshape(MEANT)
+            writer.edited, table.reshaped = True, self.at
+            writer.columns.start_again()
         if not change.intent or not self.is_load:
             writer.definition = change.definition or writer.definition
         if change.intent and (change.written or self.node.rows != table.rows):
-            table.refilled = table.disturbed = self.at
-        is_undone = change.withdraws and any(s.load == change.withdraws for s in table.symptoms)
-        if is_undone or change.intent == "restore":
-            self.ending = TAKEN_BACK
-            for volume in table.volumes:
-                volume.withdraw()
-            for each in table.writers.values():
-                each.columns.withdraw()
+            table.refilled = self.at
+            self._note_new_size()
+        for symptom in table.symptoms:
+            was_shown = change.withdraws in symptom.loads
+            symptom.loads = [load for load in symptom.loads if load != change.withdraws]
+            if change.intent == "restore" or (was_shown and not symptom.loads):
+                self.endings[symptom.kind] = TAKEN_BACK
+                # Its size needs no such help, since that is counted anew.
+                for each in table.writers.values():
+                    each.columns.withdraw(symptom.kind)
+                    if symptom.kind == "volume":
+                        each.batches.withdraw()
+
+    def _note_new_size(self) -> None:
+        """It was meant, or could not be judged, and the tables that read it may follow."""
+        before, rows = self.table.rows or 0, self.node.rows or 0
+        if rows > before:
+            self.table.grown = self.at
+        elif rows < before * SHRUNK:
+            self.table.shrunk = self.at
 
     def _judge_size(self) -> None:
-        sizes, rows = self.table.sizes, self.node.rows
+        sizes, rows, factor = self.table.sizes, self.node.rows, self.tuning.volume
         if rows is None:
             if not self.is_load:  # It may have become a view.
                 sizes.withdraw()
             return
-        if self.change.is_whole:
-            band = sizes.band(self.at, self.tuning.volume, is_size=True)
-        else:
-            band = sizes.floor(self.tuning.volume)
-        # A backfill or the like excuses only what it has changed, and not what was wrong before.
-        is_as_it_was = sizes.odd and rows == self.table.rows
-        is_meant = not is_as_it_was and sizes.is_odd(self.at, rows, band)
-        if is_meant and (self.change.intent or self._was_disturbed(sizes)):
+        band = sizes.band(self.at, factor) if self._is_whole else sizes.floor(factor)
+        if band and sizes.is_odd(self.at, rows, band) and self._is_meant(sizes, rows, band):
             sizes.start_again()
-            band, self.ending = None, TAKEN_BACK if self.ending == TAKEN_BACK else MEANT
+            band = None
+        if not band and self._is_whole:
+            self._note_new_size()
         said = "It has {}, and usually about {}."
-        self._judge(
-            sizes, rows, band, said if self.change.is_whole else "It shrank to {}, from {}."
-        )
+        self._judge(sizes, rows, band, said if self._is_whole else "It shrank to {}, from {}.")
+
+    def _is_meant(self, volume: Volume, count: int, band: Band) -> bool:
+        """Whether a person has changed it, or what it is built from, since that count's last.
+
+        That excuses nothing that was wrong before, and only its own edit excuses an empty table.
+        """
+        if volume.odd:
+            return False
+        if self.table.reshaped > volume.last:
+            return True
+        is_high = count > band.usual
+        times = (max(t.reshaped, t.grown if is_high else t.shrunk) for t in self._upstream())
+        return bool(count and (self.change.intent or max(times, default=0) >= volume.last))
 
     def _judge_batch(self) -> None:
         writer, batches = self.writer, self.writer.batches
-        if self.change.is_whole:
+        if self.change.is_whole and not self.change.intent:
             batches.withdraw()
         if (count := self._batch()) is None:
             return
@@ -130,15 +158,17 @@ class _Renewal:
         if any(each.refilled >= batches.last for each in self._upstream() if each.refilled):
             batches.note(self.at, count)
             return
-        band = batches.band(self.at, self.tuning.volume, is_size=False)
+        band = batches.band(self.at, self.tuning.volume)
         if not band and count:  # Nothing says that so many are usual for what reads them.
-            self.table.disturbed = self.at
+            self.table.grown = self.at
         band = band and self._allowing_for_clock(band)
-        if band and batches.is_odd(self.at, count, band):
+        if band and not batches.odd and batches.is_odd(self.at, count, band):
             if writer.edited or any(each.reshaped >= batches.last for each in self._upstream()):
                 batches.start_again()
-                band, self.ending = None, MEANT
-            elif self._was_disturbed(batches) or self._is_of_timing(count, band, by_others, others):
+                band = None
+            elif self._is_meant(batches, count, band) or self._is_of_timing(
+                count, band, by_others, others
+            ):
                 batches.note(self.at, count)
                 return
             elif not writer.was_uneven and self._may_be_uneven(count, band):
@@ -154,12 +184,12 @@ class _Renewal:
             volume.trouble = sentence.format(several(count, "row"), f"{band.usual:,.0f}")
             if volume.has_lasted:
                 volume.accept()
-                self._reshape(LASTED)
+                self._has_lasted("volume")
 
     def _judge_columns(self) -> None:
         arrived = None if self.change.intent else self.change.arrived
-        if arrived and self.writer.columns.take(self.at, arrived, self.tuning):
-            self._reshape(LASTED)
+        for kind in self.writer.columns.take(self.at, arrived, self.tuning) if arrived else ():
+            self._has_lasted(kind)
 
     def _batch(self) -> int | None:
         change, before, rows = self.change, self.table.rows, self.node.rows
@@ -180,11 +210,6 @@ class _Renewal:
         ids = self.graph.upstream(self.node.id)
         return [self.memory.tables[id] for id in ids if id in self.memory.tables]
 
-    def _was_disturbed(self, volume: Volume) -> bool:
-        """Whether a person has changed it, or what it is built from, since that count's last."""
-        is_own = self.table.reshaped > volume.last
-        return is_own or any(each.disturbed >= volume.last for each in self._upstream())
-
     def _is_of_timing(self, count: int, band: Band, by_others: int, others: list[Writer]) -> bool:
         """Whether a model took what there was, or took turns with another task that builds it."""
         if self.is_load:
@@ -202,14 +227,13 @@ class _Renewal:
         """
         series = self.writer.batches.series
         is_frequent = series.follows_clock and series.usual_gap < DAY / 2
-        is_near = band.usual / 2.5 < count < band.usual * 2.5 and not self.writer.batches.odd
+        is_near = band.usual / 2.5 < count < band.usual * 2.5
         upstream = self._upstream()
         is_fed = any(each.arrivals.last for each in upstream)
         return is_frequent and is_near and is_fed and not any(each.symptoms for each in upstream)
 
-    def _reshape(self, ending: str) -> None:
-        self.table.reshaped = self.table.disturbed = self.at
-        self.ending = ending
+    def _has_lasted(self, kind: Kind) -> None:
+        self.table.reshaped, self.endings[kind] = self.at, LASTED
 
     def _show_troubles(self) -> None:
         self._show("volume", next((v.trouble for v in self.table.volumes if v.trouble), ""))
@@ -221,27 +245,25 @@ class _Renewal:
             self._show(kind, " ".join(said))
 
     def _show(self, kind: Kind, sentence: str) -> None:
-        table = self.table
+        table, of = self.table, self.record.of
         if not sentence or kind in self.tuning.off:
-            table.end(kind, self.at, self.ending)
+            table.end(kind, self.at, self.endings.get(kind, NORMAL))
             return
-        if not (symptom := table.symptom(kind)):
-            symptom = Symptom(kind, self.at, sentence, self.record.of.dag, self._cause())
-            table.symptoms.append(symptom)
-        symptom.sentence = sentence
-        if self.node.load and not self.change.intent:
-            symptom.load = self.node.load
-        table.troubled = self.at
-
-    def _cause(self) -> str | None:
-        """The table furthest upstream that has been in trouble since this one was last built."""
-        tables, since = self.memory.tables, self.table.checks.last
-        troubled = (
-            id
-            for id in self.graph.upstream(self.node.id) & tables.keys()
-            if tables[id].troubled >= since or tables[id].symptoms
+        known = table.symptom(kind)
+        symptom = known or Symptom(
+            kind, self.at, sentence, of.dag, None, f"{of.dag}/{of.run}/{of.task}"
         )
-        return min(troubled, key=self.graph.depth, default=None)
+        was_empty, symptom.sentence = symptom.is_empty, sentence
+        symptom.is_empty = kind == "volume" and any(each.is_empty for each in table.volumes)
+        if self.node.load and not self.change.intent:
+            symptom.loads = [*symptom.loads[-_KEPT_LOADS:], self.node.load]
+        # What explained too few rows may not explain none at all.
+        is_worse = symptom.cause and symptom.is_empty and not was_empty and not self.is_load
+        if kind == "volume" and (not known or is_worse):
+            symptom.cause = causes.of_volume(
+                self.memory, self.graph, self.node.id, symptom, self.at
+            )
+        table.symptoms += [] if known else [symptom]
 
     def _note_time(self) -> None:
         table, change, of = self.table, self.change, self.record.of

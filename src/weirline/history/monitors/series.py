@@ -18,7 +18,6 @@ from weirline.history.monitors.clock import (
     HOUR,
     MINUTE,
     WEEK,
-    is_month_later,
     is_weekend,
 )
 
@@ -40,6 +39,10 @@ class Band(NamedTuple):
 
     def holds(self, count: int) -> bool:
         return self.low <= count <= self.high
+
+
+def are_near(one: float, other: float, factor: float) -> bool:
+    return abs(log1p(one) - log1p(other)) < log(factor)
 
 
 @dataclass
@@ -95,7 +98,7 @@ class Series:
         return Band(usual, max(0.0, low), high)
 
     def is_customary(self, at: int, count: int, usual: float) -> bool:
-        """Whether it has been like this at this time before, as at midnight or a month's end."""
+        """Whether it has been like this at this time before, as at midnight."""
         miss = log1p(count) - log1p(usual)
         near = min(log(1.25), abs(miss) / 2)
 
@@ -104,22 +107,20 @@ class Series:
 
         days, weeks = ([*filter(None, self._same_times(at, *each))] for each in _SEASONS.values())
         # Once there are weeks to go by, a Tuesday is no precedent for a Friday.
-        for earlier in (weeks,) if len(weeks) > 1 else (weeks, days):
+        is_by_week = len(weeks) > 1 or self.usual_gap > DAY / 2
+        for earlier in (weeks,) if is_by_week else (weeks, days):
             if earlier and sum(map(is_like, earlier[:3])) >= min(2, len(earlier)):
                 return True
         weekly = self._forecasts(self._seasonal(at)).get("week, recent")
-        if weekly is not None and abs(log1p(count) - weekly) < near:
-            return True
-        return any(
-            abs(miss - then_missed) < near and is_month_later(then, at)
-            for then, then_missed in self.far_misses
-        )
+        return weekly is not None and abs(log1p(count) - weekly) < near
 
-    def learn(self, at: int, count: int) -> None:
+    def learn(self, at: int, count: int, sets_level: bool = True) -> None:
+        """A count that only its time excuses sets no level, and widens no band."""
         value, seasonal = log1p(count), self._seasonal(at)
         if self.normal:
             forecasts = self._forecasts(seasonal)
-            self._note_miss(at, value - forecasts[self._best(forecasts)])
+            if sets_level:
+                self._note_miss(at, value - forecasts[self._best(forecasts)])
             # A new forecast begins level with the best, and so wins as soon as it does better.
             best = min(self.errors.values(), default=None)
             weight = 1 / min(len(self.misses) + 1, self._memory)
@@ -131,7 +132,8 @@ class Series:
         for season, base in seasonal.items():
             earlier = self.offsets.get(season, [])[1 - _RECENT :]
             self.offsets[season] = [*earlier, round(value - base, 4)]
-        self.normal = [*self.normal[1 - _KEPT_VALUES :], count]
+        if sets_level:
+            self.normal = [*self.normal[1 - _KEPT_VALUES :], count]
         self._keep(at, count)
 
     def remember(self, odd: Sequence[tuple[int, int, float]]) -> None:
@@ -139,7 +141,9 @@ class Series:
 
         Each has its time, and what was usual.
         """
-        for at, count, usual in odd[:1]:
+        at, count, usual = odd[0]
+        # Only in a frequent count is a finding now and then likely to be its own unevenness.
+        if self.usual_gap < DAY / 2 and are_near(count, usual, 3):
             self._note_miss(at, log1p(count) - log1p(usual))
         for at, count, _ in odd:
             self._keep(at, count)

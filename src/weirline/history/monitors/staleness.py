@@ -1,14 +1,14 @@
 """Find the tables that should have been renewed by now, and the one that is behind each."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 
 from weirline.history.monitors.cadence import LEAST_GRACE, grace
 from weirline.history.monitors.clock import DAY, HOUR, WEEK, minute, span
 from weirline.history.monitors.graph import Graph
 from weirline.history.monitors.layout import Schedule
-from weirline.history.monitors.memory import Memory, Symptom, Table
+from weirline.history.monitors.memory import LOAD, Cause, Memory, Symptom, Table
 from weirline.history.monitors.schedules import next_start
 
 # A pace that no schedule sets must have held for this long, or an afternoon's work would be one.
@@ -34,7 +34,7 @@ class Staleness:
         tables = self.memory.tables
         # What falls due soon is found too, in case it is the cause of what is late already.
         self._horizon = self.now + 3 * HOUR
-        dues = dict(self._of_idle_dags())
+        dues = dict(self._by_schedule())
         dues |= {id: due for id, table in tables.items() if (due := self._by_past(id, table))}
         dues = {
             id: due
@@ -50,37 +50,36 @@ class Staleness:
             late.update(other for other in ours if dues[other].at <= soon)
         for id, table in tables.items():
             if (symptom := table.symptom("stale")) and id in dues:
-                symptom.sentence = dues[id].sentence
+                symptom.sentence, symptom.dag = dues[id].sentence, table.dag
             elif symptom:
                 table.end("stale", self.now, "It is no longer expected so soon.")
-        # The tables that were last renewed together have one cause, unless one's rows do not come.
-        together: dict[tuple[str, ...], str] = {}
-        is_new = {id: not table.symptom("stale") for id, table in tables.items()}
-        for id in sorted(
-            late | {id for id in dues if not is_new[id]},
-            key=lambda id: (is_new[id], self.graph.depth(id)),
-        ):
-            table, due = tables[id], dues[id]
-            group = (table.dag, table.task) if due.awaits_rows else (table.dag, table.run, "")
-            first = together.setdefault(group, id)
-            if is_new[id]:
-                self._open(id, due, None if first == id else first)
+        stale = [id for id in dues if tables[id].symptom("stale")]
+        for id in sorted(late.difference(stale), key=self.graph.depth):
+            due, table, cause = dues[id], tables[id], self._cause(id, dues, stale)
+            symptom = Symptom("stale", int(min(due.at, self.now)), due.sentence, table.dag, cause)
+            table.symptoms.append(replace(symptom, awaits_rows=due.awaits_rows))
+            stale += [] if cause else [id]
 
-    def _open(self, id: str, due: _Due, fellow: str | None) -> None:
-        tables, table = self.memory.tables, self.memory.tables[id]
-        upstream = self.graph.upstream(id) & tables.keys()
-        # A stale input does not hold up a table that another DAG renews by the clock.
-        causes = (
-            other
-            for other in upstream
-            if tables[other].symptom("stale")
-            and (tables[other].dag == table.dag or table.trigger != "schedule")
-        )
-        cause = min(causes, key=self.graph.depth, default=fellow)
-        since = int(min(due.at, self.now))
-        table.symptoms.append(
-            Symptom("stale", since, due.sentence, table.dag, cause, awaits_rows=due.awaits_rows)
-        )
+    def _cause(self, id: str, dues: Mapping[str, _Due], stale: Sequence[str]) -> Cause | None:
+        """A stale table that holds this one up, or else one that stopped together with it."""
+        tables, upstream = self.memory.tables, self.graph.upstream(id)
+        table, due = tables[id], dues[id]
+        pace = table.arrivals.usual if due.awaits_rows else table.checks.usual
+        is_idle = self.started.get(table.dag, 0) <= due.since
+
+        def is_cause(other: str) -> bool:
+            its, is_of_its_dag = dues[other], tables[other].dag == table.dag
+            if other in upstream and table.trigger != "schedule":
+                return its.since <= due.since or not table.checks.last
+            if not is_of_its_dag or its.awaits_rows != due.awaits_rows:
+                return False
+            if due.awaits_rows and tables[other].task != table.task:
+                return False
+            is_together = abs(its.since - due.since) <= max(pace or 0, LEAST_GRACE)
+            return is_together or (is_idle and self.started.get(table.dag, 0) <= its.since)
+
+        found = min(filter(is_cause, stale), key=self.graph.depth, default=None)
+        return Cause(found, "stale") if found else None
 
     def _by_past(self, id: str, table: Table) -> _Due | None:
         if not table.checks.last:
@@ -123,27 +122,37 @@ class Staleness:
         is_known = table.trigger == "schedule" or checks.span > LEAST_SPAN
         return checks.past_first_weekend(due) if is_known else None
 
-    def _of_idle_dags(self) -> Iterator[tuple[str, _Due]]:
-        """A DAG that has never started, or has soon stopped, has left its tables no past."""
+    def _by_schedule(self) -> Iterator[tuple[str, _Due]]:
+        """For the tables that have too little of a past, as those of a DAG that never starts."""
         for dag, (published, _) in self.memory.scheduled.items():
             if not (schedule := self.graph.layout.dags.get(dag)):
                 continue
-            since = max(published, self.started.get(dag, 0))
-            if (
-                self.now - since < LEAST_GRACE
-                or (at := self._start_due(schedule, since)) > self.now
-            ):
-                continue
+            started = max(published, self.started.get(dag, 0))
+            is_idle = (
+                self.now - started > LEAST_GRACE and self._start_due(schedule, started) < self.now
+            )
             for id in schedule.makes:
-                table = self.memory.tables.setdefault(id, Table(self.graph.table(id), dag))
-                if table.checks.last < since + HOUR and not table.checks.usual:
-                    last = (
-                        self._last(table.renewed) if table.renewed else "It has never been renewed"
-                    )
-                    waits = " and ".join(schedule.waits_for)
-                    why = f"waits for {waits}" if waits else "has a schedule"
-                    said = f"{last}. Its DAG {dag} {why}, and {self._idle(dag)}."
-                    yield id, _Due(at, since, said)
+                table = self.memory.tables.get(id) or Table(self.graph.table(id), dag)
+                if table.checks.usual or table.checks.last > started + HOUR:
+                    continue
+                since = max(published, table.checks.last)
+                # A DAG that runs may have a branch for one day of the week. A function that gives
+                # dlt's tables never loads the one that it names.
+                is_passed_over = self.now - since > WEEK + DAY and started > since
+                is_passed_over &= not id.startswith(LOAD) or bool(table.checks.last)
+                is_passed_over = is_passed_over and self._start_due(schedule, since) < self.now
+                if is_idle or is_passed_over or table.symptom("stale"):
+                    self.memory.tables[id] = table
+                    said = self._unrenewed(table, dag, schedule)
+                    yield id, _Due(self.now, since, said)
+
+    def _unrenewed(self, table: Table, dag: str, schedule: Schedule) -> str:
+        last = self._last(table.renewed) if table.renewed else "It has never been renewed"
+        waits = " and ".join(schedule.waits_for)
+        why = f"waits for {waits}" if waits else "has a schedule"
+        started = self.started.get(dag)
+        idle = f"last started at {minute(started)}" if started else "has never started"
+        return f"{last}. Its DAG {dag} {why}, and {idle}."
 
     def _start_due(self, schedule: Schedule, since: float) -> float:
         if first := next_start(schedule, since):
@@ -175,7 +184,3 @@ class Staleness:
         if self.started.get(table.dag, 0) > table.checks.last:
             return f" Its DAG {table.dag} has started since, and has not renewed it."
         return f" Its DAG {table.dag} has not started since."
-
-    def _idle(self, dag: str) -> str:
-        last = self.started.get(dag)
-        return f"has not started since {minute(last)}" if last else "has never started"

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from weirline.history.monitors import causes
 from weirline.history.monitors.board import Board, Finding, TableView
 from weirline.history.monitors.graph import Graph
-from weirline.history.monitors.memory import Memory, Symptom, Table
+from weirline.history.monitors.memory import Cause, Memory, Symptom, Table
 
 
 def board(memory: Memory, graph: Graph, now: int) -> Board:
@@ -25,11 +26,11 @@ def findings(memory: Memory, graph: Graph) -> list[tuple[Finding, Symptom]]:
     """Open or over, the oldest first."""
     explained = defaultdict(set)
     for id, table in memory.tables.items():
-        for symptom in (each for each in table.symptoms if each.cause):
-            explained[symptom.cause].add(id)
+        for symptom in table.symptoms:
+            explained[causes.root(memory, symptom.cause)].add(id)
     found = []
     for id, symptom in memory.findings():
-        ids = graph.downstream({id, *explained[id]})
+        ids = graph.downstream({id, *explained[Cause(id, symptom.kind)]})
         behind = {graph.table(each) for each in ids - {id} if graph.kind(each) != "ephemeral"}
         finding = Finding(
             memory.tables[id].name,

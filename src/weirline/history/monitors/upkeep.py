@@ -1,12 +1,11 @@
-"""Keep the memory in step with the live release, and with what people have said."""
+"""Keep the memory in step with the live release."""
 
-from weirline.history.monitors.cadence import grace
 from weirline.history.monitors.clock import DAY, WEEK
 from weirline.history.monitors.graph import Graph
-from weirline.history.monitors.memory import LOAD, Memory, Symptom, Table
-from weirline.history.monitors.tuning import Kind
+from weirline.history.monitors.memory import LOAD, Memory, Table
 
 KEPT = WEEK  # for which a finding that is over is shown
+_MOST = 50
 ABANDONED = 400 * DAY
 SILENCED = "It was silenced in the table's meta."
 
@@ -24,7 +23,7 @@ def follow_release(memory: Memory, graph: Graph, now: int) -> None:
                 table.end(symptom.kind, now, "The project no longer has this table.")
             elif symptom.kind in tuning.off or is_ignored:
                 table.end(symptom.kind, now, SILENCED)
-        table.over = [each for each in table.over if (each.ended or 0) > now - KEPT]
+        table.over = [each for each in table.over[-_MOST:] if (each.ended or 0) > now - KEPT]
         table.is_gone = is_gone
         if is_gone and not table.over and table.tried < now - KEPT:
             del memory.tables[id]
@@ -42,35 +41,6 @@ def note_schedules(memory: Memory, graph: Graph, now: int) -> None:
     }
     known = {dag: seen for dag, seen in memory.scheduled.items() if seen[1] == timed.get(dag)}
     memory.scheduled = {dag: known.get(dag, (now, timing)) for dag, timing in timed.items()}
-
-
-def promote_orphans(memory: Memory, now: int) -> None:
-    """A table that stays wrong, long after what explained it has ended, has a fault of its own."""
-    for table in memory.tables.values():
-        for symptom in (each for each in table.symptoms if each.cause):
-            cause = memory.tables.get(symptom.cause or "")
-            if not cause or (not cause.symptoms and _has_had_time(table, symptom, cause, now)):
-                symptom.cause = None
-
-
-def accept(table: Table, kind: Kind, now: int) -> None:
-    """What a person has seen, and found right, is now the usual."""
-    if kind == "stale":
-        table.excused = now
-    else:
-        for volume in table.volumes if kind == "volume" else ():
-            volume.accept()
-        for writer in table.writers.values():
-            writer.columns.accept(kind)
-        table.reshaped = table.disturbed = now
-    table.end(kind, now, "A person has accepted it.")
-
-
-def _has_had_time(table: Table, symptom: Symptom, cause: Table, now: int) -> bool:
-    if symptom.kind == "stale":
-        usual = table.checks.usual or 0
-        return now > cause.troubled + usual + grace(usual)
-    return table.checks.last > cause.troubled + DAY
 
 
 def _is_gone(id: str, table: Table, graph: Graph, now: int) -> bool:

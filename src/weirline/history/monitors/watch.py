@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from weirline.aws import s3
 from weirline.errors import WeirlineError
 from weirline.history import keys
-from weirline.history.monitors import feed, summary, upkeep
+from weirline.history.monitors import causes, feed, summary, upkeep
 from weirline.history.monitors.board import Board
 from weirline.history.monitors.graph import Graph
 from weirline.history.monitors.layout import Layout
@@ -52,7 +52,7 @@ def advance(
         count += 1
     upkeep.follow_release(memory, graph, now)
     Staleness(memory, graph, started, now).judge()
-    upkeep.promote_orphans(memory, now)
+    causes.follow(memory, graph, now)
     return count
 
 
