@@ -65,7 +65,8 @@ def _part_of(board: Board, dags: Collection[str]) -> Board:
         if len(behind) == len(finding.behind):
             return finding
         # Any of the exposures may be that of a table that has been left out.
-        return replace(finding, behind=behind, exposures=())
+        emptied = [name for name in finding.emptied if name in names]
+        return replace(finding, behind=behind, exposures=(), emptied=emptied)
 
     def own(findings: Sequence[Finding]) -> list[Finding]:
         return [trimmed(finding) for finding in findings if finding.dag in dags]

@@ -33,6 +33,7 @@ class Change:
     intent: Intent | None = None
     withdraws: int | None = None  # the load that an undo has taken back
     definition: str = ""  # a digest that changes when the team edits how the table is made
+    own_definition: str = ""  # the same for a model, without those that it is built from
     arrived: Arrived | None = None
 
     @classmethod

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from weirline.history.change import Arrived
+from weirline.sources.column_profile import KINDS
 from weirline.sources.file import File
 from weirline.sources.landing import digest
 from weirline.sources.log import Entry
@@ -25,7 +26,9 @@ def of_file(file: File, types: Mapping[str, Type]) -> Arrived:
         kind = type.kind
         if filled and profile.declared:
             kind = _declared_kind(format, profile.kinds - {"float"}, kind)
-        kinds[name] = "" if type == UNKNOWN and not filled else in_words(kind)
+        # A column of text takes any value, so numbers there do not show what the source means.
+        is_unclear = kind == "text" and not profile.declared and _looks_typed(file, name)
+        kinds[name] = "" if is_unclear or (type == UNKNOWN and not filled) else in_words(kind)
         if filled < file.size:
             empty[name] = file.size - filled
     return Arrived(file.size, kinds, empty, is_declared=format != "json")
@@ -33,6 +36,10 @@ def of_file(file: File, types: Mapping[str, Type]) -> Arrived:
 
 def in_words(kind: str) -> str:
     return "time with zone" if kind == "zoned" else kind
+
+
+def _looks_typed(file: File, column: str) -> bool:
+    return any(file.suggests(column, kind) for kind in KINDS)
 
 
 def _declared_kind(format: str, allowed: set[str], in_table: str) -> str:

@@ -411,3 +411,84 @@ def test_a_late_mend_is_no_finding_and_a_fall_that_goes_on_is_no_level():
     assert whole(world, 40_000, 10) == whole(world, 100_000, 3) == [] and len(world.told) == 2
     for day in range(1, 20):
         assert whole(world, round(100_000 * 0.7**day)) == VOLUME
+
+
+def table_of(world, loaded, built, times=1, **more):
+    for _ in range(times):
+        whole(world, loaded, empty=more.pop("empty", ()))
+        more = {"own_definition": "own"} | more
+        world.ran("build", [world.model("orders", built, is_whole=True, **more)])
+    return world.look()
+
+
+OWN = [("dbt.orders", "volume")]
+
+
+@pytest.mark.parametrize(
+    ("own", "tuning", "found"), [("own", 0, 1), ("new", 0, 0), ("new", 1.2, 1)]
+)
+def test_only_its_own_edit_excuses_an_empty_model(own, tuning, found):
+    world = World()
+    table_of(world, 1000, 1000, 9)
+    world.publish(nodes=tuned("model.p.orders", volume=tuning or None))
+    assert table_of(world, 1000, 0, definition="2", own_definition=own) == OWN * found
+
+
+@pytest.mark.parametrize(("loaded", "built", "found"), [(2000, 10, 1), (500, 10, 1), (500, 500, 0)])
+def test_a_change_upstream_explains_only_one_like_it(loaded, built, found):
+    world = World()
+    table_of(world, 1000, 1000, 9)
+    assert table_of(world, loaded, built) == VOLUME + OWN * found
+    world.accept("load.raw.orders", "volume")
+    assert table_of(world, loaded, built) == OWN * found
+
+
+def test_a_model_that_a_column_has_emptied_is_named_and_is_not_accepted_with_it():
+    world = World()
+    table_of(world, 1000, 1000, 9)
+    assert table_of(world, 1000, 0, empty={"email": 1000}) == [("raw.orders", "nulls")]
+    assert "Left with no rows: dbt.orders." in world.board.findings[0].message
+    world.accept("load.raw.orders", "nulls")
+    assert world.look() == OWN
+
+
+def test_a_forgotten_row_does_not_excuse_an_empty_increment():
+    world = used(DAY, 9)
+    world.wait(DAY)
+    world.load(1000)
+    world.load(0, intent="forget", deleted=1, dag="repair", kind="manual")
+    world.build(share=0)
+    assert world.look() == OWN
+
+
+def test_a_restore_ends_a_finding_only_if_it_takes_back_all_of_it():
+    world = used(DAY, 9)
+    for _ in range(2):
+        world.wait(DAY)
+        world.load(1000)
+        world.build(share=0.1)
+    for rows, found in [(9100, OWN), (9000, [])]:
+        world.ran("repair", [world.model("orders", rows, intent="restore")], "manual")
+        assert world.look() == found
+
+
+def test_the_finding_of_a_task_that_is_gone_ends():
+    world = World()
+    world.repeat(9, DAY, build=False)
+    assert world.repeat(1, DAY, 400, build=False) == VOLUME
+    world.publish(dags={"renamed": Schedule()})
+    assert world.repeat(2, DAY, build=False, dag="renamed") == []
+
+
+def test_an_edit_of_a_load_leaves_its_columns_watched():
+    world = World()
+    world.repeat(9, DAY, definition="1")
+    world.repeat(1, DAY, definition="2")
+    assert world.repeat(1, DAY, definition="2", empty={"email": 1000}) == [("raw.orders", "nulls")]
+
+
+def test_a_backfill_renews_nothing_and_a_tuned_zero_is_usual():
+    world = World(nodes=tuned("source.p.raw.orders", volume=3))
+    assert world.repeat(9, DAY, 0, build=False) == [] and world.watch(3 * DAY) == STALE
+    world.load(5, intent="backfill", kind="backfill")
+    assert world.look() == STALE

@@ -84,7 +84,7 @@ class World:
         self.ran(dag, nodes, kind)
 
     def model(self, name, rows=None, state="success", **more):
-        change = Change(f"dbt.{name}", definition=self.definition, **more)
+        change = Change(f"dbt.{name}", **{"definition": self.definition} | more)
         return NodeRun(f"model.p.{name}", name, state, rows=rows, change=change)
 
     def wait(self, step):

@@ -50,6 +50,7 @@ class Changes:
                 written=self._written(node),
                 intent=self._intent(known[node.id], of_job),
                 definition=definitions[node.id],
+                own_definition=known[node.id].definition,
             )
             for node in built
             if (relation := known[node.id].relation)

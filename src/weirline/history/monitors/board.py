@@ -21,11 +21,13 @@ class Finding:
     exposures: Sequence[str] = ()
     ended: float | None = None
     ending: str = ""  # a sentence that says how
+    emptied: Sequence[str] = ()  # those behind it that it has left with no rows
 
     @property
     def message(self) -> str:
         parts = [self.sentence]
         parts += [f"Behind it: {_some(self.behind)}."] if self.behind else []
+        parts += [f"Left with no rows: {_some(self.emptied)}."] if self.emptied else []
         parts += [f"Exposures: {_some(self.exposures)}."] if self.exposures else []
         return " ".join(parts)
 

@@ -1,9 +1,12 @@
 """One cause gives one finding. A symptom that another explains is kept behind that one."""
 
+from math import log
+
 from weirline.history.monitors.cadence import grace
 from weirline.history.monitors.clock import DAY, WEEK
 from weirline.history.monitors.graph import Graph
 from weirline.history.monitors.memory import LOAD, Cause, Memory, Symptom, Table
+from weirline.history.monitors.series import LEAST_FACTOR
 
 
 def of_volume(memory: Memory, graph: Graph, id: str, symptom: Symptom, at: int) -> Cause | None:
@@ -49,15 +52,16 @@ def follow(memory: Memory, graph: Graph, now: int) -> None:
             is_upstream = symptom.cause.table in graph.upstream(id)
             # Tables that went stale together were accepted together.
             is_shared = symptom.kind == "stale" or (is_upstream and not symptom.is_empty)
-            if is_shared and symptom.cause.kind in other.accepted and ended > symptom.since:
+            is_normal = symptom.cause.kind in other.accepted and ended > symptom.since
+            if is_normal and is_shared:
                 table.accept(symptom.kind, now)
-            elif now > ended + _patience(table, symptom, is_upstream):
+            elif is_normal or now > ended + _patience(table, symptom, is_upstream):
                 symptom.cause = None
 
 
 def _explains(upstream: Symptom, symptom: Symptom, built: int, at: int) -> bool:
     """A fault that the table has been built under, and was as usual, is not its cause now."""
-    if symptom.is_empty and upstream.kind == "volume" and not upstream.is_empty:
+    if upstream.kind == "volume" and not _could_make(upstream.worst, symptom.worst):
         return False
     if max(upstream.since, upstream.ended or 0) >= built:
         return True
@@ -65,9 +69,14 @@ def _explains(upstream: Symptom, symptom: Symptom, built: int, at: int) -> bool:
     return upstream.kind == "volume" and not upstream.ended and at - upstream.since < WEEK
 
 
+def _could_make(upstream: float, own: float) -> bool:
+    """A change goes the same way downstream. A join of two halved tables may be a quarter."""
+    return upstream * own > 0 and abs(own) <= 2 * abs(upstream) + log(LEAST_FACTOR)
+
+
 def _is_fellow(other: Symptom, symptom: Symptom) -> bool:
-    is_alike = (other.origin, other.is_empty) == (symptom.origin, symptom.is_empty)
-    return is_alike and not other.cause
+    is_alike = other.is_empty == symptom.is_empty and other.worst * symptom.worst > 0
+    return other.origin == symptom.origin and is_alike and not other.cause
 
 
 def _patience(table: Table, symptom: Symptom, is_upstream: bool) -> float:

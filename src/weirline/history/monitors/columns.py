@@ -51,12 +51,15 @@ class Columns:
     first: int = 0
     pool: Arrived | None = None
 
-    def take(self, at: int, arrived: Arrived, tuning: Tuning) -> set[Kind]:
-        """Return the kinds of trouble that have lasted, and so have become normal."""
+    def take(self, at: int, arrived: Arrived, tuning: Tuning, is_edited: bool) -> set[Kind]:
+        """Return the kinds of trouble that have lasted, and so have become normal.
+
+        An edit excuses what it changes, but not what was wrong before.
+        """
         if not arrived.types:  # An empty file shows nothing.
             return set()
         self.first = self.first or at
-        pooled = _joined(self.pool, arrived)
+        pooled = _joined(None if is_edited else self.pool, arrived)
         self.pool = pooled if pooled.rows < POOLED else None
         lasted: set[Kind] = set()
         self.known |= {n: Column(type) for n, type in pooled.types.items() if n not in self.known}
@@ -70,6 +73,9 @@ class Columns:
             if not column.trouble:
                 column.odd_loads = 0
                 self._learn(name, column, pooled)
+                continue
+            if is_edited and not column.odd_loads:
+                del self.known[name]
                 continue
             column.odd_since = column.odd_since if column.odd_loads else at
             column.odd_loads += 1
@@ -98,11 +104,6 @@ class Columns:
         for column in self.known.values():
             if column.trouble and column.trouble[0] == kind:
                 column.trouble, column.odd_loads = None, 0
-
-    def start_again(self) -> None:
-        """After an edit, which excuses what it changes but not what was wrong before."""
-        self.pool = None
-        self.known = {name: column for name, column in self.known.items() if column.trouble}
 
     def _learn(self, name: str, column: Column, pooled: Arrived) -> None:
         if name not in pooled.types and not self.pool:

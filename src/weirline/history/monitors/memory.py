@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from weirline.history.monitors.cadence import Cadence
 from weirline.history.monitors.columns import Columns
-from weirline.history.monitors.tuning import Kind
+from weirline.history.monitors.tuning import Kind, Tuning
 from weirline.history.monitors.volume import Volume
 
 VERSION = 1
@@ -34,7 +34,9 @@ class Symptom:
     cause: Cause | None = None
     origin: str = ""  # the DAG, run and task that first showed it
     loads: list[int] = field(default_factory=list)  # those that have shown it, and still stand
+    rows_before: int | None = None  # the table's size when it was last as usual
     is_empty: bool = False  # Its count is zero.
+    worst: float = 0  # the logarithm of its count over the usual, at its furthest
     awaits_rows: bool = False  # Loads go on, and bring none.
     told: Told = "nothing"
     ended: int | None = None
@@ -47,7 +49,12 @@ class Writer:
 
     batches: Volume = field(default_factory=Volume)
     columns: Columns = field(default_factory=Columns)
+    first: int = 0
+    last: int = 0
     definition: str = ""
+    own_definition: str = ""
+    # An edit of this alone changes the definition of a model, and none of its rows.
+    tuning: Tuning = field(default_factory=Tuning)
     edited: bool = False  # since the last batch that was judged
     was_uneven: bool = False  # Its last batch was odd, and was let pass.
     by_others: int = 0  # the rows that other tasks have written since its last batch
@@ -79,7 +86,9 @@ class Table:
     writers: dict[str, Writer] = field(default_factory=dict)  # by DAG and task
 
     # When something last happened that may change the tables which are built from this one:
-    reshaped: int = 0  # an edit, or a new level, which lasts
+    reshaped: int = 0  # an edit, or new columns, which last
+    risen: int = 0  # a new level, which lasts
+    fallen: int = 0
     refilled: int = 0  # a backfill or the like, which passes
     grown: int = 0  # rows that were meant, or that no past could judge
     shrunk: int = 0  # much of it was meant to go
@@ -110,6 +119,16 @@ class Table:
             self.accepted = [each for each in self.accepted if each != kind]
             self.accepted += [kind] if ending in (ACCEPTED, LASTED) else []
 
+    def take_as_normal(self, kind: Kind, at: int) -> None:
+        """Let the tables that read it follow, as far as the symptom could make them."""
+        symptom = self.symptom(kind)
+        if kind != "volume":
+            self.reshaped = at
+        elif symptom and symptom.worst > 0:
+            self.risen = at
+        else:
+            self.fallen = at
+
     def accept(self, kind: Kind, now: int) -> None:
         """What a person has seen, and found right, is now the usual."""
         if kind == "stale":
@@ -119,7 +138,7 @@ class Table:
                 volume.accept()
             for writer in self.writers.values():
                 writer.columns.accept(kind)
-            self.reshaped = now
+            self.take_as_normal(kind, now)
         self.end(kind, now, ACCEPTED)
 
 

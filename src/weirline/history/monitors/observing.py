@@ -1,18 +1,17 @@
 """Take in a try that has ended: judge each table's figures by its past, and then learn them."""
 
-from dataclasses import dataclass, replace
-from math import inf
+from dataclasses import replace
+from math import log
 
 from weirline.history.change import Change
 from weirline.history.monitors import causes
 from weirline.history.monitors.clock import DAY, minute
+from weirline.history.monitors.counts import judge_batch, judge_size
 from weirline.history.monitors.graph import Graph
-from weirline.history.monitors.memory import LASTED, Memory, Symptom, Table, Trigger, Writer
-from weirline.history.monitors.series import Band
+from weirline.history.monitors.memory import Memory, Symptom, Table, Trigger
+from weirline.history.monitors.renewal import Renewal
 from weirline.history.monitors.tuning import Kind
-from weirline.history.monitors.volume import SHRUNK, Volume
 from weirline.history.record import FAILED, SKIPPED, NodeRun, Record
-from weirline.progress import several
 
 NORMAL = "It is as usual again."
 TAKEN_BACK = "It was taken back."
@@ -43,249 +42,134 @@ def observe(memory: Memory, graph: Graph, record: Record) -> None:
         if node.change or node.passed:
             # Records of version 2 have only the table's size.
             change = node.change or Change(table.name, is_whole=graph.kind(node.id) == "table")
-            _Renewal(memory, graph, record, node, table, change, int(table.tried)).take()
+            _take(Renewal(memory, graph, record, node, table, change, int(table.tried)))
 
 
-@dataclass
-class _Renewal:
-    memory: Memory
-    graph: Graph
-    record: Record
-    node: NodeRun
-    table: Table
-    change: Change
-    at: int
+def _take(renewal: Renewal) -> None:
+    table, change, rows = renewal.table, renewal.change, renewal.node.rows
+    if renewal.node.state != "unchanged" or change.written is not None:
+        _note_writer(renewal)
+        _note_intent(renewal)
+        judge_size(renewal)
+        judge_batch(renewal)
+        _judge_columns(renewal)
+        _show_troubles(renewal)
+        table.change = _in_words(change, table.rows, rows)
+        if rows is not None or not renewal.is_load:
+            table.rows, table.is_whole = rows, renewal.is_whole
+    table.name = change.table
+    _note_time(renewal)
 
-    def __post_init__(self) -> None:
-        task = f"{self.record.of.dag}/{self.record.place}"
-        self.writer = self.table.writers.get(task) or self.table.writers.setdefault(task, Writer())
-        self.tuning = self.graph.tuning(self.node.id)
-        self.is_load = self.node.kind == "load"
-        self.endings: dict[Kind, str] = {}  # for the symptoms that end otherwise than as NORMAL
-        # A table is always built whole, and so is a model whose every run is a full refresh.
-        is_refresh = self.change.intent == "full refresh"
-        if is_refresh and (self.change.is_whole or self.table.was_refreshed):
-            self.change = replace(self.change, intent=None, is_whole=True)
-        self.table.was_refreshed = is_refresh
 
-    def take(self) -> None:
-        table, change, rows = self.table, self.change, self.node.rows
-        if self.node.state != "unchanged" or change.written is not None:
-            self._note_intent()
-            self._judge_size()
-            self._judge_batch()
-            self._judge_columns()
-            self._show_troubles()
-            table.change = _in_words(change, table.rows, rows)
-            if rows is not None or not self.is_load:
-                table.rows, table.is_whole = rows, self._is_whole
-        table.name = change.table
-        self._note_time()
+def _note_writer(renewal: Renewal) -> None:
+    table, change, writer = renewal.table, renewal.change, renewal.writer
 
-    @property
-    def _is_whole(self) -> bool:
-        """An undo or the like leaves it the kind of table that it was."""
-        return self.table.is_whole if self.change.intent else self.change.is_whole
+    def differs(before: str, now: str) -> bool:
+        return bool(before and now) and before != now and writer.tuning == renewal.tuning
 
-    def _note_intent(self) -> None:
-        table, change, writer = self.table, self.change, self.writer
-        is_edited = change.definition and writer.definition not in ("", change.definition)
-        if is_edited or (self.node.kind == "seed" and table.rows != self.node.rows):
-            writer.edited, table.reshaped = True, self.at
-            writer.columns.start_again()
-        if not change.intent or not self.is_load:
-            writer.definition = change.definition or writer.definition
-        if change.intent and (change.written or self.node.rows != table.rows):
-            table.refilled = self.at
-            self._note_new_size()
-        for symptom in table.symptoms:
-            was_shown = change.withdraws in symptom.loads
-            symptom.loads = [load for load in symptom.loads if load != change.withdraws]
-            if change.intent == "restore" or (was_shown and not symptom.loads):
-                self.endings[symptom.kind] = TAKEN_BACK
-                # Its size needs no such help, since that is counted anew.
-                for each in table.writers.values():
-                    each.columns.withdraw(symptom.kind)
-                    if symptom.kind == "volume":
-                        each.batches.withdraw()
+    renewal.is_edited = differs(writer.definition, change.definition)
+    renewal.is_edited |= renewal.node.kind == "seed" and table.rows != renewal.node.rows
+    is_own = renewal.is_load or differs(writer.own_definition, change.own_definition)
+    renewal.is_own_edit = renewal.is_edited and is_own
+    if renewal.is_edited:
+        writer.edited, table.reshaped = True, renewal.at
+    if change.definition and not (change.intent and renewal.is_load):
+        writer.definition, writer.own_definition = change.definition, change.own_definition
+        writer.tuning = renewal.tuning
+    # A task that has not run since this one began has been renamed, or its DAG has.
+    dags = renewal.graph.layout.dags
+    for name, other in list(table.writers.items()):
+        dag = name.partition("/")[0]
+        is_replaceable = dag == renewal.record.of.dag or bool(dags and dag not in dags)
+        if is_replaceable and other is not writer and other.last < writer.first:
+            del table.writers[name]
+    writer.first, writer.last = writer.first or renewal.at, renewal.at
 
-    def _note_new_size(self) -> None:
-        """It was meant, or could not be judged, and the tables that read it may follow."""
-        before, rows = self.table.rows or 0, self.node.rows or 0
-        if rows > before:
-            self.table.grown = self.at
-        elif rows < before * SHRUNK:
-            self.table.shrunk = self.at
 
-    def _judge_size(self) -> None:
-        sizes, rows, factor = self.table.sizes, self.node.rows, self.tuning.volume
-        if rows is None:
-            if not self.is_load:  # It may have become a view.
-                sizes.withdraw()
-            return
-        band = sizes.band(self.at, factor) if self._is_whole else sizes.floor(factor)
-        if band and sizes.is_odd(self.at, rows, band) and self._is_meant(sizes, rows, band):
-            sizes.start_again()
-            band = None
-        if not band and self._is_whole:
-            self._note_new_size()
-        said = "It has {}, and usually about {}."
-        self._judge(sizes, rows, band, said if self._is_whole else "It shrank to {}, from {}.")
+def _note_intent(renewal: Renewal) -> None:
+    table, change = renewal.table, renewal.change
+    if change.intent and (change.written or renewal.node.rows != table.rows):
+        table.refilled = renewal.at
+        renewal.note_new_size()
+    for symptom in table.symptoms:
+        was_shown = change.withdraws in symptom.loads
+        symptom.loads = [load for load in symptom.loads if load != change.withdraws]
+        is_restored = change.intent == "restore" and renewal.node.rows == symptom.rows_before
+        if is_restored or (was_shown and not symptom.loads):
+            renewal.endings[symptom.kind] = TAKEN_BACK
+            # Its size needs no such help, since that is counted anew.
+            for each in table.writers.values():
+                each.columns.withdraw(symptom.kind)
+                if symptom.kind == "volume":
+                    each.batches.withdraw()
 
-    def _is_meant(self, volume: Volume, count: int, band: Band) -> bool:
-        """Whether a person has changed it, or what it is built from, since that count's last.
 
-        That excuses nothing that was wrong before, and only its own edit excuses an empty table.
-        """
-        if volume.odd:
-            return False
-        if self.table.reshaped > volume.last:
-            return True
-        is_high = count > band.usual
-        times = (max(t.reshaped, t.grown if is_high else t.shrunk) for t in self._upstream())
-        return bool(count and (self.change.intent or max(times, default=0) >= volume.last))
-
-    def _judge_batch(self) -> None:
-        writer, batches = self.writer, self.writer.batches
-        if self.change.is_whole and not self.change.intent:
-            batches.withdraw()
-        if (count := self._batch()) is None:
-            return
-        by_others, writer.by_others = writer.by_others, 0
-        others = [each for each in self.table.writers.values() if each is not writer]
-        for each in others:
-            each.by_others += count
-        if any(each.refilled >= batches.last for each in self._upstream() if each.refilled):
-            batches.note(self.at, count)
-            return
-        band = batches.band(self.at, self.tuning.volume)
-        if not band and count:  # Nothing says that so many are usual for what reads them.
-            self.table.grown = self.at
-        band = band and self._allowing_for_clock(band)
-        if band and not batches.odd and batches.is_odd(self.at, count, band):
-            if writer.edited or any(each.reshaped >= batches.last for each in self._upstream()):
-                batches.start_again()
-                band = None
-            elif self._is_meant(batches, count, band) or self._is_of_timing(
-                count, band, by_others, others
-            ):
-                batches.note(self.at, count)
-                return
-            elif not writer.was_uneven and self._may_be_uneven(count, band):
-                writer.was_uneven = True
-                batches.note(self.at, count)
-                return
-        writer.edited = writer.was_uneven = False
-        did = "load brought" if self.is_load else "build wrote"
-        self._judge(batches, count, band, f"Its last {did} {{}}, and usually about {{}}.")
-
-    def _judge(self, volume: Volume, count: int, band: Band | None, sentence: str) -> None:
-        if volume.take(self.at, count, band) and band:
-            volume.trouble = sentence.format(several(count, "row"), f"{band.usual:,.0f}")
-            if volume.has_lasted:
-                volume.accept()
-                self._has_lasted("volume")
-
-    def _judge_columns(self) -> None:
-        arrived = None if self.change.intent else self.change.arrived
-        for kind in self.writer.columns.take(self.at, arrived, self.tuning) if arrived else ():
-            self._has_lasted(kind)
-
-    def _batch(self) -> int | None:
-        change, before, rows = self.change, self.table.rows, self.node.rows
-        if change.is_whole or change.intent:
-            return None
-        if change.written is not None or (self.is_load and self.node.change):
-            return change.written
-        return None if before is None or rows is None else max(0, rows - before)
-
-    def _allowing_for_clock(self, band: Band) -> Band:
-        batches = self.writer.batches
-        band = batches.allowing_for_time(self.at, band, follows_time=not self.change.is_of_files)
-        # A model that works by the hour or the day writes more at each turn of the clock.
-        is_first_day = batches.series.follows_clock and batches.series.span < 1.1 * DAY
-        return band._replace(high=inf) if is_first_day and not self.is_load else band
-
-    def _upstream(self) -> list[Table]:
-        ids = self.graph.upstream(self.node.id)
-        return [self.memory.tables[id] for id in ids if id in self.memory.tables]
-
-    def _is_of_timing(self, count: int, band: Band, by_others: int, others: list[Writer]) -> bool:
-        """Whether a model took what there was, or took turns with another task that builds it."""
-        if self.is_load:
-            return False
-        if count > band.high:
-            return any(count <= 2 * max(each.batches.series.normal, default=0) for each in others)
-        # Rows that have not arrived are the loaded table's finding, once they are due.
-        arrivals = [each.arrivals.last for each in self._upstream() if each.arrivals.last]
-        had_nothing = bool(arrivals) and max(arrivals) < self.writer.batches.last
-        return had_nothing or count + by_others >= band.low
-
-    def _may_be_uneven(self, count: int, band: Band) -> bool:
-        """A frequent model rewrites one period or two, as its rows fall. So once is not odd, if
-        the loads that it reads are watched themselves.
-        """
-        series = self.writer.batches.series
-        is_frequent = series.follows_clock and series.usual_gap < DAY / 2
-        is_near = band.usual / 2.5 < count < band.usual * 2.5
-        upstream = self._upstream()
-        is_fed = any(each.arrivals.last for each in upstream)
-        return is_frequent and is_near and is_fed and not any(each.symptoms for each in upstream)
-
-    def _has_lasted(self, kind: Kind) -> None:
-        self.table.reshaped, self.endings[kind] = self.at, LASTED
-
-    def _show_troubles(self) -> None:
-        self._show("volume", next((v.trouble for v in self.table.volumes if v.trouble), ""))
-        for kind in _OF_COLUMNS:
-            writers = self.table.writers.values()
-            clauses = [c for each in writers for c in each.columns.troubles(kind, self.tuning)]
-            said = [f"The column {clause}." for clause in clauses[:_NAMED]]
-            said += [f"So it is with {len(clauses) - _NAMED:,} more."] * (len(clauses) > _NAMED)
-            self._show(kind, " ".join(said))
-
-    def _show(self, kind: Kind, sentence: str) -> None:
-        table, of = self.table, self.record.of
-        if not sentence or kind in self.tuning.off:
-            table.end(kind, self.at, self.endings.get(kind, NORMAL))
-            return
-        known = table.symptom(kind)
-        symptom = known or Symptom(
-            kind, self.at, sentence, of.dag, None, f"{of.dag}/{of.run}/{of.task}"
-        )
-        was_empty, symptom.sentence = symptom.is_empty, sentence
-        symptom.is_empty = kind == "volume" and any(each.is_empty for each in table.volumes)
-        if self.node.load and not self.change.intent:
-            symptom.loads = [*symptom.loads[-_KEPT_LOADS:], self.node.load]
-        # What explained too few rows may not explain none at all.
-        is_worse = symptom.cause and symptom.is_empty and not was_empty and not self.is_load
-        if kind == "volume" and (not known or is_worse):
-            symptom.cause = causes.of_volume(
-                self.memory, self.graph, self.node.id, symptom, self.at
-            )
-        table.symptoms += [] if known else [symptom]
-
-    def _note_time(self) -> None:
-        table, change, of = self.table, self.change, self.record.of
-        if change.intent in ("undo", "restore", "forget"):
-            return
-        has_rows = bool(change.written or change.deleted or not self.node.change)
-        is_same_run = (of.dag, of.run) == (table.dag, table.run)
-        for cadence in (
-            (table.checks, table.arrivals) if self.is_load and has_rows else (table.checks,)
+def _judge_columns(renewal: Renewal) -> None:
+    arrived = None if renewal.change.intent else renewal.change.arrived
+    if arrived:
+        for kind in renewal.writer.columns.take(
+            renewal.at, arrived, renewal.tuning, renewal.is_edited
         ):
-            # The waits within a run, or between the runs of a backfill, are no pace.
-            if change.intent == "backfill" or (is_same_run and self.at - cadence.last < DAY / 24):
-                cadence.first, cadence.last = cadence.first or self.at, self.at
-            else:
-                cadence.note(self.at)
-        if (stale := table.symptom("stale")) and (has_rows or not stale.awaits_rows):
-            table.end("stale", self.at, f"It was renewed at {minute(self.at)}.")
-        # A run by hand does not take a table from the DAG that renews it by itself.
-        trigger = _TRIGGERS.get(of.run.partition("__")[0], "hand")
-        if trigger != "hand" or table.trigger == "hand":
-            table.dag, table.task, table.trigger = of.dag, self.record.place, trigger
-        table.run = of.run
+            renewal.has_lasted(kind)
+
+
+def _show_troubles(renewal: Renewal) -> None:
+    _show(renewal, "volume", next((v.trouble for v in renewal.table.volumes if v.trouble), ""))
+    for kind in _OF_COLUMNS:
+        writers = renewal.table.writers.values()
+        clauses = [c for each in writers for c in each.columns.troubles(kind, renewal.tuning)]
+        said = [f"The column {clause}." for clause in clauses[:_NAMED]]
+        said += [f"So it is with {len(clauses) - _NAMED:,} more."] * (len(clauses) > _NAMED)
+        _show(renewal, kind, " ".join(said))
+
+
+def _show(renewal: Renewal, kind: Kind, sentence: str) -> None:
+    table, of = renewal.table, renewal.record.of
+    if not sentence or kind in renewal.tuning.off:
+        table.end(kind, renewal.at, renewal.endings.get(kind, NORMAL))
+        return
+    if not (symptom := table.symptom(kind)):
+        symptom = Symptom(kind, renewal.at, sentence, of.dag, rows_before=table.rows)
+        symptom.origin = f"{of.dag}/{of.run}/{of.task}"
+        table.symptoms.append(symptom)
+    symptom.sentence = sentence
+    if renewal.node.load and not renewal.change.intent:
+        symptom.loads = [*symptom.loads[-_KEPT_LOADS:], renewal.node.load]
+    if kind == "volume":
+        _find_cause(renewal, symptom)
+
+
+def _find_cause(renewal: Renewal, symptom: Symptom) -> None:
+    """It is sought again if the count gets far worse than what was explained."""
+    odd = next(volume.odd[-1] for volume in renewal.table.volumes if volume.trouble)
+    before, symptom.is_empty = symptom.worst, not odd.rows
+    symptom.worst = max(before, log(odd.ratio), key=abs)
+    is_worse = symptom.cause and not renewal.is_load and abs(symptom.worst) > abs(before) + 1
+    if not before or is_worse:
+        id = renewal.node.id
+        symptom.cause = causes.of_volume(renewal.memory, renewal.graph, id, symptom, renewal.at)
+
+
+def _note_time(renewal: Renewal) -> None:
+    table, change, of = renewal.table, renewal.change, renewal.record.of
+    if change.intent in ("undo", "restore", "forget", "backfill"):
+        return
+    has_rows = bool(change.written or change.deleted or not renewal.node.change)
+    is_same_run = (of.dag, of.run) == (table.dag, table.run)
+    for cadence in (
+        (table.checks, table.arrivals) if renewal.is_load and has_rows else (table.checks,)
+    ):
+        if is_same_run and renewal.at - cadence.last < DAY / 24:  # Waits within a run are no pace.
+            cadence.first, cadence.last = cadence.first or renewal.at, renewal.at
+        else:
+            cadence.note(renewal.at)
+    if (stale := table.symptom("stale")) and (has_rows or not stale.awaits_rows):
+        table.end("stale", renewal.at, f"It was renewed at {minute(renewal.at)}.")
+    # A run by hand does not take a table from the DAG that renews it by itself.
+    trigger = _TRIGGERS.get(of.run.partition("__")[0], "hand")
+    if trigger != "hand" or table.trigger == "hand":
+        table.dag, table.task, table.trigger = of.dag, renewal.record.place, trigger
+    table.run = of.run
 
 
 def _in_words(change: Change, before: int | None, rows: int | None) -> str:

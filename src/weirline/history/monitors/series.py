@@ -87,7 +87,7 @@ class Series:
             return None
         usual = max(0.0, expm1(believed[0]))
         if factor:
-            return Band(usual, usual / factor + 1e-9 * bool(usual), usual * factor - 1e-9)
+            return Band(usual, usual / factor + 1e-9 * bool(usual), max(usual, 1) * factor - 1e-9)
         least, most = min(believed), max(believed)
         chance = CHANCE * sqrt(usual + 1)
         low = min(expm1(least - self._width(-1)), usual - chance)

@@ -30,7 +30,8 @@ def findings(memory: Memory, graph: Graph) -> list[tuple[Finding, Symptom]]:
             explained[causes.root(memory, symptom.cause)].add(id)
     found = []
     for id, symptom in memory.findings():
-        ids = graph.downstream({id, *explained[Cause(id, symptom.kind)]})
+        hidden = set() if symptom.ended else explained[Cause(id, symptom.kind)]
+        ids = graph.downstream({id, *hidden})
         behind = {graph.table(each) for each in ids - {id} if graph.kind(each) != "ephemeral"}
         finding = Finding(
             memory.tables[id].name,
@@ -42,6 +43,7 @@ def findings(memory: Memory, graph: Graph) -> list[tuple[Finding, Symptom]]:
             graph.exposures(ids),
             symptom.ended,
             symptom.ending,
+            sorted(graph.table(each) for each in hidden if memory.tables[each].sizes.is_empty),
         )
         found.append((finding, symptom))
     return sorted(found, key=lambda pair: (pair[0].since, pair[0].table, pair[0].kind))
