@@ -21,12 +21,18 @@ def test_each_read_tells_the_whole_shape_and_only_the_rows_that_were_fetched(sit
     site.source.run("create table pets (id int primary key, born date)")
     site.copy()
     first = told.changes()[PEOPLE]
-    assert (first.is_whole, first.written, first.arrived) == (True, 3, Arrived(3, TYPES))
+    assert (first.is_whole, first.written, first.arrived) == (
+        True,
+        3,
+        Arrived(3, TYPES, source_rows=3),
+    )
 
     site.copy()
     (idle,) = told.records()
     assert [(n.state, n.rows, n.change.written) for n in idle.nodes] == [("unchanged", None, 0)] * 2
-    assert {n.name: n.change.arrived for n in idle.nodes}[PEOPLE] == Arrived(0, TYPES)
+    assert {n.name: n.change.arrived for n in idle.nodes}[PEOPLE] == Arrived(
+        0, TYPES, source_rows=3
+    )
 
     site.source.run(
         "update people set name = '' where id = 1",
@@ -37,7 +43,10 @@ def test_each_read_tells_the_whole_shape_and_only_the_rows_that_were_fetched(sit
     changes = told.changes()
     delta = changes[PEOPLE]
     assert (delta.is_whole, delta.added, delta.replaced, delta.deleted) == (False, 1, 1, 1)
-    assert (delta.arrived, delta.definition) == (Arrived(2, TYPES, {"name": 2}), first.definition)
+    assert (delta.arrived, delta.definition) == (
+        Arrived(2, TYPES, {"name": 2}, source_rows=3),
+        first.definition,
+    )
     assert changes["raw_app.pets"].written == 0
 
     site.settings["hash"] = ["people.name"]

@@ -16,6 +16,8 @@ class Arrived:
     types: Mapping[str, str]  # of each column that they had; "" if no value has shown it yet
     empty: Mapping[str, int] = field(default_factory=dict)  # nulls and empty texts, where any
     is_declared: bool = True  # A header or a catalog names the columns, as JSON's keys do not.
+    # All that a database's table holds. Its copy may keep deleted rows too.
+    source_rows: int | None = None
 
 
 @dataclass(frozen=True)

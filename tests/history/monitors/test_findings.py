@@ -492,3 +492,41 @@ def test_a_backfill_renews_nothing_and_a_tuned_zero_is_usual():
     assert world.repeat(9, DAY, 0, build=False) == [] and world.watch(3 * DAY) == STALE
     world.load(5, intent="backfill", kind="backfill")
     assert world.look() == STALE
+
+
+def test_a_size_that_a_table_grew_through_is_no_precedent():
+    world = World()
+    world.sizes["raw.orders"] = 100_000
+    world.repeat(8 * 24, HOUR, build=False)
+    assert world.repeat(1, HOUR, build=False, deleted=146_000) == VOLUME
+
+
+def copied(world, rows, times=1, source=5000, **more):
+    return world.repeat(times, HOUR, rows, build=False, source=source, **more)
+
+
+def quiet_copy():
+    world = World()
+    copied(world, 5000, is_whole=True, empty={"email": 500})
+    for edited in (1, 30, 4):
+        assert copied(world, 0, 20) == copied(world, edited) == []
+    return world
+
+
+def test_a_copy_that_rarely_changes_is_judged_by_its_source():
+    assert copied(quiet_copy(), 0, source=2500) == VOLUME
+
+
+def test_an_emptied_column_of_a_copy_is_one_finding_until_it_is_mended():
+    world, nulls = quiet_copy(), [("raw.orders", "nulls")]
+    copied(world, 100, 70)
+    assert copied(world, 5000, empty={"email": 5000}) == copied(world, 100, 2) == nulls
+    assert copied(world, 5000, empty={"email": 500}) == []
+
+
+def test_a_copys_new_rows_and_its_whole_have_a_past_each():
+    world = World()
+    for _ in range(3):
+        assert copied(world, 5000, is_whole=True, empty={"email": 4000}) == []
+        assert copied(world, 100, 8, empty={"total": 100}) == []
+    assert copied(world, 100, empty={"email": 75, "total": 100}) == [("raw.orders", "nulls")]

@@ -55,6 +55,7 @@ class World:
         dag="load",
         kind="scheduled",
         declared=True,
+        source=None,
         **more,
     ):
         """With None for `rows`, there was nothing to take."""
@@ -64,7 +65,7 @@ class World:
         before = 0 if more.get("is_whole") else self.sizes.get(table, 0)
         size = self.sizes[table] = before + rows - more.get("deleted", 0)
         self.waiting += rows
-        arrived = Arrived(rows, types if rows else {}, dict(empty), declared)
+        arrived = Arrived(rows, types if rows else {}, dict(empty), declared, source)
         change = Change(
             table, written=rows, added=rows, arrived=arrived, is_of_files=declared, **more
         )

@@ -75,7 +75,7 @@ def _could_make(upstream: float, own: float) -> bool:
 
 
 def _is_fellow(other: Symptom, symptom: Symptom) -> bool:
-    is_alike = other.is_empty == symptom.is_empty and other.worst * symptom.worst > 0
+    is_alike = other.is_empty == symptom.is_empty and _could_make(other.worst, symptom.worst)
     return other.origin == symptom.origin and is_alike and not other.cause
 
 

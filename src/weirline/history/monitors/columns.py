@@ -1,7 +1,7 @@
 """Whether a load's columns are as they were: all there, of the same types, and as full."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import log
 
 from weirline.history.change import Arrived
@@ -17,16 +17,13 @@ _FADING = 0.98  # with each load, of what is remembered
 
 
 @dataclass
-class Column:
-    type: str
+class Emptiness:
+    """How empty a column has been."""
+
     loads: int = 0
     rows: float = 0
     empty: float = 0
     most: float = 0  # the largest share of a load's rows in which it was empty
-    is_optional: bool = False  # Loads have been without it.
-    trouble: tuple[Kind, str] | None = None  # with a clause that tells it
-    odd_since: int = 0
-    odd_loads: int = 0
 
     def learn(self, rows: int, empty: int) -> None:
         self.loads += 1
@@ -41,6 +38,22 @@ class Column:
             return False
         of_filled = (1 - share) * log((1 - share) / (1 - usual)) if share < 1 else 0
         return rows * (share * log(share / usual) + of_filled) >= SURE
+
+
+@dataclass
+class Column:
+    type: str
+    in_loads: Emptiness = field(default_factory=Emptiness)
+    # A read of most of a database's table has old rows, which may be quite unlike the new ones.
+    in_source: Emptiness = field(default_factory=Emptiness)
+    is_optional: bool = False  # Loads have been without it.
+    trouble: tuple[Kind, str] | None = None  # with a clause that tells it
+    odd_since: int = 0
+    odd_loads: int = 0
+    odd_rows: int = 0  # of the last load in which it was too empty
+
+    def past(self, load: Arrived) -> Emptiness:
+        return self.in_source if _is_most_of_source(load) else self.in_loads
 
 
 @dataclass
@@ -66,8 +79,9 @@ class Columns:
         for name, column in list(self.known.items()):
             if trouble := _of_schema(name, column, arrived, pooled):
                 column.trouble = trouble
-            elif not self.pool:
-                column.trouble = _of_nulls(name, column, pooled, tuning)
+            elif not self.pool and not _is_too_few(column, pooled):
+                column.trouble = _of_nulls(name, column.past(pooled), pooled, tuning)
+                column.odd_rows = pooled.rows if column.trouble else 0
             elif column.trouble and column.trouble[0] == "schema":
                 column.trouble = None
             if not column.trouble:
@@ -110,8 +124,8 @@ class Columns:
             column.is_optional = True
         column.type = pooled.types.get(name) or column.type
         if not self.pool:
-            column.learn(pooled.rows, _empty(pooled, name))
-            if column.is_optional and column.empty > 0.99 * column.rows and column.loads > 100:
+            (past := column.past(pooled)).learn(pooled.rows, _empty(pooled, name))
+            if column.is_optional and past.empty > 0.99 * past.rows and past.loads > 100:
                 del self.known[name]  # JSON may have ever new keys.
 
 
@@ -125,24 +139,35 @@ def _of_schema(
         return None
     # JSON leaves out a key that has no value, so a few rows without it prove nothing.
     was_gone = column.trouble and column.trouble[0] == "schema"
-    is_sure = name not in pooled.types and column.is_surely_emptier(pooled.rows, pooled.rows)
+    is_sure = name not in pooled.types and column.in_loads.is_surely_emptier(
+        pooled.rows, pooled.rows
+    )
     return ("schema", f"{name} has gone") if arrived.is_declared or is_sure or was_gone else None
 
 
-def _of_nulls(name: str, column: Column, load: Arrived, tuning: Tuning) -> tuple[Kind, str] | None:
+def _of_nulls(name: str, past: Emptiness, load: Arrived, tuning: Tuning) -> tuple[Kind, str] | None:
     empty = _empty(load, name)
-    if not empty or column.loads < ENOUGH:
+    if not empty or past.loads < (1 if _is_most_of_source(load) else ENOUGH):
         return None
-    share, usual = empty / load.rows, column.empty / column.rows
+    share, usual = empty / load.rows, past.empty / past.rows
     if tuning.nulls:
         is_odd = share - usual >= tuning.nulls - 1e-9
     else:
         # A column that is mostly empty may still lose the values that it had.
-        is_emptied = share == 1 and column.most < 1
-        has_risen = is_emptied or share - column.most >= LEAST_RISE
-        is_odd = has_risen and column.is_surely_emptier(load.rows, empty)
+        is_emptied = share == 1 and past.most < _FADING
+        has_risen = is_emptied or share - past.most >= LEAST_RISE
+        is_odd = has_risen and past.is_surely_emptier(load.rows, empty)
     clause = f"{name} is empty in {_percent(share)} of {load.rows:,} rows"
     return ("nulls", f"{clause}, and usually in {_percent(usual)}") if is_odd else None
+
+
+def _is_most_of_source(load: Arrived) -> bool:
+    return 0 < (load.source_rows or 0) <= 2 * load.rows
+
+
+def _is_too_few(column: Column, load: Arrived) -> bool:
+    """A few new rows of a database's table do not show that its emptied ones were mended."""
+    return bool(column.trouble and load.source_rows) and load.rows < column.odd_rows / 4
 
 
 def _percent(share: float) -> str:
@@ -158,4 +183,4 @@ def _joined(earlier: Arrived | None, later: Arrived) -> Arrived:
         return later
     types = {**earlier.types, **later.types}
     empty = {name: _empty(earlier, name) + _empty(later, name) for name in types}
-    return Arrived(earlier.rows + later.rows, types, empty, later.is_declared)
+    return replace(later, rows=earlier.rows + later.rows, types=types, empty=empty)

@@ -11,7 +11,7 @@ from weirline.progress import several
 
 
 def judge_size(renewal: Renewal) -> None:
-    sizes, rows, factor = renewal.table.sizes, renewal.node.rows, renewal.tuning.volume
+    sizes, rows, factor = renewal.table.sizes, renewal.size, renewal.tuning.volume
     if rows is None:
         if not renewal.is_load:  # It may have become a view.
             sizes.withdraw()
@@ -28,7 +28,7 @@ def judge_size(renewal: Renewal) -> None:
 
 def judge_batch(renewal: Renewal) -> None:
     writer, batches = renewal.writer, renewal.writer.batches
-    if renewal.change.is_whole and not renewal.change.intent:
+    if renewal.is_whole and not renewal.change.intent:
         batches.withdraw()
     if (count := _batch(renewal)) is None:
         return
@@ -38,7 +38,7 @@ def judge_batch(renewal: Renewal) -> None:
         each.by_others += count
     band = batches.band(renewal.at, renewal.tuning.volume)
     is_more = not band or count > band.usual
-    if is_more and any(t.refilled >= batches.last for t in renewal.upstream() if t.refilled):
+    if is_more and _is_taken_again(renewal, count):
         batches.note(renewal.at, count)
         return
     if not band and count:  # Nothing says that so many are usual for what reads them.
@@ -100,12 +100,23 @@ def _batch(renewal: Renewal) -> int | None:
     return None if before is None or rows is None else max(0, rows - before)
 
 
+def _is_taken_again(renewal: Renewal, count: int) -> bool:
+    """A backfill upstream brings old rows, and so does the emptying or mending of a column."""
+    last, arrived = renewal.writer.batches.last, renewal.change.arrived
+    if arrived and arrived.source_rows and count > arrived.source_rows / 2:
+        is_emptied = any(renewal.writer.columns.troubles("nulls", renewal.tuning))
+        return is_emptied or bool(renewal.table.symptom("nulls"))
+    return any(each.refilled >= last for each in renewal.upstream() if each.refilled)
+
+
 def _allowing_for_clock(renewal: Renewal, band: Band) -> Band:
     batches = renewal.writer.batches
     band = batches.allowing_for_time(renewal.at, band, follows_time=not renewal.change.is_of_files)
     # A model that works by the hour or the day writes more at each turn of the clock.
     is_first_day = batches.series.follows_clock and batches.series.span < 1.1 * DAY
-    return band._replace(high=inf) if is_first_day and not renewal.is_load else band
+    # Where as a rule nothing comes, no size is usual for what does.
+    is_rare = band.usual < 1 and not renewal.tuning.volume
+    return band._replace(high=inf) if is_rare or (is_first_day and not renewal.is_load) else band
 
 
 def _is_of_timing(

@@ -51,8 +51,8 @@ def _take(renewal: Renewal) -> None:
         _note_writer(renewal)
         _note_intent(renewal)
         judge_size(renewal)
-        judge_batch(renewal)
         _judge_columns(renewal)
+        judge_batch(renewal)
         _show_troubles(renewal)
         table.change = _in_words(change, table.rows, rows)
         if rows is not None or not renewal.is_load:
@@ -114,13 +114,13 @@ def _judge_columns(renewal: Renewal) -> None:
 
 
 def _show_troubles(renewal: Renewal) -> None:
-    _show(renewal, "volume", next((v.trouble for v in renewal.table.volumes if v.trouble), ""))
     for kind in _OF_COLUMNS:
         writers = renewal.table.writers.values()
         clauses = [c for each in writers for c in each.columns.troubles(kind, renewal.tuning)]
         said = [f"The column {clause}." for clause in clauses[:_NAMED]]
         said += [f"So it is with {len(clauses) - _NAMED:,} more."] * (len(clauses) > _NAMED)
         _show(renewal, kind, " ".join(said))
+    _show(renewal, "volume", next((v.trouble for v in renewal.table.volumes if v.trouble), ""))
 
 
 def _show(renewal: Renewal, kind: Kind, sentence: str) -> None:

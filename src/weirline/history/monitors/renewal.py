@@ -36,7 +36,15 @@ class Renewal:
     @property
     def is_whole(self) -> bool:
         """An undo or the like leaves it the kind of table that it was."""
+        if self.change.arrived and self.change.arrived.source_rows is not None:
+            return False  # A copy is read whole only now and then.
         return self.table.is_whole if self.change.intent else self.change.is_whole
+
+    @property
+    def size(self) -> int | None:
+        """That of a copy is its source's."""
+        of_source = self.change.arrived.source_rows if self.change.arrived else None
+        return self.node.rows if of_source is None else of_source
 
     def upstream(self) -> list[Table]:
         ids = self.graph.upstream(self.node.id)

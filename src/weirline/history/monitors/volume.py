@@ -1,7 +1,7 @@
 """Whether a count of rows is far from usual, and when such a count becomes the usual one."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import exp, inf, log, log1p
 from statistics import median
 from typing import NamedTuple
@@ -75,7 +75,9 @@ class Volume:
             return False
         odd = Odd(at, count, band.usual)
         is_known = self._is_monthly(odd) or self._is_former_level(odd)
-        return not (is_known or self.series.is_customary(at, count, band.usual))
+        # A size that a table has only grown through is no precedent for a fall.
+        has_precedent = not self.is_size or count > band.usual or self._has_fallen_like(odd)
+        return not (is_known or (has_precedent and self.series.is_customary(at, count, band.usual)))
 
     def take(self, at: int, count: int, band: Band | None) -> bool:
         """Say whether the count is odd."""
@@ -154,6 +156,12 @@ class Volume:
         if not self.odd or not are_near(count, self.odd[-1].rows, 1.1):
             return False
         return not any(are_near(count, each.usual, LEAST_FACTOR) for each in self.odd[:1])
+
+    def _has_fallen_like(self, odd: Odd) -> bool:
+        counts = self.series.counts
+        peaks = accumulate(counts, max)
+        fall = max(log1p(peak) - log1p(count) for peak, count in zip(peaks, counts, strict=True))
+        return fall > -log(odd.ratio) / 2
 
     def _is_monthly(self, odd: Odd) -> bool:
         if not (self.monthly and odd.rows) or turn_of_month(odd.at) != turn_of_month(

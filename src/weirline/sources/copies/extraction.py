@@ -57,13 +57,14 @@ class Extraction:
         self.has_landed = False
         self.altered: Counter[str] = Counter()  # the values that changed, by column
         self._fetched, self._empty = 0, Counter[str]()  # rows, and their empty values by column
+        self._source_rows: int | None = None
 
     @property
     def arrived(self) -> Arrived:
         """The table's whole shape, and the rows that `entry` has fetched from the source."""
         types = {column.name: Type(*column.type) for column in self._plan.shape.columns}
         spelt = {name: t.name if t.is_character else str(t) for name, t in types.items()}
-        return Arrived(self._fetched, spelt, dict(+self._empty))
+        return Arrived(self._fetched, spelt, dict(+self._empty), source_rows=self._source_rows)
 
     @property
     def definition(self) -> str:
@@ -150,7 +151,7 @@ class Extraction:
                     self._add(batch, hashes[0])
 
             self._stream(take, with_values)
-        last = self._before.last
+        last, self._source_rows = self._before.last, seen.rows
         if last and last.rows and not seen.rows and not self._may_be_empty:
             raise TableFailed(
                 f"it is empty, and had {several(last.rows, 'row')}, so its copy is left as it was. "
@@ -211,7 +212,7 @@ class Extraction:
                 rows[column.name] = values.held(
                     column.name, given, source.type, notes, source.is_checked
                 )
-            held = rows[column.name]
+            held = given if column.is_hashed else rows[column.name]  # An empty text has a hash.
             self._empty[column.name] += held.null_count + pc.equal(held, "").true_count
         self._fetched += len(batch)
         self.altered.update(name for row in notes.values() for name in row)
