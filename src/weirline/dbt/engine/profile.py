@@ -33,13 +33,13 @@ def install(
     else:
         given = profile.warehouse and Warehouse.model_validate(profile.warehouse)
         logins = Logins(given or Deployment.current().warehouse)
-        output |= _by_iam(logins.warehouse)
+        output |= by_iam(logins.warehouse)
         if _has_another_identity(env):
             output |= {"method": "database", "user": logins.fresh().user, **_BY_PASSWORD}
             env[PASSWORD] = logins.fresh().password
     # A task group's graph is drawn for this name, whichever way the group logs in.
     target = Deployment.current().env if VARIABLE in os.environ else "default"
-    name = env.setdefault("DBT_PROFILE", _name(project))
+    name = env.setdefault("DBT_PROFILE", name_in(project))
     profiles_yml.write(
         work, name, env.setdefault("DBT_TARGET", target), output | dict(profile.settings)
     )
@@ -47,7 +47,7 @@ def install(
     return logins
 
 
-def _by_iam(warehouse: Warehouse) -> dict[str, Any]:
+def by_iam(warehouse: Warehouse) -> dict[str, Any]:
     """The driver then gets new credentials whenever its last have expired."""
     output = warehouse.model_dump(include={"host", "port", "user"})
     output |= {"dbname": warehouse.database, "sslmode": "verify-full", "method": "iam_role"}
@@ -64,7 +64,7 @@ def _has_another_identity(env: Mapping[str, str]) -> bool:
     return any(env[name] != os.environ.get(name) for name in names)
 
 
-def _name(project: Path) -> str:
+def name_in(project: Path) -> str:
     """The project's own name for its profile, which its macros may read."""
     name = ProjectFolder.read(project).settings.get("profile")
     return name if isinstance(name, str) and name and "{" not in name else FALLBACK
