@@ -7,12 +7,16 @@ import shlex
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 
 from weirline.cli.common import emit, env_option, json_option, table_lines
 from weirline.errors import WeirlineError
 from weirline.progress import say
+
+if TYPE_CHECKING:
+    from weirline.cli.target import Target
 
 _READS = re.compile(r"(?i)(?>(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*)(select|with|explain|show)\b")
 
@@ -48,9 +52,11 @@ def sql(query: str, admin: bool, env: str, as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--profile", is_flag=True, help="Print a profiles.yml, for an editor or plain dbt.")
+@click.option("--schema", metavar="NAME", help="Where that profile builds.  [dev_ and your name]")
 @env_option
 @json_option
-def connect(env: str, as_json: bool) -> None:
+def connect(profile: bool, schema: str | None, env: str, as_json: bool) -> None:
     """Print a login, password included, that reads what dbt builds: for psql or a BI tool.
 
     For psql: eval "$(weirline connect)" && psql
@@ -60,6 +66,10 @@ def connect(env: str, as_json: bool) -> None:
     from weirline.cli.target import attach
     from weirline.config import LOCAL
 
+    if schema is not None and not profile:
+        raise click.UsageError("--schema is for --profile.")
+    if profile:
+        return _print_profile(attach(env), schema, as_json)
     warehouse = attach(env).deployment.warehouse
     arn = _deployed(warehouse.connect_secret_arn)
     secret = boto3.client("secretsmanager").get_secret_value(SecretId=arn)
@@ -70,6 +80,27 @@ def connect(env: str, as_json: bool) -> None:
     emit(fields, as_json, "\n".join(lines))
     if env != LOCAL:
         say("The warehouse is private: only warehouse.reader_networks can reach it.")
+    return None
+
+
+def _print_profile(target: "Target", schema: str | None, as_json: bool) -> None:
+    import yaml
+
+    from weirline.config import LOCAL
+    from weirline.operate import own_profile
+
+    env, password = target.deployment.env, None
+    if env == LOCAL:
+        from weirline.local import dbt_password
+
+        password = dbt_password.ensure(target.root, target.deployment.warehouse)
+    made = own_profile.make(target.root, target.config, target.deployment, schema, password)
+    emit(made, as_json, yaml.safe_dump(made, sort_keys=False).rstrip())
+    if variables := target.config.dbt.env | target.config.environment(env).dbt.env:
+        pairs = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        say(f"A profile cannot set the project's variables. Give dbt these: {pairs}")
+    if env != LOCAL:
+        say("It logs in as your own IAM identity, so you need a route to the warehouse and grants.")
 
 
 def _deployed(secret_arn: str | None) -> str:

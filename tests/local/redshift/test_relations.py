@@ -168,7 +168,7 @@ def test_temporary_tables_stay_in_their_session_and_hide_no_type(db):
 
 
 def test_another_databases_tables_are_kept_apart_from_this_ones(db):
-    fails(db, "select * from lake.s.t", "another database")
+    fails(db, "select * from lake.s.absent", "another database")
     run(db, "create schema if not exists lake.s", 'create table "lake"."s"."t" (n int, at date)')
     db.query("insert into lake.s.t values (9, '2026-01-02')")
     mixed = f"select a.n, s.t.n, extract(day from a.at) from lake.s.t a, {database(db)}.s.t"

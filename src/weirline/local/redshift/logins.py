@@ -66,6 +66,9 @@ class Logins:
             raise PermissionError(f'password authentication failed for user "{name}"')
         return name
 
+    def is_temporary(self, password: str) -> bool:
+        return password in self._issued
+
     def _stored_hash(self, user: str) -> str:
         """Read over a kept connection, so that either kind of login costs the same."""
         ask = "select coalesce(max(passwd), '') from pg_shadow where usename = %s"

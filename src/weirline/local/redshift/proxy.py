@@ -20,6 +20,8 @@ from weirline.local.redshift.tls import HOST
 
 CANCEL, TLS, GSS = (struct.pack("!I", code) for code in (80877102, 80877103, 80877104))
 ASK_PASSWORD = wire.message(b"R", struct.pack("!I", 3))
+NEEDS_TLS = wire.error("28000", "This warehouse requires SSL", "FATAL")
+OF_A_ROLE = "IAMR:"
 LOGIN_SECONDS = 120
 # Redshift's driver sends others too, which PostgreSQL would take for unknown settings.
 PASSED_ON = (b"database", b"application_name", b"client_encoding", b"options")
@@ -62,8 +64,6 @@ class Proxy(socketserver.ThreadingTCPServer):
                 server.recv(1)
                 if client is not request:
                     client.unwrap()  # libpq takes a bare hang-up for a failed cancel
-            elif client is request:
-                client.sendall(wire.error("28000", "This warehouse requires SSL", "FATAL"))
             elif startup := self._log_in(client, server, hello):
                 client.settimeout(None)
                 Session(client, server, startup, self._s3, self._names).run()
@@ -75,8 +75,17 @@ class Proxy(socketserver.ThreadingTCPServer):
         words = hello[4:].split(b"\0")
         given = dict(zip(words[::2], words[1::2], strict=False))
         name = given.get(b"user", b"").decode(errors="replace")
+        # Only on a laptop has a role's user a lasting password, which `connect --profile` gives it.
+        # An editor cannot be told to trust this certificate, so that login may do without TLS.
+        is_plain = not isinstance(client, ssl.SSLSocket)
+        if is_plain and not name.startswith(OF_A_ROLE):
+            client.sendall(NEEDS_TLS)
+            return {}
         client.sendall(ASK_PASSWORD)
         password = wire.read(client)[1][:-1].decode(errors="replace")
+        if is_plain and self._logins.is_temporary(password):
+            client.sendall(NEEDS_TLS)
+            return {}
         try:
             self._postgres.start()
             user = self._logins.check(name, password)

@@ -14,8 +14,9 @@ from weirline.local.redshift import wire
 from weirline.local.redshift.describe import Describer
 from weirline.local.redshift.dialect.case import keep_case
 from weirline.local.redshift.dialect.copy import Column, Transfer
+from weirline.local.redshift.dialect.names import Foreign, shorten
 from weirline.local.redshift.dialect.resolve import resolve
-from weirline.local.redshift.dialect.tokens import Refused
+from weirline.local.redshift.dialect.tokens import Refused, identifier
 from weirline.local.redshift.dialect.translate import from_psql, translate
 from weirline.local.redshift.long_names import LongNames
 from weirline.local.redshift.s3 import copy_files, unload
@@ -107,6 +108,8 @@ class Session:
         try:
             text = keep_case(sql.decode(errors="replace"), self._describer.is_on)
             translation = self._dialect(text, self._database)
+            if at_home := frozenset(filter(self._is_at_home, translation.foreign)):
+                translation = translate(text, self._database, at_home)
             if translation.alone and self._describer.in_transaction:
                 raise Refused("ALTER TABLE ALTER COLUMN cannot run inside a transaction block")
             ask = partial(self._describer.describe, types)
@@ -121,6 +124,17 @@ class Session:
             self._cause = cause
             return _failing(""), []
         return resolved.encode(), list(translation.transfers)
+
+    def _is_at_home(self, foreign: Foreign) -> bool:
+        """A laptop has one database, so what was loaded as SCHEMA.TABLE stands in for another's."""
+
+        def exists(*parts: str) -> bool:
+            probe = f"select from {'.'.join(identifier(shorten(part)) for part in parts)}"
+            failure = self._describer.describe(b"\0\0", probe, tree=False).failure
+            return not (failure and "does not exist" in failure.message)
+
+        database, schema, table = foreign
+        return not exists(f"{database}.{schema}", table) and exists(schema, table)
 
     def _run(self, sql: str) -> bytes:
         """Run our own SQL on the client's connection, which is idle. Gives its error, if any."""
@@ -216,8 +230,8 @@ class Session:
             advice = f"If {missing[1]} is a system table of Redshift's, the laptop lacks it"
             return wire.error(fields["C"], f"{fields['M']}. {advice}")
         if _OTHER_DATABASE.match(fields["M"]):
-            advice = "The laptop has only those tables of another database that you make here"
-            return wire.error(fields["C"], f"{fields['M']}. {advice}, as from samples/")
+            advice = "On the laptop, load another database's table as SCHEMA.TABLE, or by samples/"
+            return wire.error(fields["C"], f"{fields['M']}. {advice}")
         return wire.message(b"E", body)
 
 

@@ -5,6 +5,8 @@ Each function changes the tokens in place.
 
 import hashlib
 import re
+from collections.abc import Collection
+from typing import NamedTuple
 
 from weirline.local.redshift.dialect.tokens import (
     Token,
@@ -48,8 +50,20 @@ def in_catalog(bare: str) -> str:
     return f"pg_redshift.{bare}" if any(bare in some for some in _AS_REDSHIFT.values()) else bare
 
 
-def other_databases(statement: Tokens, database: str) -> None:
-    """Another database's schema is kept in this one, as "database.schema"."""
+class Foreign(NamedTuple):
+    """A table of another database."""
+
+    database: str
+    schema: str
+    table: str
+
+
+def other_databases(statement: Tokens, database: str, at_home: Collection[Foreign]) -> set[Foreign]:
+    """Another database's schema is kept in this one, as "database.schema".
+
+    Return the tables that are read there. Those `at_home` are read as SCHEMA.TABLE instead.
+    """
+    read = set()
     for level in levels(statement):
         clause, is_query = "", level is statement
         for index, token in enumerate(level):
@@ -77,7 +91,14 @@ def other_databases(statement: Tokens, database: str) -> None:
                 if parts == 2:
                     _drop_database(level, index, name(level[index + 2]))
             elif clause != "from" or not _is_alias(statement, token):
-                _drop_database(level, index, f"{name(token)}.{name(level[index + 2])}")
+                schema = name(level[index + 2])
+                table = Foreign(name(token), schema, name(level[index + 2 * parts - 2]))
+                is_read = before in ("from", "join", ",") and clause == "from"
+                is_read = is_read and key_at(level, index - 2) != "delete"
+                read.update([table] if is_read else [])
+                is_at_home = is_read and table in at_home
+                _drop_database(level, index, schema if is_at_home else f"{table.database}.{schema}")
+    return read
 
 
 def _drop_database(level: Tokens, index: int, schema: str) -> None:

@@ -45,9 +45,12 @@ class Translation:
     long_names: frozenset[str] = frozenset()
     reads_catalog: bool = False
     alone: bool = False  # whether Redshift refuses it inside a transaction
+    foreign: frozenset[names.Foreign] = frozenset()  # what it reads in other databases
 
 
-def translate(sql: str, database: str = "dev") -> Translation:
+def translate(
+    sql: str, database: str = "dev", at_home: frozenset[names.Foreign] = frozenset()
+) -> Translation:
     """Raises `Refused` for what Redshift would not run."""
     if len(sql) > MAX_BYTES:
         raise Refused(f"Statement is too large. Maximum Allowed: {MAX_BYTES} bytes")
@@ -58,7 +61,7 @@ def translate(sql: str, database: str = "dev") -> Translation:
         if "--" not in head and head.count("(") == head.count(")"):
             start = _remembered(head, database)
             return replace(start, sql=start.sql + sql[len(head) :])
-    return (_remembered if len(sql) <= MAX_REMEMBERED else _translate)(sql, database)
+    return (_remembered if len(sql) <= MAX_REMEMBERED else _translate)(sql, database, at_home)
 
 
 def from_psql(sql: str, database: str) -> Translation:
@@ -69,18 +72,21 @@ def from_psql(sql: str, database: str) -> Translation:
     return Translation(source(statement), reads_catalog=True)
 
 
-def _translate(sql: str, database: str) -> Translation:
+def _translate(
+    sql: str, database: str, at_home: frozenset[names.Foreign] = frozenset()
+) -> Translation:
     statements = list(filter(None, split(parse(sql), ";")))
     verbs = [statement[0].key for statement in statements]
     reads_catalog, has_long = bool(names.CATALOG.search(sql)), bool(names.LONG.search(sql))
     texts, transfers, long_names = [], [], set[str]()
+    foreign: set[names.Foreign] = set()
 
     def rename(tokens: Tokens) -> Tokens:
         definitions.unpack(tokens)
         if reads_catalog and tokens[0].key not in ("grant", "revoke"):
             names.catalog(tokens)
         if tokens[0].key != "show":
-            names.other_databases(tokens, database)
+            foreign.update(names.other_databases(tokens, database, at_home))
         if has_long:
             long_names.update(names.long(tokens, in_strings=reads_catalog))
         return tokens
@@ -111,7 +117,15 @@ def _translate(sql: str, database: str) -> Translation:
     first = texts.pop(0) if transfers and len(statements) == 1 else ""
     alone = any(map(tables.changes_type, statements))
     sql = ";".join(texts)
-    return Translation(sql, first, tuple(transfers), frozenset(long_names), reads_catalog, alone)
+    return Translation(
+        sql,
+        first,
+        tuple(transfers),
+        frozenset(long_names),
+        reads_catalog,
+        alone,
+        frozenset(foreign),
+    )
 
 
 _remembered = lru_cache(maxsize=512)(_translate)
