@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -64,33 +65,145 @@ def test_the_source_is_the_installs_if_a_runner_can_reach_it_with_no_secret(reco
     assert workflow.source(record and json.dumps(record)) == expected
 
 
-@pytest.mark.parametrize(
-    ("merges", "delivered_before", "expected"),
-    [
-        (["dbt/models/m.sql", "dags/d.py"], True, "sync"),
-        (["weirline.toml", "dbt/models/m.sql"], True, "deploy"),
-        (["dbt/models/m.sql"], False, "deploy"),
-    ],
-)
-def test_it_syncs_only_if_nothing_else_changed_since_the_last_delivery(
-    tmp_path, merges, delivered_before, expected
-):
+# GitHub's answers are files, and the step's own filters read them.
+GH = """
+if [ "$1" = run ]; then answer=runs; else answer=$(echo "$2" | cut -d/ -f6); fi
+for filter; do :; done
+exec jq -r "$filter" ".git/$answer.json"
+"""
+MODEL, SETTINGS = "dbt/models/m.sql", "weirline.toml"
+DEPLOYED = {"Deploy dev": "success", "Deploy prod": "success"}
+needs_jq = pytest.mark.skipif(not shutil.which("jq"), reason="jq stands in for gh's filters")
+
+
+def choice(folder, merges, target, run=-1, event="push", gh=GH, listed=100):
+    """What a run chooses. A merge is the file that it changes, then each attempt's steps."""
+
     def git(*arguments):
         identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=tmp_path, text=True)
+        return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
 
     git("init", "-q")
-    for name in ["app.py", *merges]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(name)
+    runs = []
+    for number, (name, *attempts) in enumerate(merges, 1):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(str(number))
         git("add", name)
         git("commit", "-qm", name, "--no-gpg-sign")
-    last = git("rev-list", "--max-parents=0", "HEAD").strip() * delivered_before
-    output = tmp_path / ".git" / "output"
-    variables = {"GITHUB_EVENT_NAME": "push", "GITHUB_OUTPUT": str(output)}
-    step = "Choose between a sync and a deploy"
-    run_step("deliver", step, tmp_path, {"gh": f"echo {last}"}, **variables)
-    assert output.read_text() == f"how={expected}\n"
+        commit = git("rev-parse", "HEAD").strip()
+        runs.append({"databaseId": number, "number": number, "headSha": commit, "event": "push"})
+        jobs = [
+            {"steps": [{"name": step, "conclusion": ended, "started_at": str(at)}]}
+            for at, steps in enumerate(attempts)
+            for step, ended in steps.items()
+        ]
+        (folder / f".git/{number}.json").write_text(json.dumps({"jobs": jobs[::-1]}))
+    (folder / ".git/runs.json").write_text(json.dumps(runs[::-1][:listed]))
+    git("checkout", "-q", runs[run]["headSha"])
+    output = folder / ".git" / "output"
+    variables = {
+        "TARGET": target,
+        "GITHUB_EVENT_NAME": event,
+        "GITHUB_OUTPUT": str(output),
+        "GITHUB_REPOSITORY": "acme/shop",
+        "GITHUB_RUN_NUMBER": str(runs[run]["number"]),
+        "GITHUB_SHA": runs[run]["headSha"],
+    }
+    done = run_step(
+        "deliver", "Choose between a sync and a deploy", folder, {"gh": gh}, **variables
+    )
+    return output.read_text().strip().removeprefix("how=") if done.returncode == 0 else "failed"
+
+
+@needs_jq
+@pytest.mark.parametrize(
+    ("earlier", "target", "expected"),
+    [
+        ([], "dev", "sync"),
+        ([], "stage", "deploy"),
+        ([("dags/d.py", {"Sync dev": "failure"})], "dev", "sync"),
+        ([(SETTINGS,)], "dev", "deploy"),
+        ([(SETTINGS, {"Deploy dev": "success"})], "dev", "sync"),
+        ([(SETTINGS, {"Deploy dev": "success"})], "prod", "deploy"),
+        ([(SETTINGS, {"Deploy dev": "success", "Deploy prod": "skipped"})], "prod", "deploy"),
+        ([(MODEL, {"Deploy dev": "cancelled"})], "dev", "deploy"),
+        ([(SETTINGS, {"Deploy dev": "failure"}, {"Deploy dev": "success"})], "dev", "sync"),
+        ([(SETTINGS, {"Deploy dev": "success"}, {"Deploy dev": "failure"})], "dev", "deploy"),
+    ],
+)
+def test_it_syncs_only_if_nothing_else_differs_from_what_that_environment_has(
+    tmp_path, earlier, target, expected
+):
+    assert choice(tmp_path, [("app.py", DEPLOYED), *earlier, (MODEL,)], target) == expected
+
+
+@needs_jq
+@pytest.mark.parametrize(
+    ("newer", "listed", "expected"),
+    [
+        ({"Sync prod": "success"}, 100, "skip"),
+        ({"Deploy prod": "failure"}, 100, "skip"),
+        ({"Sync dev": "success"}, 100, "sync"),
+        ({"Sync dev": "success"}, 1, "skip"),
+    ],
+)
+def test_an_older_run_never_overwrites_a_newer_one(tmp_path, newer, listed, expected):
+    merges = [("app.py", DEPLOYED), (MODEL,), (MODEL, newer)]
+    assert choice(tmp_path, merges, "prod", run=1, listed=listed) == expected
+
+
+@needs_jq
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"event": "workflow_dispatch"}, "deploy"),
+        ({"listed": 0}, "deploy"),
+        ({"gh": "exit 1"}, "failed"),
+    ],
+)
+def test_it_deploys_by_hand_or_with_no_past_and_stops_if_github_does_not_answer(
+    tmp_path, options, expected
+):
+    assert choice(tmp_path, [("app.py", DEPLOYED), (MODEL,)], "dev", **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("dags", "called", "proved"),
+    [
+        (
+            "load good",
+            ["run load --env dev", "run good --env dev", "status --env dev --wait 900"],
+            True,
+        ),
+        ("none", ["status --env dev --wait 900"], True),
+        ("bad good", ["run bad --env dev"], False),
+    ],
+)
+def test_dev_is_proved_by_its_dags_and_then_its_status(tmp_path, dags, called, proved):
+    fakes = {"weirline": 'echo "$*"; [ "$2" != bad ]'}
+    step = "Prove it before it is promoted"
+    done = run_step("deliver", step, tmp_path, fakes, TARGET="dev", PROOF_DAGS=dags)
+    assert (done.stdout.splitlines(), done.returncode == 0) == (called, proved)
+
+
+@pytest.mark.parametrize("prove", ["true", "false"])
+def test_a_deploy_ends_with_status_unless_the_proof_follows(tmp_path, prove):
+    fakes = {"weirline": 'echo "$1"', "python": "echo 2", "npx": 'echo "$3"'}
+    step = "Deploy ${{ env.TARGET }}"
+    done = run_step("deliver", step, tmp_path, fakes, TARGET="dev", PROVE=prove)
+    assert done.stdout.split() == ["doctor", "deploy", *["status"] * (prove == "false")]
+
+
+def test_only_promotion_names_a_github_environment_which_changes_the_oidc_subject():
+    assert [name for name, job in JOBS.items() if "environment" in job] == ["promote"]
+
+
+def test_promotion_takes_the_proved_commit_with_a_role_of_its_own():
+    promote = JOBS["promote"]
+    assert promote["needs"] == "deliver"
+    assert "needs.deliver.outputs.proved == 'true'" in promote["if"]
+    assert promote["steps"][0]["with"]["ref"] == "${{ github.sha }}"
+    assert promote["env"]["ROLE"] == "${{ vars.AWS_PROD_ROLE_ARN }}"
 
 
 def test_only_delivery_can_get_aws_credentials():

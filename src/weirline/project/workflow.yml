@@ -1,12 +1,17 @@
 # Checks each pull request on the laptop stack, and comments with what it would do to the data.
-# On a merge, syncs if only DAGs and dbt files changed, and deploys otherwise.
+# A merge goes to dev. Once dev is proved, the same commit goes to prod. Each gets a sync if only
+# DAGs and dbt files differ from what it was last given, and a deploy otherwise.
 # It reads these repository variables:
 #
-#   WEIRLINE_SOURCE  where to install weirline from: git+https://...@COMMIT, or ./PATH.whl
-#   AWS_ROLE_ARN     a role that trusts this repository by OIDC; until it is set, nothing deploys
-#   AWS_PREVIEW_ROLE_ARN  the stack's output PreviewRoleArn; until it is set, nothing is previewed
-#   AWS_REGION       the environment's region
-#   WEIRLINE_ENV     the environment of weirline.toml to deliver to (default: dev)
+#   WEIRLINE_SOURCE       where to install weirline from: git+https://...@COMMIT, or ./PATH.whl
+#   AWS_ROLE_ARN          a role that trusts the branch main by OIDC; without it, nothing deploys
+#   AWS_REGION            the first environment's region
+#   WEIRLINE_ENV          the first environment, by its name in weirline.toml (default: dev)
+#   AWS_PREVIEW_ROLE_ARN  the stack's output PreviewRoleArn; without it, nothing is previewed
+#   AWS_PROD_ROLE_ARN     a role that trusts the GitHub environment; without it, nothing is promoted
+#   AWS_PROD_REGION       the second environment's region (default: AWS_REGION)
+#   WEIRLINE_PROD_ENV     the second environment, in weirline.toml and on GitHub (default: prod)
+#   WEIRLINE_PROOF_DAGS   the DAGs that must pass before a promotion, or none (default: DAGS)
 name: weirline
 
 on:
@@ -88,20 +93,27 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
         run: python -P -m weirline.preview.github "$RUNNER_TEMP/preview.md"
 
+  # This job names no GitHub environment, so its role is asked to trust the branch.
   deliver:
     if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main' && vars.AWS_ROLE_ARN != ''
     runs-on: ubuntu-latest
     timeout-minutes: 120
     concurrency: deliver
-    permissions:
+    permissions: &delivery-permissions
       actions: read
       contents: read
       id-token: write
     env:
       TARGET: ${{ vars.WEIRLINE_ENV || 'dev' }}
-    steps:
+      ROLE: ${{ vars.AWS_ROLE_ARN }}
+      REGION: ${{ vars.AWS_REGION }}
+      PROVE: ${{ vars.AWS_PROD_ROLE_ARN != '' }}
+    outputs:
+      proved: ${{ steps.prove.outcome == 'success' }}
+    steps: &delivery-steps
       - uses: actions/checkout@v5
         with:
+          ref: ${{ github.sha }}
           fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v6
@@ -114,27 +126,73 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          # Compared with the last delivery that worked, so that a failed deploy is tried again.
-          last=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch main --event push \
-            --status success --limit 1 --json headSha --jq '.[0].headSha // ""')
+          # The newest run that began a step "Sync TARGET" or "Deploy TARGET" says what TARGET has.
+          runs=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch main --limit 100 \
+            --json databaseId,number,headSha,event \
+            --jq '.[] | select(.event != "pull_request") | "\(.databaseId) \(.number) \(.headSha)"')
           how=deploy
-          if [ "$GITHUB_EVENT_NAME" = push ] && [ -n "$last" ] &&
-            git diff --quiet "$last" HEAD -- . ':!dags' ':!dbt' ':!*.md'; then
-            how=sync
-          fi
+          while read -r id number commit && [ -n "$id" ]; do
+            last=$(gh api "repos/$GITHUB_REPOSITORY/actions/runs/$id/jobs?filter=all&per_page=100" --jq '
+              [.jobs[].steps[]? | select(.name == "Sync " + env.TARGET or .name == "Deploy " + env.TARGET)
+                | select(.started_at != null and .conclusion != "skipped")]
+              | sort_by(.started_at) | .[-1:][] | "\(.name) \(.conclusion)"')
+            # If the list ends among newer runs, this one is too old to be sure of.
+            how=deploy
+            if [ "$number" -gt "$GITHUB_RUN_NUMBER" ] && [ "$commit" != "$GITHUB_SHA" ]; then how=skip; fi
+            case "$last" in
+              "") continue ;;
+              # After a deploy that did not end well, only another deploy settles the stack.
+              Sync* | *" success")
+                if [ "$how" = deploy ] && [ "$GITHUB_EVENT_NAME" = push ] &&
+                  git diff --quiet "$commit" HEAD -- . ':!dags' ':!dbt' ':!*.md'; then
+                  how=sync
+                fi ;;
+            esac
+            break
+          done <<< "$runs"
+          if [ "$how" = skip ]; then echo "::notice::A newer run has gone to $TARGET, so this one does not."; fi
           echo "how=$how" >> "$GITHUB_OUTPUT"
       - uses: aws-actions/configure-aws-credentials@v6
+        if: steps.choose.outputs.how != 'skip'
         with:
-          role-to-assume: ${{ vars.AWS_ROLE_ARN }}
-          aws-region: ${{ vars.AWS_REGION }}
+          role-to-assume: ${{ env.ROLE }}
+          aws-region: ${{ env.REGION }}
           role-duration-seconds: 7200
-      - name: Sync
+      # Later runs find these two steps by their names.
+      - name: Sync ${{ env.TARGET }}
         if: steps.choose.outputs.how == 'sync'
         run: weirline sync --env "$TARGET"
-      - name: Deploy
+      - name: Deploy ${{ env.TARGET }}
         if: steps.choose.outputs.how == 'deploy'
         run: |
           weirline doctor --env "$TARGET"
           cdk=$(python -c 'from weirline.local.tools import CDK_CLI; print(CDK_CLI)')
           npx --yes "aws-cdk@$cdk" deploy -c "env=$TARGET" --require-approval never
+          if [ "$PROVE" != true ]; then weirline status --env "$TARGET" --wait 900; fi
+      - name: Prove it before it is promoted
+        id: prove
+        if: env.PROVE == 'true' && steps.choose.outputs.how != 'skip'
+        env:
+          PROOF_DAGS: ${{ vars.WEIRLINE_PROOF_DAGS || env.DAGS }}
+        run: |
+          # The DAGs go first, since status fails on a failed run that this commit may have mended.
+          if [ "$PROOF_DAGS" != none ]; then
+            for dag in $PROOF_DAGS; do weirline run "$dag" --env "$TARGET"; done
+          fi
           weirline status --env "$TARGET" --wait 900
+
+  # The GitHub environment can require an approval. It is also what this job's role must trust.
+  promote:
+    needs: deliver
+    if: needs.deliver.outputs.proved == 'true' && vars.AWS_PROD_ROLE_ARN != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    concurrency: promote
+    environment: ${{ vars.WEIRLINE_PROD_ENV || 'prod' }}
+    permissions: *delivery-permissions
+    env:
+      TARGET: ${{ vars.WEIRLINE_PROD_ENV || 'prod' }}
+      ROLE: ${{ vars.AWS_PROD_ROLE_ARN }}
+      REGION: ${{ vars.AWS_PROD_REGION || vars.AWS_REGION }}
+      PROVE: "false"
+    steps: *delivery-steps
