@@ -32,8 +32,8 @@ from weirline.deployment import (
     THREADS_VARIABLE,
 )
 from weirline.errors import BadInput
+from weirline.project_root import FILE
 
-FILE = "weirline.toml"
 LOCAL = "local"
 MAX_COINS = 5_000
 # The bucket is NAME-ENV-ACCOUNT-REGION, and S3 allows it 63 characters.

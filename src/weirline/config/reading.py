@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from weirline.config.fields import TomlTable, nearest
-from weirline.config.project_settings import FILE, Config
+from weirline.config.project_settings import Config
 from weirline.errors import BadInput
+from weirline.project_root import FILE
 
 MAX_BYTES = 256 * 1024
 MAX_LINE_DOTS = 1_000
@@ -34,15 +35,6 @@ _WANTED = {
     "too_long": "List at most {max_length}, not {actual_length}.",
     "value_error": "{error}",
 }
-
-
-def find_root(start: Path | None = None) -> Path:
-    """The nearest folder at or above `start` that holds weirline.toml."""
-    start = (start or Path.cwd()).resolve()
-    for folder in (start, *start.parents):
-        if (folder / FILE).is_file():
-            return folder
-    raise BadInput(f"No {FILE} in {start} or above it. Make a project with `weirline init DIR`.")
 
 
 def load(folder: Path) -> Config:

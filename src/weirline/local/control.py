@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from weirline import config, versions
+from weirline import config, project_root, versions
 from weirline.errors import BadInput, WeirlineError
 from weirline.local import cloud, deploy_inputs, processes, state, tools
 from weirline.local.mwaa import mirror
@@ -20,6 +20,7 @@ from weirline.local.redshift.postgres import Postgres
 from weirline.local.redshift.service import Redshift
 from weirline.progress import say
 from weirline.releases import bundle
+from weirline.warm import place
 
 
 def up(root: Path, options: state.Options) -> state.Running:
@@ -68,6 +69,7 @@ def down(root: Path, wipe: Path | None = None) -> None:
     """Stop the stack, even one that is still starting, and delete the data in `wipe`."""
     if not (root / state.FOLDER).is_dir():
         return
+    place.stop_all(project_root.warm_folder(root))
     for live in (False, True):
         processes.kill(state.folder(root, live), state.SUPERVISOR)
     with _turn(root):
