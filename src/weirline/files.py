@@ -37,15 +37,21 @@ def walk(
     if top.is_file():
         yield top
     elif top.is_dir() and (real := top.resolve()) not in _above:
-        for child in sorted(top.iterdir()):
-            if not skip(child):
+        with os.scandir(top) as listing:  # It knows which are files, with no call for each.
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if skip(child := top / entry.name):
+                continue
+            if entry.is_file(follow_symlinks=False):
+                yield child
+            else:
                 yield from walk(child, skip, (*_above, real))
 
 
 def digest(files: Iterable[Path]) -> str:
     """Changes when one of them is edited, added, removed or moved."""
     total = hashlib.sha256()
-    for file in sorted(set(files)):
+    for file in sorted(set(files), key=str):
         with file.open("rb") as content:
             total.update(os.fsencode(file) + hashlib.file_digest(content, "sha256").digest())
     return total.hexdigest()

@@ -32,16 +32,23 @@ local_option = click.option(
 @json_option
 def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
     """Deploy to this machine and start Airflow, in the background."""
-    from weirline import config
-    from weirline.local import control, state
+    from weirline.local import deploy_inputs, state
+    from weirline.project_root import find_root
 
-    stack = control.up(config.find_root(), state.Options(schedule, live, workers))
+    root, options = find_root(), state.Options(schedule, live, workers)
+    if (inputs := deploy_inputs.unchanged(root, options)) and (stack := state.running(root)):
+        say("The stack is already up")
+    else:
+        from weirline.local import control
+
+        stack, inputs = control.up(root, options), deploy_inputs.Inputs.of_project(root)
     say(f"Log in to Airflow as {stack.airflow_user}, with the password {stack.airflow_password}")
-    if (config.find_root() / "samples").is_dir():
+    if (root / "samples").is_dir():
         from weirline.cli.target import attach
+        from weirline.config import LOCAL
         from weirline.local import samples
 
-        target = attach(config.LOCAL)
+        target = attach(LOCAL)
         samples.load(target.root, target.config)
     found = {name: getattr(stack, name) for name in ("airflow_url", "aws_endpoint", "bucket")}
     lines = [
@@ -50,7 +57,7 @@ def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
         f"DAGs run {'on their schedules' if schedule else 'on demand: `weirline run DAG_ID`'}",
         "Stop it with `weirline down`.",
     ]
-    if config.load(config.find_root()).quotes:
+    if inputs.has_quotes:
         lines.insert(2, f"Quotes   from {'CoinMarketCap' if live else 'a simulated market'}")
     emit(found, as_json, "\n".join(lines))
 

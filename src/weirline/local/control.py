@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 import psutil
@@ -26,11 +25,12 @@ from weirline.warm import place
 def up(root: Path, options: state.Options) -> state.Running:
     """Return once the stack is ready. One that already runs these files this way is kept."""
     versions.require_project(root)
-    asked = {"options": asdict(options), "inputs": deploy_inputs.digest(root)}
+    inputs = deploy_inputs.Inputs.of_project(root)
+    digest = inputs.digest(root)
     folder = state.make(state.folder(root, options.live))
     with _turn(root):
         if stack := state.running(root):
-            if (folder / "running.json").exists() and state.read(folder / "asked.json") == asked:
+            if deploy_inputs.unchanged(root, options):  # Another `up` may just have ended.
                 say("The stack is already up")
                 return stack
             bundle.build(root, config.LOCAL)  # a broken project is refused while the stack runs on
@@ -39,7 +39,7 @@ def up(root: Path, options: state.Options) -> state.Running:
         for tool in (tools.POSTGRES, tools.NODE, *[tools.REDIS] * bool(options.workers)):
             tools.require(tool)
         stop(root)
-        state.write(folder / "asked.json", asked)
+        deploy_inputs.note(folder, options, inputs, digest)
         try:
             stack = _follow(folder)
             bundle.build(root, config.LOCAL)  # built by now; it names what it left out
