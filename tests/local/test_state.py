@@ -33,11 +33,11 @@ def test_only_what_a_deploy_reads_calls_for_another(tmp_path):
     init.init(tmp_path)
 
     def calls_for_a_deploy(name):
-        before = deploy_inputs.digest(tmp_path)
+        before = deploy_inputs.Inputs.of_project(tmp_path).digest(tmp_path)
         (tmp_path / name).parent.mkdir(exist_ok=True)
         with (tmp_path / name).open("a") as file:
             file.write("\n")
-        return deploy_inputs.digest(tmp_path) != before
+        return deploy_inputs.Inputs.of_project(tmp_path).digest(tmp_path) != before
 
     read = ["weirline.toml", "app.py", "stacks/new.py", "dags/new.py", "dbt/models/new.sql"]
     unread = ["report.html", "dbt/target/x.json", "dbt/logs/dbt.log", "dags/__pycache__/x.pyc"]

@@ -32,22 +32,8 @@ class Staleness:
 
     def judge(self) -> None:
         tables = self.memory.tables
-        # What falls due soon is found too, in case it is the cause of what is late already.
-        self._horizon = self.now + 3 * HOUR
-        dues = dict(self._by_schedule())
-        dues |= {id: due for id, table in tables.items() if (due := self._by_past(id, table))}
-        dues = {
-            id: due
-            for id, due in dues.items()
-            if "stale" not in self.graph.tuning(id).off
-            and due.since > tables[id].excused
-            and not tables[id].is_gone
-        }
-        late = {id for id, due in dues.items() if due.at <= self.now}
-        for id in [id for id in late if not tables[id].symptom("stale")]:
-            soon = self.now + grace(self.now - dues[id].since) / 2
-            ours = self.graph.upstream(id) & dues.keys()
-            late.update(other for other in ours if dues[other].at <= soon)
+        dues = self._dues()
+        late = self._late(dues)
         for id, table in tables.items():
             if (symptom := table.symptom("stale")) and id in dues:
                 symptom.sentence, symptom.dag = dues[id].sentence, table.dag
@@ -59,6 +45,30 @@ class Staleness:
             symptom = Symptom("stale", int(min(due.at, self.now)), due.sentence, table.dag, cause)
             table.symptoms.append(replace(symptom, awaits_rows=due.awaits_rows))
             stale += [] if cause else [id]
+
+    @property
+    def _horizon(self) -> int:
+        """What falls due soon is found too, in case it is the cause of what is late already."""
+        return self.now + 3 * HOUR
+
+    def _dues(self) -> dict[str, _Due]:
+        tables, dues = self.memory.tables, dict(self._by_schedule())
+        dues |= {id: due for id, table in tables.items() if (due := self._by_past(id, table))}
+        watched = (id for id in dues if "stale" not in self.graph.tuning(id).off)
+        return {
+            id: dues[id]
+            for id in watched
+            if dues[id].since > tables[id].excused and not tables[id].is_gone
+        }
+
+    def _late(self, dues: Mapping[str, _Due]) -> set[str]:
+        """With the inputs of a newly late table that are all but late themselves."""
+        late = {id for id, due in dues.items() if due.at <= self.now}
+        for id in [id for id in late if not self.memory.tables[id].symptom("stale")]:
+            soon = self.now + grace(self.now - dues[id].since) / 2
+            inputs = self.graph.upstream(id) & dues.keys()
+            late.update(other for other in inputs if dues[other].at <= soon)
+        return late
 
     def _cause(self, id: str, dues: Mapping[str, _Due], stale: Sequence[str]) -> Cause | None:
         """A stale table that holds this one up, or else one that stopped together with it."""
@@ -116,9 +126,8 @@ class Staleness:
             fed = [each.arrivals.last or each.checks.last for each in inputs]
             if max(fed) <= checks.last:
                 return None
-            return (
-                due if checks.usual and max(fed) - checks.last > checks.usual else max(fed) + wait
-            )
+            has_missed_one = max(fed) - checks.last > (checks.usual or 0)
+            return due if has_missed_one else max(fed) + wait
         is_known = table.trigger == "schedule" or checks.span > LEAST_SPAN
         return checks.past_first_weekend(due) if is_known else None
 
