@@ -9,7 +9,7 @@ from weirline.cli.main import weirline
 
 REPORTING = (
     "up down run sql connect load backfill coins report sync releases rollback dag doctor "
-    "status cost history preview upgrade graph restore undo forget orphans monitors"
+    "status cost history preview upgrade graph restore undo forget orphans monitors lineage"
 )
 CALLS = [
     "run a-dag",
@@ -28,6 +28,7 @@ CALLS = [
     "status",
     "cost",
     "image",
+    "lineage orders.id",
 ]
 
 
@@ -60,6 +61,7 @@ for package in ("weirline.cli", "weirline.operate"):
     for found in pkgutil.iter_modules(importlib.import_module(package).__path__, package + "."):
         importlib.import_module(found.name)
 import weirline.sources.copies.dbt_sources, weirline.releases.orphans, weirline.local.samples
+import weirline.lineage.report
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 
 from weirline import __version__
-from weirline.errors import BadInput, WeirlineError
+from weirline.cli import failures
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -16,7 +16,7 @@ def weirline() -> None:
 
 
 for _module in (
-    *("cost", "dbt", "history", "image", "laptop", "load", "monitors", "operate"),
+    *("cost", "dbt", "history", "image", "laptop", "lineage", "load", "monitors", "operate"),
     *(
         "preview_command",
         "project",
@@ -36,19 +36,4 @@ def main() -> None:
     try:
         weirline()
     except Exception as error:
-        message = _explain(error)
-        if message is None:
-            raise
-        click.echo(f"Error: {message}", err=True)
-        sys.exit(2 if isinstance(error, BadInput) else 1)
-
-
-def _explain(error: Exception) -> str | None:
-    """The message for a failure that users can act on; None for a bug of ours."""
-    if isinstance(error, WeirlineError | OSError):
-        return str(error)
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    if isinstance(error, BotoCoreError | ClientError):
-        return f"{error}\n`weirline doctor` checks your AWS credentials, account and region."
-    return None
+        sys.exit(failures.report(error))

@@ -1,0 +1,153 @@
+"""Resolve the project's tables, each once and only when a question reaches it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from weirline.lineage import layouts, materializations, traces
+from weirline.lineage.layouts import Field, Layout, Rest
+from weirline.lineage.sql import parsing, queries
+from weirline.lineage.traces import Trace
+
+INLINED = "__dbt__cte__"  # starts the name of the CTE that dbt makes of an ephemeral model
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model or a snapshot."""
+
+    sql: Sequence[str] = ()  # an incremental model may have one for each branch
+    parents: Collection[str] = ()  # tables
+    config: Mapping[str, Any] = field(default_factory=dict)
+    doubts: Sequence[str] = ()  # why its SQL may not be all that makes its table
+    may_have_more_columns: bool = False
+    cte: str = ""  # An ephemeral model is this CTE of another model's SQL.
+
+
+class Project(Protocol):
+    def has(self, table: str) -> bool: ...
+
+    def model(self, table: str) -> Model | None:
+        """None if no query of the project makes the table."""
+
+    def given(self, table: str) -> Layout:
+        """Of a table that is no model."""
+
+    def inlined(self, cte: str, reader: str) -> str | None:
+        """The ephemeral model that this CTE of the reader's stands for."""
+
+
+class Models:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.model = cache(project.model)
+        self.given = cache(project.given)
+        self.made = cache(self._made)
+        self._parse = cache(parsing.parse)
+        self._seen: dict[str, Layout] = {}
+        self._under_way: set[str] = set()
+
+    def seen(self, table: str) -> Layout:
+        """The table as its readers see it. That needs its parents only if it ends in a star."""
+        if table in self._under_way:  # It reads itself, as an incremental model does.
+            return _nothing_known(table)
+        # A chain of stars can be longer than Python's stack, so this keeps its own.
+        waiting, begun = [table], set()
+        while waiting:
+            each = waiting[-1]
+            if each in self._seen or each in self._under_way:
+                waiting.pop()
+            elif not (model := self.model(each)):
+                self._seen[each] = self.given(each).stored_as(each)
+            elif each in begun:
+                self._under_way.add(each)
+                self._seen[each] = self._resolve(each, model, self.seen).stored_as(each)
+                self._under_way.remove(each)
+            elif (alone := self._resolve(each, model, _nothing_known)).is_whole:
+                self._seen[each] = alone.stored_as(each)
+            else:
+                begun.add(each)
+                waiting += (parent for parent in model.parents if parent not in begun)
+        return self._seen[table]
+
+    def _made(self, table: str) -> Layout | None:
+        """Each column in terms of the tables that the model reads. None if it is no model."""
+        model = self.model(table)
+        return model and self._resolve(table, model, self.seen)
+
+    def _resolve(self, table: str, model: Model, seen: Callable[[str], Layout]) -> Layout:
+        tables, branches = _Tables(self._project, table, seen), []
+        for sql in model.sql:
+            try:
+                branches.append(queries.resolve(self._query(sql, model.cte), tables))
+            except parsing.Unreadable as why:
+                # The model may also read tables by name, and then its text has those names.
+                named = filter(self._project.has, parsing.dotted_names(sql))
+                gap = traces.unknown(str(why), {*model.parents, *named})
+                branches.append(layouts.unresolved(gap))
+        reasons = filter(None, [*model.doubts, materializations.own_way(model.config)])
+        doubts = traces.merged(
+            traces.unknown(why, {*model.parents, *tables.read}) for why in reasons
+        )
+        if not branches:
+            return layouts.unresolved(doubts)
+        found = materializations.apply(reduce(_either, branches), model.config)
+        more = [Rest("", frozenset(found.names), doubts)] * model.may_have_more_columns
+        return Layout((*found.items, *more), found.rows | doubts)
+
+    def _query(self, sql: str, cte: str) -> exp.Expression:
+        query = self._parse(sql)
+        if not cte:
+            return query
+        for each in query.find_all(exp.CTE):
+            if parsing.alias(each) == cte:
+                return each.this
+        raise parsing.Unreadable("its SQL was not found in the models that read it")
+
+
+@dataclass
+class _Tables:
+    project: Project
+    reader: str
+    seen: Callable[[str], Layout]
+    read: set[str] = field(default_factory=set)
+
+    def has(self, table: str) -> bool:
+        return self.project.has(table)
+
+    def layout(self, table: str) -> Layout:
+        self.read.add(table)
+        if "." in table:
+            return self.seen(table)
+        reason = f"it reads {table} with no schema, so the search path decides which table that is"
+        found = _nothing_known(table)
+        return Layout(found.items, found.rows | traces.unknown(reason, [table]))
+
+    def inlined(self, cte: str) -> str | None:
+        return self.project.inlined(cte, self.reader) if cte.startswith(INLINED) else None
+
+
+def _nothing_known(table: str) -> Layout:
+    return layouts.table(table, (), is_whole=False)
+
+
+def _either(one: Layout, other: Layout) -> Layout:
+    """Two branches of one model, whose columns dbt pairs by name."""
+
+    def also(layout: Layout, name: str) -> Trace:
+        found = layouts.fields(layout.items, name) or layouts.rests(layout.items, name)
+        return layout.column(name) if found else traces.NOTHING
+
+    items = [
+        layouts.adding(item, also(other, item.name)) if isinstance(item, Field) else item
+        for item in one.items
+    ]
+    for item in other.items:
+        if isinstance(item, Field) and item.name not in one.names:
+            items.append(layouts.adding(item, also(one, item.name)))
+        elif isinstance(item, Rest) and item not in items:
+            items.append(item)
+    return Layout(tuple(items), one.rows | other.rows)

@@ -1,0 +1,9 @@
+"""The live project, from the bucket alone, so that the warehouse stays asleep.
+
+project    the live graph, joined with all that follows
+builds     each model's compiled SQL and manifest, from history
+release    a release's files
+edits      Has a model been edited since that build?
+jinja      what a model's Jinja and hooks may do besides its query
+inputs     the columns of seeds, loaded tables and other sources
+"""

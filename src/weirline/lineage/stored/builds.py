@@ -1,0 +1,80 @@
+"""Each model's compiled SQL, from the newest try that built it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+from weirline.aws import s3
+from weirline.history import keys
+from weirline.history.reader import Reader
+from weirline.history.record import NodeRun, Record
+
+LOOKED_BACK = 50  # the tries of a task in which a build is looked for
+
+
+@dataclass(frozen=True)
+class Build:
+    sql: str
+    record: Record
+    definition: str  # empty in the history of an earlier weirline
+    is_first: bool  # It made its table anew, so `is_incremental()` was false.
+
+
+class Builds:
+    def __init__(self, bucket: str) -> None:
+        self._bucket, self._reader = bucket, Reader(bucket)
+        self.read = cache(self._reader.read)
+        self._markers = cache(self._newest_markers)
+        self._try = cache(self._read_try)
+
+    def of(self, id: str) -> Iterator[Build]:
+        """Newest first. A record is read only when the caller asks for more."""
+        tries = (each for task in self._tasks.get(_name(id), ()) for each in self._markers(*task))
+        for each in sorted(tries, key=lambda each: -each.started):
+            record, nodes = self._try(each.record)
+            if not (record and (node := nodes.get(id)) and node.passed):
+                continue
+            shared = (self.read(record.shared_sql) if record.shared_sql else None) or {}
+            if sql := node.sql or shared.get(id, [None])[0]:
+                change = node.change
+                is_first = bool(change and change.intent == "full refresh")
+                yield Build(sql, record, change.own_definition if change else "", is_first)
+
+    def manifest(self, record: Record) -> Any:
+        """None while the try is under way, or if its worker was lost."""
+        return self.read(record.manifest) if record.manifest else None
+
+    @cached_property
+    def newest_manifest(self) -> Any:
+        tasks = {task for tasks in self._tasks.values() for task in tasks}
+        tries = (each for task in tasks for each in self._markers(*task))
+        newest = sorted(tries, key=lambda each: -each.started)
+        records = (self._try(each.record)[0] for each in newest)
+        return next(filter(None, (self.manifest(each) for each in records if each)), None)
+
+    @cached_property
+    def _tasks(self) -> dict[str, list[tuple[str, str]]]:
+        """By a node's name, each DAG and task that has run it."""
+        found = defaultdict(list)
+        for key in s3.keys(self._bucket, keys.INDEXES):
+            dag = unquote(key.removeprefix(keys.INDEXES))
+            for name, tasks in (self._reader.read(key) or {}).items():
+                found[name] += [(dag, task) for task in tasks]
+        return found
+
+    def _newest_markers(self, dag: str, task: str) -> list[keys.Try]:
+        return list(
+            islice(self._reader.markers(dag, task, keys.END_OF_TIME, LOOKED_BACK), LOOKED_BACK)
+        )
+
+    def _read_try(self, key: str) -> tuple[Record | None, dict[str, NodeRun]]:
+        record = self._reader.record(key)
+        return record, {node.id: node for node in (record.results if record else ())}
+
+
+def _name(id: str) -> str:
+    return id.split(".", 2)[2]

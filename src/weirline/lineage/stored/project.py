@@ -1,0 +1,176 @@
+"""The live release's graph, with each model's SQL from history."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+
+from weirline.dbt.plan.manifest import Json
+from weirline.errors import WeirlineError
+from weirline.graphs import reach
+from weirline.lineage import layouts, traces
+from weirline.lineage.layouts import Layout
+from weirline.lineage.models import INLINED, Model
+from weirline.lineage.sql.parsing import bare_tables, dotted_names
+from weirline.lineage.stored import edits, inputs
+from weirline.lineage.stored.builds import Build, Builds
+from weirline.lineage.stored.jinja import Jinja
+from weirline.lineage.stored.release import Release
+from weirline.releases import pointer
+from weirline.releases.relations import Relations
+
+NOT_BUILT = "it has no compiled SQL yet, since no recent run has built it"
+NOT_INLINED = "it is ephemeral, and no recent run has built a model that reads it"
+EDITED = "it was edited after its last build, and only that build's SQL is known"
+NO_MANIFEST = "its last build left no manifest, so its settings and any later edit are not known"
+ONLY_FIRST = "only the SQL of its full build is known, and not that of an increment"
+ONLY_INCREMENT = "only the SQL of an increment is known, and not that of its full build"
+
+
+class LiveProject:
+    def __init__(self, bucket: str) -> None:
+        live = pointer.read(bucket).live
+        if not (relations := Relations.of(bucket, live)):
+            raise WeirlineError("An earlier weirline published this release. Run `weirline sync`.")
+        self._nodes, self._exposures = relations.nodes, relations.exposures
+        self._builds, self._inputs = Builds(bucket), inputs.Inputs(bucket)
+        self._release = cache(lambda id: Release(bucket, id))
+        self._live = self._release(live.release)
+        self._jinja = cache(lambda key: Jinja(self._builds.read(key)))
+        # A source may name a table that the project builds, and is then followed into it.
+        self.ids: dict[str, list[str]] = defaultdict(list)
+        self._children: dict[str, list[str]] = defaultdict(list)
+        for id in sorted(self._nodes, key=lambda id: (id.startswith("source."), id)):
+            self.ids[self._table(id)].append(id)
+            for parent in self._nodes[id].parents:
+                self._children[parent].append(id)
+
+    def has(self, table: str) -> bool:
+        return table in self.ids
+
+    def exposures(self, table: str) -> list[str]:
+        return sorted({e for id in self.ids.get(table, ()) for e in self._exposures.get(id, ())})
+
+    def is_loaded(self, table: str) -> bool:
+        return self._inputs.loaded(table) is not None
+
+    def readers(self, table: str) -> list[str]:
+        """The models that depend on it, and those whose SQL names it with no `ref` or `source`."""
+        ids = {child for id in self.ids.get(table, ()) for child in self._children[id]}
+        ids |= self._naming.get(table, set()) | self._naming.get(table.partition(".")[2], set())
+        return sorted({self._table(id) for id in ids if _is_model(id)})
+
+    def inlined(self, cte: str, reader: str) -> str | None:
+        above = self._through_ephemerals(self.ids[reader][0], upwards=True)
+        return next((self._table(id) for id in above if self._cte(id) == cte), None)
+
+    def model(self, table: str) -> Model | None:
+        if not (self.has(table) and _is_model(id := self.ids[table][0])):
+            return None
+        parents = [self._table(each) for each in self._nodes[id].parents if each in self._nodes]
+        if not (build := self._last_build(id)):
+            return Model((), parents, doubts=[NOT_INLINED if self._cte(id) else NOT_BUILT])
+        model = Model([build.sql], parents, cte=self._cte(id))
+        manifest = self._builds.manifest(build.record)
+        if not (manifest and (node := manifest["nodes"].get(id))):
+            return replace(model, doubts=[NO_MANIFEST], may_have_more_columns=True)
+        jinja = self._jinja(build.record.manifest)
+        doubts = [*jinja.doubts(node), *self._written_by_hooks(table)]
+        is_edited = self._is_edited(node, build, jinja)
+        if self._nodes[id].materialized == "incremental" and jinja.has_branches(node):
+            model = replace(model, sql=list(branches := self._branches(id, build)))
+            if all(branches.values()):
+                doubts.append(ONLY_FIRST)
+            elif not any(branches.values()) and not jinja.only_adds_in_increments(node):
+                doubts.append(ONLY_INCREMENT)
+        doubts += [EDITED] * is_edited
+        return replace(model, config=node["config"], doubts=doubts, may_have_more_columns=is_edited)
+
+    def given(self, table: str) -> Layout:
+        found = self._seed(table) or self._inputs.loaded(table) or self._inputs.documented(table)
+        listed = [name.lower() for node in self._entries(table) for name in node["columns"]]
+        # YAML need not list every column, and so it is only a start.
+        found = found or layouts.table(table, dict.fromkeys(listed), is_whole=False)
+        hooks = traces.merged(map(traces.unknown, self._written_by_hooks(table)))
+        return Layout(found.items, found.rows | hooks)
+
+    def _seed(self, table: str) -> Layout | None:
+        for id in self.ids.get(table, ()):
+            kind, package, name = id.split(".", 2)
+            if kind == "seed" and (text := self._live.seed(package, name)):
+                configs = (node["config"] for node in self._entries(table))
+                return inputs.of_seed(table, text, next(configs, {}).get("delimiter") or ",")
+        return None
+
+    def _entries(self, table: str) -> Iterator[Json]:
+        if manifest := self._builds.newest_manifest:
+            for id in self.ids.get(table, ()):
+                if node := manifest["nodes"].get(id) or manifest["sources"].get(id):
+                    yield node
+
+    def _written_by_hooks(self, table: str) -> list[str]:
+        ids = self.ids.get(table) or [""]
+        names = {table.partition(".")[2], *(id.rpartition(".")[2].lower() for id in ids)}
+        return list(self._newest_jinja.hooks_naming(names, ids[0])) if self._newest_jinja else []
+
+    @cached_property
+    def _newest_jinja(self) -> Jinja | None:
+        manifest = self._builds.newest_manifest
+        return manifest and Jinja(manifest)
+
+    def _last_build(self, id: str) -> Build | None:
+        """An ephemeral model has none of its own, and takes the newest that has it as a CTE."""
+        if not (cte := self._cte(id)):
+            return next(self._builds.of(id), None)
+        readers = sorted(self._through_ephemerals(id, upwards=False))
+        builds = filter(None, (next(self._builds.of(each), None) for each in readers))
+        having = (build for build in builds if cte in build.sql.lower())
+        return max(having, key=lambda build: build.record.of.started, default=None)
+
+    def _branches(self, id: str, last: Build) -> dict[str, bool]:
+        """The last SQL of each branch, and whether it is of a full build."""
+        for build in self._builds.of(id):
+            if build.definition != last.definition:
+                break
+            if build.is_first != last.is_first:
+                return {last.sql: last.is_first, build.sql: build.is_first}
+        return {last.sql: last.is_first}
+
+    def _is_edited(self, node: Json, build: Build, jinja: Jinja) -> bool:
+        if set(node["depends_on"]["nodes"]) != set(self._nodes[node["unique_id"]].parents):
+            return True
+        return edits.is_edited(node, jinja, self._release(build.record.release), self._live)
+
+    @cached_property
+    def _naming(self) -> dict[str, set[str]]:
+        """By each SCHEMA.TABLE, and each table read with no schema, the models that may read it."""
+        found = defaultdict(set)
+        for id in filter(_is_model, self._nodes):
+            if build := next(self._builds.of(id), None):
+                inlined = [e for e in self._through_ephemerals(id, upwards=True) if self._cte(e)]
+                for name in dotted_names(build.sql) | bare_tables(build.sql):
+                    found[name].update([id, *inlined])
+        return found
+
+    def _through_ephemerals(self, id: str, *, upwards: bool) -> set[str]:
+        """Its parents or its children, and beyond each ephemeral one, that model's too."""
+
+        def step(each: str) -> list[str]:
+            if each != id and not self._cte(each):
+                return []
+            beside = self._nodes[each].parents if upwards else self._children[each]
+            return [other for other in beside if other in self._nodes]
+
+        return reach([id], step) - {id}
+
+    def _table(self, id: str) -> str:
+        return self._nodes[id].table
+
+    def _cte(self, id: str) -> str:
+        """Empty for a node that is not ephemeral."""
+        is_ephemeral = self._nodes[id].materialized == "ephemeral"
+        return INLINED + self._table(id).partition(".")[2] if is_ephemeral else ""
+
+
+def _is_model(id: str) -> bool:
+    return id.startswith(("model.", "snapshot."))
