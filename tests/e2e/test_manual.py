@@ -1,4 +1,4 @@
-"""The manual's commands, run on the laptop stack whichever environment they name."""
+"""The reference pages' commands, run on the laptop stack whichever environment they name."""
 
 import time
 
@@ -16,7 +16,7 @@ def test_every_command_of_the_manual_succeeds(laptop):
         (laptop.root / name).write_bytes(market.body(market.latest([1, 1027], "USD", at)))
     laptop.cli("load", "latest.json")
     ran = set()
-    for arguments in map(_local, docs.commands()):
+    for arguments in map(_local, docs.commands(docs.REFERENCE)):
         own = any(word.startswith(OF_OWN_PROJECT + OF_A_DATABASE) for word in arguments)
         if arguments[0] not in APART and not own and arguments not in ran:
             done = laptop.cli(*arguments, check=False)

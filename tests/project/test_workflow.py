@@ -194,6 +194,21 @@ def test_a_deploy_ends_with_status_unless_the_proof_follows(tmp_path, prove):
     assert done.stdout.split() == ["doctor", "deploy", *["status"] * (prove == "false")]
 
 
+@needs_jq
+@pytest.mark.parametrize(
+    ("failing", "passes"), [("source app", True), ("DAG imports", False), (None, False)]
+)
+def test_a_pull_request_needs_no_database_but_passes_every_other_check(tmp_path, failing, passes):
+    (tmp_path / ".github/samples/raw_app.orders").mkdir(parents=True)
+    checks = json.dumps([{"check": failing, "ok": False, "detail": ""}]) if failing else ""
+    cases = 'doctor) printf %s "$CHECKS"; exit 1;; up) ls samples;; *) echo "$*";;'
+    fakes = {"weirline": f"case $1 in {cases} esac"}
+    step = "Run the DAGs on the laptop stack"
+    done = run_step("check", step, tmp_path, fakes, DAGS="revenue", CHECKS=checks)
+    assert "raw_app.orders" in done.stdout
+    assert (done.returncode == 0, "run revenue" in done.stdout) == (passes, passes)
+
+
 def test_only_promotion_names_a_github_environment_which_changes_the_oidc_subject():
     assert [name for name, job in JOBS.items() if "environment" in job] == ["promote"]
 

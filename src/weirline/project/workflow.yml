@@ -50,8 +50,13 @@ jobs:
           esac
       - name: Run the DAGs on the laptop stack
         run: |
+          # These stand in for a database's tables, which a person's laptop copies instead.
+          if [ -d .github/samples ]; then mkdir -p samples && cp -R .github/samples/. samples; fi
           weirline up
-          weirline doctor
+          # This runner has no secret of a database's, so a source's login may fail.
+          checks=$(weirline doctor --json) || true
+          jq -r '.[] | "\(.check): \(.detail)"' <<< "${checks:?}"
+          jq -e 'all(.ok or (.check | startswith("source ")))' <<< "$checks" > /dev/null
           for dag in $DAGS; do weirline run "$dag"; done
       - if: always()
         run: weirline down

@@ -1,0 +1,6 @@
+name: revenue
+profile: revenue
+
+models:
+  revenue:
+    +materialized: table

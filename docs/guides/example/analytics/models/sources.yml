@@ -1,0 +1,5 @@
+sources:
+  - name: files
+    schema: raw_data
+    tables:
+      - name: payments

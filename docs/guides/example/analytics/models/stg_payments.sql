@@ -1,0 +1,7 @@
+select
+    payment_id,
+    order_id,
+    paid_on,
+    method,
+    amount
+from {{ source('files', 'payments') }}
