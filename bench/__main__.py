@@ -8,6 +8,7 @@ import click
 
 from bench import (
     changing,
+    editing,
     figures,
     importing,
     loading,
@@ -24,7 +25,7 @@ from weirline.progress import say
 Rows = dict[str, runs.Results]
 
 
-def _case(name: str, run: Callable[..., runs.Results], rounds: int, **given: int) -> dict:
+def _case(name: str, run: Callable[..., runs.Results], rounds: int, **given: object) -> dict:
     """A case, and with `first` its first run as another."""
 
     def rows(running: rig.Rig, seed: int, rounds: int) -> Rows:
@@ -48,6 +49,9 @@ CASES = {
     **_case("tasks-100", runs.task_per_model, 2, models=100, tests=100),
     **_case("group-100", runs.growth, 1, models=100),
     **_case("group-1000", runs.growth, 1, models=1000),
+    **_case("edit-show", editing.case, 5, verb="show", models=300, tests=600),
+    **_case("edit-build", editing.case, 5, verb="build", models=300, tests=600),
+    **_case("edit-show-2000", editing.case, 3, verb="show", models=2000, tests=2000),
     **_case("import-1000", importing.case, 5),
     **dict.fromkeys(changing.CHANGED, (changing.cases, 2)),
     **_case("test-first-all", publishing.changed_all, 2),

@@ -1,10 +1,12 @@
-"""`weirline dbt`."""
+"""`weirline dbt`. Its work is done in a warm process, by `dbt_handler`, so this imports little."""
 
-import os
+import json
+import sys
 
 import click
 
 from weirline.cli.common import env_option
+from weirline.errors import WeirlineError
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -20,27 +22,19 @@ def dbt(env: str, schema: str | None, args: tuple[str, ...]) -> None:
 
     For example: weirline dbt -- build --select quote
     """
-    from weirline import config
-    from weirline.cli.target import attach
-    from weirline.dbt.by_hand import by_hand
-    from weirline.dbt.command import BUILDS
-    from weirline.progress import say
-    from weirline.quotes import schedule
-    from weirline.releases.mwaa_files import dbt_requirements
+    from weirline.project_root import find_root, warm_folder
+    from weirline.warm import client, messages
 
-    target = attach(env)
-    if env == config.LOCAL:
-        from weirline.local.mwaa.components import ACCESS_KEY
+    def show(line: str) -> None:
+        match messages.read(line):
+            case {"echo": text}:
+                click.echo(text)
+            case _:
+                click.echo(line, err=True)
 
-        # Airflow's user owns the models, and on the laptop we can be that user.
-        os.environ["AWS_ACCESS_KEY_ID"] = ACCESS_KEY
-    elif schema is None and BUILDS.intersection(args[:1]):
-        say(
-            "Warning: you will own any table that this makes in the live schemas, and Airflow "
-            "cannot replace it. `--schema NAME` builds in a schema of your own."
-        )
-    requirements = dbt_requirements(target.config.environment(env).airflow)
-    project = target.root / target.config.dbt.project
-    variables, quotes = target.config.dbt_variables(env), target.config.quotes
-    variables = (schedule.dbt_variables(quotes.schedule) if quotes else {}) | variables
-    by_hand(args, project, variables, click.echo, schema, requirements)
+    request = json.dumps({"env": env, "schema": schema, "args": args})
+    folder = warm_folder(find_root())
+    status = client.run("weirline.cli.dbt_handler", request, show, folder=folder)
+    if status is None:
+        raise WeirlineError("The command's process was killed, perhaps for want of memory.")
+    sys.exit(status)

@@ -35,8 +35,12 @@ def by_hand(
     echo: Callable[[str], None],
     schema: str | None = None,
     requirements: str | None = None,
+    warm_folder: Path | None = None,
 ) -> None:
-    """With `schema`, build there, and read what is not built there from the live schemas."""
+    """With `schema`, build there, and read what is not built there from the live schemas.
+
+    With `warm_folder`, a warm process that is listed there keeps the parse for the next command.
+    """
     warehouse = Deployment.current().warehouse
     if OFFLINE.isdisjoint([words[0], words[-1]]):
         _reach(warehouse)
@@ -47,9 +51,8 @@ def by_hand(
     # A person may override a variable. Their AWS settings are for weirline, not for the project.
     shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     env = {name: shell.get(name, value) for name, value in variables.items()}
-    runner = Local(
-        venv=venvs.ensure("dbt", requirements) if requirements else venvs.dbt(), warm=False
-    )
+    venv = venvs.ensure("dbt", requirements) if requirements else venvs.dbt()
+    runner = Local(venv=venv, warm=warm_folder is not None, folder=warm_folder)
 
     def dbt(job: Job) -> Result:
         return run(job, runner, env=env, on_line=lambda line: echo(line.text))
@@ -58,7 +61,7 @@ def by_hand(
         if schema is not None and NO_PROJECT.isdisjoint([words[0], words[-1]]):
             schema = _checked(schema)
             parse = Command("parse", vars=job.command.vars, flags=flags.only(words, "--vars"))
-            run(Job(parse, artifacts=state), runner, env=env).check()
+            run(Job(parse, artifacts=state, parse_only=True), runner, env=env).check()
             _refuse_live(schema, Path(state, "manifest.json"))
             env |= {"DBT_DEFER": "true", "DBT_STATE": state}
             job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)

@@ -13,12 +13,14 @@ PROFILE = ("--vars", "--target", "-t", "--profile", "--profiles-dir")
 # A call of the engine's own takes these over from the job's command.
 SHARED = (*PROFILE, "--no-version-check")
 EVENT_TIME = ("--event-time-start", "--event-time-end", "--sample")
+SHOWN = ("--limit", "--inline")  # what `show` prints
 _FOLDERS = ("--state", "--defer-state", "--profiles-dir")
 
 _TAKE_SEVERAL = {*SELECT, "--exclude", *RESOURCE_TYPES}
 _TAKE_ONE = {
     *PROFILE,
     *EVENT_TIME,
+    *SHOWN,
     *("--selector", "--indirect-selection", "--state", "--defer-state", "--project-dir"),
     *("--target-path", "--log-path", "--log-format", "--log-level", "--log-level-file"),
 }

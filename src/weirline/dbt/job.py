@@ -120,7 +120,8 @@ class Job:
     restore: Restore | None = None  # in place of building the selection, put back its versions
     # For a retry by hand: where each microbatch model's first failed batch starts, in UTC.
     failed_from: Mapping[str, str] = field(default_factory=dict)
-    parse_only: bool = False  # so that the warm process has what the command will need
+    # So that the warm process has what the command will need, or `artifacts` has the manifest.
+    parse_only: bool = False
     # `run` sets the rest.
     started: int = 0  # milliseconds since 1970
     id: str = ""

@@ -39,6 +39,7 @@ class Local:
     venv: Path | None = None  # default: the one that the startup script built
     dbt_bin: str | None = None  # or the environment that this `dbt` program belongs to
     warm: bool = True
+    folder: Path | None = None  # that has the warm process; default: TMPDIR
     inherit: bool = True  # whether dbt sees this process's variables, beside `env`
 
     def run(
@@ -49,7 +50,16 @@ class Local:
         env = {name: os.environ[name] for name in names & os.environ.keys()} | dict(env)
         python = self._python()
         module = handler(env)
-        return client.run(module, job, on_line, python=python, env=env, warm=self.warm, stop=stop)
+        return client.run(
+            module,
+            job,
+            on_line,
+            python=python,
+            env=env,
+            warm=self.warm,
+            stop=stop,
+            folder=self.folder,
+        )
 
     def _python(self) -> str:
         if self.venv:

@@ -40,15 +40,18 @@ def run(
     env: Mapping[str, str] | None = None,
     warm: bool = True,
     stop: Event | None = None,
+    folder: Path | None = None,
 ) -> int | None:
     """Return what `module.handle(request)` returned, or None if its process died.
 
     Setting `stop`, or an exception in this thread, interrupts the request and waits for its end.
+    A `folder` has warm processes of its own. Otherwise all with one TMPDIR share them.
     """
     env, stop = dict(os.environ if env is None else env), stop or Event()
     message = json.dumps({"request": request, "env": env, "cwd": str(Path.cwd())}).encode() + b"\n"
     startup = {name: value for name, value in env.items() if name.startswith(STARTUP)}
-    if warm and (idle := _idle(env)) and (connection := _warm(module, python, startup, idle, stop)):
+    idle = _idle(env) if warm else 0
+    if idle and (connection := _warm(module, python, startup, idle, stop, folder)):
         return _converse(connection, message, on_line, stop)
     ours, theirs = socket.socketpair()
     with theirs:
@@ -139,12 +142,12 @@ def _lines(connection: socket.socket, stop: Event) -> Iterator[bytes]:
 
 
 def _warm(
-    module: str, python: str, startup: dict[str, str], idle: float, stop: Event
+    module: str, python: str, startup: dict[str, str], idle: float, stop: Event, folder: Path | None
 ) -> socket.socket | None:
     """A connection that a fork of a warm process has answered. Nothing has been sent on it."""
     connection = socket.socket(socket.AF_UNIX)
     with suppress(OSError, WeirlineError):
-        home = place.home()
+        home = place.home(folder)
         role = _digest(home, module, python)
         pid_file = home / f"{role}-{_digest(startup, _versions(python, startup))}.pid"
         address = str(place.socket_path(pid_file))
@@ -216,12 +219,18 @@ def _spawn(
 
 def _versions(python: str, startup: dict[str, str]) -> list[tuple[str, int]]:
     """When our code, the environment's packages and the trusted certificates last changed."""
-    paths = [
-        *BOOT.parent.parent.rglob("*.py"),
+    code = (
+        f"{folder}/{name}"  # Each request lists these, and a Path would take longer than its stat.
+        for folder, _, names in os.walk(BOOT.parent.parent)
+        for name in names
+        if name.endswith(".py")
+    )
+    others = [
         *Path(python).parent.parent.glob("lib/python*/site-packages"),
         *filter(Path.is_file, [Path(startup.get("SSL_CERT_FILE", ""))]),
     ]
-    return sorted((str(path), path.stat().st_ctime_ns) for path in paths)
+    paths = sorted([*code, *map(str, others)])
+    return [(path, os.stat(path).st_ctime_ns) for path in paths]  # noqa: PTH116
 
 
 def _digest(*values: object) -> str:

@@ -16,9 +16,11 @@ def recall(key: str) -> bytes | None:
     return _new.get(key) or _known.get(key)
 
 
-def keep(key: str, value: bytes) -> None:
-    if len(value) <= LIMIT // 2:
+def keep(key: str, value: bytes) -> bool:
+    """Say whether it is kept. If it is too large, an earlier value stays."""
+    if fits := len(value) <= LIMIT // 2:
         _new[key] = value
+    return fits
 
 
 def unchanged() -> None:

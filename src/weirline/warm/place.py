@@ -27,8 +27,13 @@ def private(parent: str, prefix: str) -> Path:
     return folder
 
 
-def home() -> Path:
-    return private(tempfile.gettempdir(), PREFIX)
+def home(folder: Path | None = None) -> Path:
+    """Where the warm processes of `folder` are listed. By default that is TMPDIR."""
+    if folder is None:
+        return private(tempfile.gettempdir(), PREFIX)
+    folder.parent.mkdir(mode=0o711, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    return private(str(folder), PREFIX)
 
 
 def socket_path(pid_file: Path) -> Path:
@@ -48,7 +53,7 @@ def claim(path: Path) -> int | None:
 
 
 def running(folder: Path) -> list[Path]:
-    """The id files of the warm processes whose TMPDIR is `folder` or lies in it."""
+    """The id files of the warm processes that are listed in `folder` or below it."""
     return [path for path in folder.glob(f"**/{PREFIX}*/*.pid") if alive(path)]
 
 

@@ -35,7 +35,7 @@ _LOGGING = {
     "DBT_WRITE_JSON": "true",
 }
 # No parse depends on these, unless it reads `flags`, which keeps it from being kept.
-_NOT_PARSED = (*flags.EVENT_TIME, "--state", "--defer-state", "--indirect-selection")
+_NOT_PARSED = (*flags.EVENT_TIME, *flags.SHOWN, "--state", "--defer-state", "--indirect-selection")
 _OF_ONE_JOB = {PASSWORD, "DBT_PROFILES_DIR", "DBT_STATE"}
 
 

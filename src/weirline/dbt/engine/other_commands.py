@@ -69,6 +69,18 @@ def run(space: Workspace, sessions: Sessions, recorder: Recorder | None) -> bool
     return not failed
 
 
+def export_parse(space: Workspace) -> None:
+    """Leave the manifest alone. While a parse is kept, this needs no call of dbt."""
+    copy = ProjectCopy(space, Overlay())
+
+    def parse() -> bytes:
+        copy.dbt.call(space.job.command, copy.dbt.show).check()
+        return (copy.dbt.target / "manifest.json").read_bytes()
+
+    if wanted := export.folder(space):
+        (wanted / "manifest.json").write_bytes(copy.dbt.parse.remembered("manifest.json", parse))
+
+
 def manage(space: Workspace, command: Command) -> Workspace:
     """Run a command such as `deps`, which may change the project. Return where it has done so."""
     if command.verb in ("deps", "clean") and not space.job.writable:
@@ -95,9 +107,10 @@ def _report(space: Workspace, copy: ProjectCopy, recorder: Recorder | None) -> b
     """Report each node that dbt has a result for, and say whether any failed."""
     if not (written := read_artifact(copy.dbt.target / RUN_RESULTS)):
         return False
-    parsed = copy.read_manifest()
-    if recorder:
-        recorder.parsed = parsed
+    if recorder:  # History keeps the manifest with what this call has compiled.
+        recorder.parsed = parsed = copy.read_manifest()
+    else:
+        parsed = copy.as_last_parsed()
     tracker = Tracker(space.job, parsed.project, [recorder] if recorder else [])
     tracker.read_results(written, copy.dbt.target)
     return bool(tracker.failed)

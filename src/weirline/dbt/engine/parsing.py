@@ -5,7 +5,8 @@ import json
 import tempfile
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from weirline.dbt.overlay import artifacts, copy
 from weirline.dbt.overlay.copy import Overlay
 from weirline.dbt.overlay.folders import FILE, PACKAGES_PATH, ProjectFolder
 from weirline.dbt.plan import fingerprints, manifest, selection
+from weirline.dbt.plan.manifest import Code
 from weirline.dbt.plan.project import OF_ONE_CALL, Project
 from weirline.errors import BadInput
 
@@ -36,9 +38,13 @@ class Parsed:
     digest: str  # equal for manifests that are
     packed_manifest: bytes
     overlay_macros: Json
+    file_digests: Mapping[tuple[str, str], str | None]  # by package and path
+    models: Mapping[str, str]  # Each as JSON, so that an edit need not unpack the manifest.
+    edited: Json = field(default_factory=dict)  # the models that have changed since it was packed
 
     def manifest(self) -> Json:
         found: Json = json.loads(zlib.decompress(self.packed_manifest))
+        found["nodes"].update(self.edited)
         return found
 
 
@@ -60,7 +66,8 @@ class ProjectCopy:
 
     def parse(self, command: Command, hints: Mapping[str, Any] | None = None) -> Parsed:
         """By the very command that will run, since a project's settings may depend on it."""
-        parsed = self.dbt.parse.remembered("project", lambda: self._parse(command, hints or {}))
+        parse = partial(self._parse, command, hints or {})
+        parsed = self.dbt.parse.remembered("project", parse, self._edited)
         self.dbt.learn_ids(parsed.project.resources)
         return parsed
 
@@ -78,19 +85,31 @@ class ProjectCopy:
         again.dbt.learn_ids(project.resources)
         return again
 
+    def as_last_parsed(self) -> Parsed:
+        """After a call that has written its manifest. That is read only if the parse is new."""
+        return self.dbt.parse.remembered("last call", self.read_manifest, self._edited)
+
     def read_manifest(self) -> Parsed:
         """The one that the last call wrote."""
         found = json.loads((self.dbt.target / "manifest.json").read_bytes())
         if self.overlay.takes_orders:
             self._check_that_nothing_is_hidden(found)
         ours = artifacts.remove_overlay(found)
-        files = self._digest_of_files(found)
-        project = manifest.read(found, files, self.folders[0].overriding_packages())
-        nodes = sorted(
-            (n.id, str(n.relation), n.settings, n.parents) for n in project.resources.values()
-        )
-        digest = fingerprints.digest(project.dbt_version, files, nodes)
-        return Parsed(project, digest, zlib.compress(json.dumps(found).encode(), 1), ours)
+        named = {(package, name) for package in self.roots for name in (FILE, "vars.yml")}
+        files = self._file_digests(named | manifest.files(found))
+        project = manifest.read(found, _of_files(files), self.folders[0].overriding_packages())
+        packed = zlib.compress(json.dumps(found).encode(), 1)
+        models = {id: json.dumps(model) for id, model in manifest.models(found).items()}
+        return Parsed(project, _of_project(project), packed, ours, files, models)
+
+    def _edited(self, parsed: Parsed, edits: Mapping[str, Code]) -> Parsed:
+        """What `read_manifest` would give after these edits."""
+        edited = {id: manifest.with_code(json.loads(parsed.models[id]), edits[id]) for id in edits}
+        named = {(parsed.project[id].package, parsed.project[id].file) for id in edits}
+        files = {**parsed.file_digests, **self._file_digests(named)}
+        project = manifest.read_again(parsed.project, edited, _of_files(files))
+        digest = _of_project(project)
+        return replace(parsed, project=project, digest=digest, file_digests=files, edited=edited)
 
     def selected(self, command: Command, terms: Sequence[str], state: Sequence[str]) -> list[str]:
         """What the command's selection means. Each of its single `terms` must match something.
@@ -109,7 +128,9 @@ class ProjectCopy:
         listing = Command("ls", *chosen, vars=command.vars, flags=(*given, *_LISTING))
         if state:
             return self._list(listing)
-        return self.dbt.parse.remembered(repr(listing), lambda: self._list(listing))
+        # Only a comparison with a state looks at a model's code.
+        list_them = partial(self._list, listing)
+        return self.dbt.parse.remembered(repr(listing), list_them, lambda ids, _: ids)
 
     def _list(self, listing: Command) -> list[str]:
         ids = []
@@ -142,14 +163,12 @@ class ProjectCopy:
             ending.check()
         return self.read_manifest()
 
-    def _digest_of_files(self, found: Json) -> str:
+    def _file_digests(self, named: set[tuple[str, str]]) -> dict[tuple[str, str], str | None]:
         roots = self.roots
-        named = manifest.files(found)
-        named |= {(package, name) for package in roots for name in (FILE, "vars.yml")}
-        paths = (
-            (name, roots.get(package, self.dbt.folder) / name) for package, name in sorted(named)
-        )
-        return fingerprints.digest([(name, content_digest(path)) for name, path in paths])
+        return {
+            (package, name): content_digest(roots.get(package, self.dbt.folder) / name)
+            for package, name in named
+        }
 
     def _check_that_nothing_is_hidden(self, found: Json) -> None:
         """The copy was made from a reading of the project's folders, which must have been whole."""
@@ -163,6 +182,15 @@ class ProjectCopy:
                 "not by a flag, write `macro-paths` as a plain list, use nothing but `env_var` in "
                 f"`{PACKAGES_PATH}`, and let .dbtignore leave the folder {copy.FOLDER} alone."
             )
+
+
+def _of_files(digests: Mapping[tuple[str, str], str | None]) -> str:
+    return fingerprints.digest([(name, digest) for (_, name), digest in sorted(digests.items())])
+
+
+def _of_project(project: Project) -> str:
+    nodes = ((n.id, str(n.relation), n.settings, n.parents) for n in project.resources.values())
+    return fingerprints.digest(project.dbt_version, project.files, sorted(nodes))
 
 
 def _may_glob(space: Workspace) -> bool:

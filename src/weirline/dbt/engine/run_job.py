@@ -81,6 +81,8 @@ def _run(
     if job.parse_only:
         if runs_nodes:
             ProjectCopy(space, build.overlay_of(space)).parse(job.command, {"templates": True})
+        elif job.artifacts:
+            other_commands.export_parse(space)
         return True
 
     # These are undone last to first: the queries end before another run may have their tables.

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 from weirline.dbt.engine.logins import Logins
 from weirline.dbt.engine.process import Keeper
 from weirline.dbt.job import Job
+from weirline.dbt.plan.manifest import Code
 
 T = TypeVar("T")
+Mend = Callable[[T, Mapping[str, Code]], T]
 
 
 class Parse:
@@ -21,8 +23,12 @@ class Parse:
     def hints(self) -> dict[str, Any]:
         return {}
 
-    def remembered(self, name: str, find_out: Callable[[], T]) -> T:
-        """Something that follows from the parse alone."""
+    def remembered(self, name: str, find_out: Callable[[], T], mend: Mend[T] | None = None) -> T:
+        """Something that follows from the parse alone.
+
+        `mend` brings an earlier answer up to date, when nothing but the code of some models has
+        changed since. Without it, such an edit has the answer found out again.
+        """
         return find_out()
 
     def call_ended(self) -> None:

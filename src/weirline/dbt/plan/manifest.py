@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import PurePosixPath
@@ -43,10 +44,18 @@ _EXPRESSIONS = (
 )
 
 
+@dataclass(frozen=True)
+class Code:
+    """A model's file, as dbt has it in the model's node."""
+
+    text: str
+    checksum: str
+
+
 def read(manifest: Json, files: str = "", overriding: Collection[str] = ()) -> Project:
     """`overriding` are the packages whose macros `dispatch` puts before dbt's own."""
     name = manifest["metadata"]["project_name"]
-    macros = _Macros(manifest["macros"])
+    macros = _Macros(_code_by_name(manifest["macros"]))
     nodes = {id: node for part in SECTIONS for id, node in (manifest.get(part) or {}).items()}
     return Project(
         name,
@@ -58,6 +67,22 @@ def read(manifest: Json, files: str = "", overriding: Collection[str] = ()) -> P
         next(replaced_macros(manifest["macros"], {name, *overriding}), None),
         frozenset(manifest.get("disabled") or ()),
     )
+
+
+def models(manifest: Json) -> dict[str, Json]:
+    return {id: node for id, node in manifest["nodes"].items() if node["resource_type"] == "model"}
+
+
+def with_code(model: Json, code: Code) -> Json:
+    checksum = model["checksum"] | {"checksum": code.checksum}
+    return {**model, "raw_code": code.text, "checksum": checksum}
+
+
+def read_again(project: Project, models: Mapping[str, Json], files: str) -> Project:
+    """What `read` would give, if only the code of these models has changed."""
+    macros, known = _Macros(project.macros), project.resources
+    edited = {id: _resource(model, known, macros) for id, model in models.items()}
+    return replace(project, resources={**known, **edited}, files=files)
 
 
 def files(manifest: Json) -> set[tuple[str, str]]:
@@ -72,15 +97,19 @@ def files(manifest: Json) -> set[tuple[str, str]]:
     return {(package, path) for package, path in found if package not in BUILT_IN}
 
 
+def _code_by_name(macros: Json) -> dict[str, tuple[str, ...]]:
+    code = defaultdict(list)
+    for macro in macros.values():
+        if macro["package_name"] not in BUILT_IN:
+            code[called_as(macro["name"])].append(macro["macro_sql"])
+    return {name: tuple(sorted(texts)) for name, texts in code.items()}
+
+
 class _Macros:
     """Calls are found by name, since dbt's own list lacks those made only `if execute`."""
 
-    def __init__(self, macros: Json) -> None:
-        code = defaultdict(list)
-        for macro in macros.values():
-            if macro["package_name"] not in BUILT_IN:
-                code[called_as(macro["name"])].append(macro["macro_sql"])
-        self.code = {name: tuple(sorted(texts)) for name, texts in code.items()}
+    def __init__(self, code: Mapping[str, tuple[str, ...]]) -> None:
+        self.code = code
         self.words = cache(lambda name: words(" ".join(self.code[name])))
         self.sends_directly = cache(lambda name: _SENDS_DIRECTLY.search(" ".join(self.code[name])))
         self.digest = cache(lambda name: fingerprints.digest(self.code[name]))

@@ -8,6 +8,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from weirline.dbt import versions
@@ -27,6 +28,7 @@ PATCHES = (
     Patch("sessions", "install", ("dbt-adapters", "dbt-redshift", "redshift-connector")),
     Patch("sessions", "share_tls", ("redshift-connector",)),
     Patch("sessions", "preload_aws", ("botocore",)),
+    Patch("artifacts", "install", ("dbt-common",)),
     Patch("events", "install", ("dbt-common",)),
     Patch("templates", "keep_compiled", ("dbt-common", "jinja2")),
     Patch("templates", "keep_trees", ("dbt-common", "jinja2")),
@@ -47,6 +49,7 @@ PATCHES = (
 
 installed: list[Patch] = []
 hints: dict[str, Any] = {}  # In dbt's own process, those of its call.
+at_end = ExitStack()  # There too, what a patch has put off until the command has ended.
 
 
 def prepare(patched: bool) -> None:
@@ -84,7 +87,7 @@ def enter(call: Call) -> int:
 
     hints.update(call.hints)
     sys.argv = ["dbt", *call.argv]
-    with kept_parse.handing_over(call.hints):
+    with kept_parse.handing_over(call.hints), at_end:
         try:
             cli(prog_name="dbt")
         except SystemExit as ending:

@@ -25,6 +25,7 @@ _NAMES = {
 }
 # Of `flags`, and of a node.
 _ATTRIBUTES = {"PROFILES_DIR", "TARGET_PATH", "LOG_PATH", "INVOCATION_COMMAND", "created_at"}
+_CODE = {"raw_code", "raw_sql", "checksum"}  # of a node
 _CLOCKS = {"now", "utcnow", "today"}
 
 # With no other name in it, an expression made of these can do nothing but give a value.
@@ -35,6 +36,7 @@ _PURE = (
 
 read: set[str] = set()
 variables: set[str] = set()  # those that `env_var` was asked for
+code_read: set[str] = set()  # With one of these, a parse may depend on any of a model's text.
 _renders: list[bool] = []  # under way; True is the parser's call, whose text is thrown away
 
 
@@ -50,9 +52,10 @@ def install() -> None:
 
 @contextmanager
 def watched() -> Iterator[None]:
-    """Gather `read` and `variables`."""
+    """Gather `read`, `variables` and `code_read`."""
     read.clear()
     variables.clear()
+    code_read.clear()
     with (
         briefly(SandboxedEnvironment, "getattr", _look_up),
         briefly(SandboxedEnvironment, "getitem", _look_up),
@@ -113,6 +116,8 @@ def _choice(items: Any) -> Any:
 def _look_up(look_up: Callable[..., Any], jinja: Any, owner: Any, name: Any) -> Any:
     if isinstance(name, str) and (name in _NAMES or name in _ATTRIBUTES):
         read.add(name)
+    if isinstance(name, str) and name in _CODE:
+        code_read.add(name)
     return look_up(jinja, owner, name)
 
 
@@ -123,6 +128,8 @@ def _call(
         name, owner = function.__name__, function.__self__
         if name == "env_var":
             variables.add(str(given[0] if given else named.get("var")))
+        if name == "get" and given and isinstance(given[0], str) and given[0] in _CODE:
+            code_read.add(given[0])
         of_context = isinstance(owner, Mapping) and "run_started_at" in owner
         harmless = name == "get" and given and str(given[0]) not in _NAMES
         if name in _CLOCKS or (of_context and not harmless):

@@ -1,27 +1,32 @@
 """A parse that the warm process keeps for later jobs, with all that follows from it.
 
 It serves again only if the project's files, the command, the profile and each variable that it
-asked for are unchanged, and it never read the clock. This is the job's side, and `parse_cache` is
-the patch that makes and restores a parse in dbt's process. They talk through the job's folder.
+asked for are unchanged, and it never read the clock. The one change that it outlasts is an edit
+of a model that `text_edits` proves harmless. This is the job's side, and `parse_cache` is the patch
+that makes and restores a parse in dbt's process. They talk through the job's folder.
 """
 
 import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from weirline.dbt.engine import report
-from weirline.dbt.engine.workspace import Parse, ParseInputs
+from weirline.dbt.engine.workspace import Mend, Parse, ParseInputs
 from weirline.dbt.plan.fingerprints import digest
+from weirline.dbt.plan.manifest import Code
+from weirline.dbt.speedups import file_stamps
+from weirline.dbt.speedups.file_stamps import Stamps
 from weirline.warm import memory
 
 T = TypeVar("T")
 
 MANIFEST, FACTS = "manifest", "facts"  # the files that a parse leaves
+MOST_EDITS = 50  # Each job proves every edit since the whole parse, so there must be an end.
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,18 @@ class Facts:
     folders: Sequence[tuple[str, bool]]  # from the project's root, and whether to look below each
     unsteady: Sequence[str]  # the clock and its like
     warnings: Sequence[str]
+    # The id and the code of each model whose text may be edited, by its path from the root.
+    models: Mapping[str, tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A whole parse, and the project as it was then."""
+
+    facts: Facts
+    stamps: Stamps
+    values: Sequence[str | None]  # of the facts' variables
+    identity: str  # Each thing that follows from this parse is kept with this.
 
 
 class KeptParse(Parse):
@@ -40,26 +57,35 @@ class KeptParse(Parse):
         self._folder = Path(tempfile.mkdtemp(dir=inputs.folder))
         self._identity: str | None = None  # It is set while the warm process has this parse.
         self._is_new = True
-        if inputs.may_be_kept and (kept := memory.recall(inputs.key)):
-            facts, identity = pickle.loads(kept)
-            if identity == self._identify(facts)[0] and memory.recall(self._key(MANIFEST)):
-                self._identity, self._is_new, self.is_steady = identity, False, True
-                for warning in facts.warnings:
+        self._edits: Mapping[str, Code] = {}  # since the whole parse
+        if inputs.may_be_kept and (pickled := memory.recall(inputs.key)):
+            kept: Kept = pickle.loads(pickled)
+            if memory.recall(self._key(MANIFEST)) and (edits := self._edited(kept)) is not None:
+                self._identity, self._is_new, self.is_steady = kept.identity, False, True
+                self._edits = edits
+                for warning in kept.facts.warnings:
                     report.say(warning, "warn")
 
     def hints(self) -> dict[str, Any]:
-        kept = None if self._is_new else self._key(MANIFEST)
-        return {"parse": str(self._folder), "kept": kept, "memory": str(self._inputs.folder)}
+        return {
+            "parse": str(self._folder),
+            "kept": None if self._is_new else self._key(MANIFEST),
+            "edits": {id: vars(code) for id, code in self._edits.items()},
+            "memory": str(self._inputs.folder),
+        }
 
-    def remembered(self, name: str, find_out: Callable[[], T]) -> T:
+    def remembered(self, name: str, find_out: Callable[[], T], mend: Mend[T] | None = None) -> T:
         if kept := self._identity and memory.recall(self._key(name)):
-            identity, pickled = pickle.loads(kept)
-            if identity == self._identity:
-                found: T = pickle.loads(pickled)
-                return found
+            identity, edits, pickled = pickle.loads(kept)
+            if identity == self._identity and edits == self._edits:
+                return cast(T, pickle.loads(pickled))
+            # A file that was edited keeps its new stamp, so later edits include the earlier.
+            if identity == self._identity and mend and edits.keys() <= self._edits.keys():
+                return mend(pickle.loads(pickled), self._edits)
         found = find_out()
         if self._identity:
-            memory.keep(self._key(name), pickle.dumps((self._identity, pickle.dumps(found))))
+            answer = self._identity, self._edits, pickle.dumps(found)
+            memory.keep(self._key(name), pickle.dumps(answer))
         return found
 
     def call_ended(self) -> None:
@@ -72,32 +98,39 @@ class KeptParse(Parse):
             report.say(f"Parsing read {', '.join(facts.unsteady)}, so each task parses afresh.")
             return
         self.is_steady = True
-        identity, newest = self._identify(facts)
+        stamps = file_stamps.take(self._inputs.source, facts.folders)
         # A file that has changed since the job began may have been read before or after.
-        if self._inputs.may_be_kept and newest < self._inputs.began:
-            self._identity = identity
-            memory.keep(self._inputs.key, pickle.dumps((facts, identity)))
-            memory.keep(self._key(MANIFEST), (self._folder / MANIFEST).read_bytes())
+        if not self._inputs.may_be_kept or stamps.newest >= self._inputs.began:
+            return
+        # The facts must never be kept beside an older parse's manifest.
+        if memory.keep(self._key(MANIFEST), (self._folder / MANIFEST).read_bytes()):
+            self._identity = os.urandom(16).hex()
+            kept = Kept(facts, stamps, self._values(facts), self._identity)
+            memory.keep(self._inputs.key, pickle.dumps(kept))
 
     def _key(self, name: str) -> str:
         return f"{self._inputs.key}/{digest(name)}"
 
-    def _identify(self, facts: Facts) -> tuple[str, int]:
-        """A digest of what the parse has read, as that is now, and when it last changed."""
-        files = []
-        for folder, is_deep in facts.folders:
-            for path in _files(self._inputs.source / folder, is_deep):
-                with suppress(FileNotFoundError):
-                    found = path.stat()
-                    files.append((str(path), found.st_size, found.st_ino, found.st_ctime_ns))
-        values = [(name, self._inputs.env.get(name)) for name in facts.variables]
-        return digest(files, values), max((file[-1] for file in files), default=0)
+    def _values(self, facts: Facts) -> list[str | None]:
+        return [self._inputs.env.get(name) for name in facts.variables]
 
+    def _edited(self, kept: Kept) -> dict[str, Code] | None:
+        """The new code of each edited model, or None if anything else may have changed."""
+        source, before = self._inputs.source, kept.stamps.files
+        now = file_stamps.take(source, kept.facts.folders).files
+        changed = {path for path, _ in now.items() ^ before.items()}
+        if self._values(kept.facts) != kept.values or len(changed) > MOST_EDITS:
+            return None
+        edits = {}
+        for path in changed:
+            # Only a process that has dbt can import this.
+            from weirline.dbt.speedups import text_edits
 
-def _files(folder: Path, is_deep: bool) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(folders) if is_deep else []
-        yield from (Path(parent, name) for name in sorted(names))
+            id, text = kept.facts.models.get(path, (None, ""))
+            if not id or not (code := text_edits.proved(source / path, text)):
+                return None
+            edits[id] = code
+        return edits
 
 
 @contextmanager

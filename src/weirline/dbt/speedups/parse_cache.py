@@ -5,22 +5,27 @@ dbt's own partial parsing takes longer to read and check its file than a small m
 
 import os
 import pickle
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter, get_adapter_package_names
 from dbt.cli import requires
 from dbt.context.query_header import generate_query_header_context
-from dbt.contracts.graph.manifest import Manifest
 from dbt.flags import get_flags
 from dbt.parser.manifest import ManifestLoader
 from dbt_common.clients import jinja
 from dbt_common.events.event_manager_client import get_event_manager
 
-from weirline.dbt.speedups import clock, hints
+from weirline.dbt.speedups import (
+    clock,
+    hints,
+    manifest_pickle,
+    text_edits,  # noqa: F401  # Each job would import it.
+)
 from weirline.dbt.speedups.kept_parse import FACTS, MANIFEST, Facts
 from weirline.dbt.speedups.patching import around, swap
 from weirline.warm import memory
@@ -55,8 +60,7 @@ def _manifest(parse: Callable[..., Any], config: Any, **named: Any) -> Any:
         return parse(config, **named)
     with _watching:
         if pickled := _earlier_parse():
-            parts, root = pickle.loads(pickled)
-            return _restored(parts, root, config)
+            return _restored(pickled, config)
         said: list[Any] = []
         get_event_manager().callbacks.append(said.append)
         manifest = parse(config, **named)
@@ -66,25 +70,39 @@ def _manifest(parse: Callable[..., Any], config: Any, **named: Any) -> Any:
         unsteady.add("deprecation_date")
     warnings = [event.info.msg for event in said if event.info.level == "warn"]
     variables = sorted({*clock.variables, *manifest.env_vars})
-    facts = Facts(variables, list(_folders(config)), sorted(unsteady), warnings)
-    # By name: a Manifest's own pickle puts its later fields in the wrong places.
-    parts = {f.name: getattr(manifest, f.name) for f in fields(manifest) if f.name[0] != "_"}
-    for name, value in ((MANIFEST, (parts, config.project_root)), (FACTS, facts)):
+    models = {} if clock.code_read else _models(manifest, config)
+    facts = Facts(variables, list(_folders(config)), sorted(unsteady), warnings, models)
+    whole = manifest_pickle.dumps(manifest), config.project_root
+    for name, value in ((MANIFEST, whole), (FACTS, facts)):
         Path(hints["parse"], name).write_bytes(pickle.dumps(value))
     if hints.get("templates"):
         _compile_templates(manifest)
     return manifest
 
 
-def _restored(parts: dict[str, Any], old_root: str, config: Any) -> Any:
-    """Do what parsing does besides making the manifest."""
-    manifest = Manifest(**parts)
+def _unpickled(pickled: bytes, config: Any) -> Any:
+    """The manifest that parsing would make now."""
+    parts, old_root = pickle.loads(pickled)
+    manifest = manifest_pickle.loads(parts)
     for node in manifest.nodes.values():
         if node.resource_type == "seed":  # Each job has its own copy of the project.
             node.root_path = str(
                 Path(config.project_root, os.path.relpath(node.root_path, old_root))
             )
+    for id, code in hints["edits"].items():
+        node = manifest.nodes[id]
+        node.raw_code, node.checksum.checksum = code["text"], code["checksum"]
+        file = manifest.files[node.file_id]
+        file.contents, file.checksum = node.raw_code, node.checksum
     manifest.metadata = config.get_metadata()
+    return manifest
+
+
+def _restored(pickled: bytes, config: Any) -> Any:
+    """Do what parsing does besides making the manifest."""
+    manifest = _unpickled(pickled, config)
+    # With this, `shortcuts` need not write the manifest before running has changed it.
+    hints["as_parsed"] = partial(_unpickled, pickled, config)
     manifest.build_parent_and_child_maps()
     manifest.build_group_map()
     manifest.build_flat_graph()
@@ -92,6 +110,24 @@ def _restored(parts: dict[str, Any], old_root: str, config: Any) -> Any:
     adapter.set_macro_resolver(manifest)
     adapter.connections.set_query_header(generate_query_header_context(config, manifest))
     return manifest
+
+
+def _models(manifest: Any, config: Any) -> dict[str, tuple[str, str]]:
+    """Those that are switched on, are written in SQL, and are all that their file gives."""
+    disabled = (node for nodes in manifest.disabled.values() for node in nodes)
+    parts = (*manifest.nodes.values(), *manifest.macros.values(), *manifest.docs.values())
+    readers = Counter(each.file_id for each in (*parts, *disabled))
+    roots = {
+        name: os.path.relpath(project.project_root, config.project_root)
+        for name, project in config.load_dependencies().items()
+    }
+    found = {}
+    for id, node in manifest.nodes.items():
+        is_sql_model = node.resource_type == "model" and node.original_file_path.endswith(".sql")
+        if is_sql_model and node.raw_code and readers[node.file_id] == 1:
+            path = os.path.normpath(f"{roots[node.package_name]}/{node.original_file_path}")
+            found[path] = id, node.raw_code
+    return found
 
 
 def _folders(config: Any) -> Iterator[tuple[str, bool]]:

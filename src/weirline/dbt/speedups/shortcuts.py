@@ -10,6 +10,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from multiprocessing import synchronize
+from pathlib import Path
 from typing import Any, cast
 
 import parsedatetime
@@ -27,7 +28,7 @@ from dbt_common.clients.jinja import MacroFuzzTemplate, NativeSandboxTemplate
 from dbt_common.events import functions as event_functions
 from dbt_common.exceptions import base as exceptions
 
-from weirline.dbt.speedups import hints
+from weirline.dbt.speedups import at_end, hints
 from weirline.dbt.speedups.patching import around, swap
 
 # `plan.selection.exactly` writes shop.marts.orders as shop.marts.order[s].
@@ -37,13 +38,26 @@ _EXACT_NAME = re.compile(r"(?P<start>[\w.-]*\.[\w-]*)\[(?P<end>[\w-])\]")
 def write_only_what_is_read() -> None:
     """dbt writes its manifest after the parse and again after the run, and its graph as well."""
 
-    def write_if(wanted: str, write: Callable[..., None], *arguments: Any) -> None:
-        if hints.get("manifest", wanted) in (wanted, "compiled"):
+    def after_the_parse(write: Callable[..., None], manifest: Any, target: str) -> None:
+        wanted = hints.get("manifest", "parsed")
+        if wanted == "compiled" and (as_parsed := hints.get("as_parsed")):
+            # The first write counts only if the command fails before the second.
+            Path(target, "manifest.json").unlink(missing_ok=True)
+            at_end.callback(if_unwritten, write, as_parsed, target)
+        elif wanted:
+            write(manifest, target)
+
+    def if_unwritten(write: Callable[..., None], make: Callable[[], Any], target: str) -> None:
+        if not Path(target, "manifest.json").exists():
+            write(make(), target)
+
+    def if_compiled(write: Callable[..., None], *arguments: Any) -> None:
+        if hints.get("manifest", "compiled") == "compiled":
             write(*arguments)
 
-    around(parser, "write_manifest", partial(write_if, "parsed"))
-    around(runnable, "write_manifest", partial(write_if, "compiled"))
-    around(Compiler, "write_graph_file", partial(write_if, "compiled"))
+    around(parser, "write_manifest", after_the_parse)
+    around(runnable, "write_manifest", if_compiled)
+    around(Compiler, "write_graph_file", if_compiled)
 
 
 def find_nodes_by_name() -> None:
@@ -121,6 +135,7 @@ def split_only_scripts() -> None:
 def find_relations_by_name() -> None:
     """dbt compares each model with every relation in full, so this grows as the square."""
     around(BaseAdapter, "_make_match", _match)
+    around(BaseAdapter, "_get_cache_schemas", _schemas)
     swap(RelationsCache, "get_relations", _relations)
 
 
@@ -181,6 +196,16 @@ def _match(
         wanted = name.lower().strip('"')
         relations = [each for each in relations if wanted in str(each.path.identifier).lower()]
     return match(adapter, relations, database, schema, name)
+
+
+def _schemas(find: Callable[..., Any], adapter: Any, nodes: Any) -> Any:
+    """dbt makes a relation of each node to learn its schema. One of each place will do."""
+
+    def place(node: Any) -> str:
+        catalog = getattr(node, "catalog_name", None), node.config.get("catalog")
+        return repr((node.database, node.schema, node.quoting_dict, catalog))
+
+    return find(adapter, {place(node): node for node in nodes}.values())
 
 
 def _relations(known: Any, database: str | None, schema: str | None) -> list[Any]:

@@ -1,0 +1,50 @@
+"""Tell which of a project's files have changed, without reading them.
+
+A stamp has a file's change time, which every write moves and no editor can set, and its inode,
+which a save by renaming replaces.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Editors write these beside a file that is open, and dbt reads none of them.
+_OF_EDITORS = (".swp", ".swo", ".swx", "~", "#", ".DS_Store")
+_SECOND = 1_000_000_000
+
+
+@dataclass
+class Stamps:
+    files: dict[str, tuple[int, int, int]] = field(default_factory=dict)  # by path from the root
+    newest: int = 0  # when any of them, or any folder's list of names, last changed
+
+    def note_change(self, at: int) -> None:
+        """A disk that keeps no fractions of a second may date a write two seconds early."""
+        self.newest = max(self.newest, at if at % _SECOND else at + 2 * _SECOND)
+
+
+def take(root: Path, folders: Iterable[tuple[str, bool]]) -> Stamps:
+    """Each of the `folders` is a path from the root, and whether to look below it."""
+    stamps, left = Stamps(), list(folders)
+    while left:
+        folder, is_deep = left.pop()
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            for entry in list(os.scandir(root / folder)):
+                path = os.path.normpath(f"{folder}/{entry.name}")
+                if not entry.is_dir():
+                    _stamp(stamps, path, entry)
+                elif is_deep and not entry.is_symlink():
+                    left.append((path, True))
+            # Only its folder's time shows that a file has been deleted.
+            stamps.note_change((root / folder).stat().st_ctime_ns)
+    return stamps
+
+
+def _stamp(stamps: Stamps, path: str, entry: os.DirEntry[str]) -> None:
+    if not entry.name.endswith(_OF_EDITORS):
+        with suppress(FileNotFoundError):
+            found = entry.stat()
+            stamps.files[path] = found.st_size, found.st_ino, found.st_ctime_ns
+            stamps.note_change(found.st_ctime_ns)
