@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 
-.PHONY: demo test test-fast lint bench chaos differential round-trip copies sequences previews pins
+.PHONY: demo test test-fast lint bench chaos differential edits round-trip copies sequences previews pins
 
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
@@ -31,6 +31,9 @@ chaos: .venv/.dev  ## The crash suite; ARGS="--help" lists the options
 
 differential: .venv/.dev  ## Generated projects, beside stock dbt; ARGS="--help" lists the options
 	@$(BIN)/python -m tests.differential $(ARGS)
+
+edits: .venv/.dev  ## Generated edits, through the warm `weirline dbt` and stock dbt; ARGS="--help" lists the options
+	@$(BIN)/python -m tests.edit_loop $(ARGS)
 
 round-trip: .venv/.dev  ## Generated files, through the loader; ARGS="--help" lists the options
 	@$(BIN)/python -m tests.round_trip $(ARGS)

@@ -1,14 +1,13 @@
-import json
-import shutil
 import socket
 
 import pytest
 
 from tests.fixtures.dbt import write
+from tests.fixtures.live_release import go_live
 from weirline.dbt.by_hand import by_hand
 from weirline.deployment import VARIABLE
 from weirline.errors import BadInput, WeirlineError
-from weirline.releases import layout, publishing
+from weirline.releases import layout
 
 pytestmark = pytest.mark.slow
 
@@ -54,14 +53,6 @@ LIVE = {
         strategy='check', check_cols='all') }} select id from {{ ref('c') }} {% endsnapshot %}""",
     layout.VARIABLES: "{}",
 }
-
-
-def go_live(bucket, project, bundle):
-    index = {"release": layout.digest(bytes(project)), "dags": "d", "graph": "g", "models": 3}
-    write(bundle, {layout.INDEX: json.dumps(index), layout.graph_file("g"): "{}"})
-    for name in (index["release"], "d.dags"):
-        shutil.make_archive(bundle / name, "zip", project)
-    publishing.sync(bucket, bundle)
 
 
 def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_path, warehouse):

@@ -7,6 +7,7 @@ import random
 import tempfile
 from collections import ChainMap
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from textwrap import dedent
@@ -17,10 +18,13 @@ from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
 from dbt.adapters.events.types import ConnectionClosed, SQLQuery
 from dbt.adapters.redshift.relation import RedshiftRelation
+from dbt.artifacts.schemas import base
 from dbt.artifacts.schemas.results import RunStatus, TimingInfo
 from dbt.artifacts.schemas.run import RunResult
 from dbt.cli.main import dbtRunner
 from dbt.clients.jinja import get_rendered
+from dbt.compilation import Linker
+from dbt.contracts.state import PreviousState
 from dbt.events import types
 from dbt.graph.selector_methods import QualifiedNameSelectorMethod
 from dbt_common.behavior_flags import Behavior
@@ -83,6 +87,21 @@ def relations():
         listed = known.get_relations("D", schema)
         found += [listed, outcome(BaseAdapter._make_match, adapter, listed, "d", schema, name)]
     return found
+
+
+def artifacts():
+    linker, odd = Linker(), {"é": [Decimal("1.5"), datetime(2025, 1, 2), float("inf"), None]}
+    linker.link_graph(manifest())
+    with tempfile.TemporaryDirectory() as folder:
+        base.write_json(f"{folder}/new/odd.json", odd)
+        manifest().write(f"{folder}/manifest.json")
+        # The second is read from memory.
+        states = [PreviousState(Path(folder), Path("target"), Path()).manifest for _ in range(2)]
+        written = Path(folder, "new/odd.json").read_bytes()
+    adapter = SimpleNamespace(Relation=RedshiftRelation, config=SimpleNamespace(quoting={}))
+    schemas = BaseAdapter._get_cache_schemas(adapter, manifest().nodes.values())
+    read = [(state.nodes, state.macros, state.unit_tests, state.selectors) for state in states]
+    return written, json.dumps(linker.get_graph_summary(manifest())), read, schemas
 
 
 def templates():
@@ -209,6 +228,7 @@ def small_things():
 if __name__ == "__main__":
     speedups.hints["manifest"] = "compiled"  # With no hint, as in a preview, no event is logged.
     checks = (selections, events, statements, relations, templates, tables, locks, small_things)
+    checks += (artifacts,)
     stock = [check() for check in checks]
     speedups.prepare(patched=True)
     assert speedups.installed == list(speedups.PATCHES)

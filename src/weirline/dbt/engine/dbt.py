@@ -122,7 +122,10 @@ class Dbt:
         """Pass on a line, if the job's own flags ask for lines of its level."""
         wanted = event.level in LEVELS[LEVELS.index(self._level) :] or event.name == "PrintEvent"
         # The error that ends a command is the job's result.
-        if wanted and event.name != "MainEncounteredError":
+        is_result = event.name == "MainEncounteredError"
+        # The job has stopped dbt then, and says why.
+        is_of_stopping = event.name == "MainStackTrace" and "\nKeyboardInterrupt" in event.text
+        if wanted and not is_result and not is_of_stopping:
             report.say(event.text, event.level, event.node)
 
     def _read(
@@ -170,7 +173,8 @@ class Dbt:
         key = digest(space.source, overlay, words, settings, profile)
         is_off = "DBT_PARTIAL_PARSE" in space.env and not space.is_set("DBT_PARTIAL_PARSE")
         may_be_kept = not is_off and not flags.has(command.flags, "--no-partial-parse")
-        return ParseInputs(key, space.source, space.env, space.scratch, space.began, may_be_kept)
+        where = space.source, space.env, space.scratch
+        return ParseInputs(key, *where, space.began, may_be_kept, is_release=bool(space.release))
 
 
 def _stop(process: Process) -> int:

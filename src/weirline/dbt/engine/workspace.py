@@ -45,6 +45,7 @@ class ParseInputs:
     folder: Path  # of the job's own, for whatever a speed-up passes between calls
     began: int  # when the job first looked at the project, in nanoseconds by the disk's clock
     may_be_kept: bool
+    is_release: bool
 
 
 @dataclass(frozen=True)

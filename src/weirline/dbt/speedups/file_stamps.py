@@ -18,11 +18,18 @@ _SECOND = 1_000_000_000
 @dataclass
 class Stamps:
     files: dict[str, tuple[int, int, int]] = field(default_factory=dict)  # by path from the root
-    newest: int = 0  # when any of them, or any folder's list of names, last changed
+    folders: list[int] = field(default_factory=list)  # Only their times show a file's deletion.
 
-    def note_change(self, at: int) -> None:
-        """A disk that keeps no fractions of a second may date a write two seconds early."""
-        self.newest = max(self.newest, at if at % _SECOND else at + 2 * _SECOND)
+    def has_write_since(self, moment: int) -> bool:
+        return _may_be_since(moment, (changed for _, _, changed in self.files.values()))
+
+    def has_new_names_since(self, moment: int) -> bool:
+        return _may_be_since(moment, self.folders)
+
+
+def _may_be_since(moment: int, times: Iterable[int]) -> bool:
+    """A disk that keeps no fractions of a second may date a change two seconds early."""
+    return any((at if at % _SECOND else at + 2 * _SECOND) >= moment for at in times)
 
 
 def take(root: Path, folders: Iterable[tuple[str, bool]]) -> Stamps:
@@ -37,8 +44,7 @@ def take(root: Path, folders: Iterable[tuple[str, bool]]) -> Stamps:
                     _stamp(stamps, path, entry)
                 elif is_deep and not entry.is_symlink():
                     left.append((path, True))
-            # Only its folder's time shows that a file has been deleted.
-            stamps.note_change((root / folder).stat().st_ctime_ns)
+            stamps.folders.append((root / folder).stat().st_ctime_ns)
     return stamps
 
 
@@ -47,4 +53,3 @@ def _stamp(stamps: Stamps, path: str, entry: os.DirEntry[str]) -> None:
         with suppress(FileNotFoundError):
             found = entry.stat()
             stamps.files[path] = found.st_size, found.st_ino, found.st_ctime_ns
-            stamps.note_change(found.st_ctime_ns)

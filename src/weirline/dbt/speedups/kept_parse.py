@@ -99,14 +99,20 @@ class KeptParse(Parse):
             return
         self.is_steady = True
         stamps = file_stamps.take(self._inputs.source, facts.folders)
-        # A file that has changed since the job began may have been read before or after.
-        if not self._inputs.may_be_kept or stamps.newest >= self._inputs.began:
+        if not self._inputs.may_be_kept or self._has_changed_meanwhile(stamps):
             return
         # The facts must never be kept beside an older parse's manifest.
         if memory.keep(self._key(MANIFEST), (self._folder / MANIFEST).read_bytes()):
             self._identity = os.urandom(16).hex()
             kept = Kept(facts, stamps, self._values(facts), self._identity)
             memory.keep(self._inputs.key, pickle.dumps(kept))
+
+    def _has_changed_meanwhile(self, stamps: Stamps) -> bool:
+        """What has changed since the job began may have been read before or after."""
+        began = self._inputs.began
+        # A release loses no file, and each job that uses one moves its folder's time.
+        has_new_names = not self._inputs.is_release and stamps.has_new_names_since(began)
+        return has_new_names or stamps.has_write_since(began)
 
     def _key(self, name: str) -> str:
         return f"{self._inputs.key}/{digest(name)}"
