@@ -76,7 +76,7 @@ class Models:
     def _made(self, table: str) -> Layout | None:
         """Each column in terms of the tables that the model reads. None if it is no model."""
         model = self.model(table)
-        return model and self._resolve(table, model, self.seen)
+        return self._resolve(table, model, self.seen) if model else None
 
     def _resolve(self, table: str, model: Model, seen: Callable[[str], Layout]) -> Layout:
         tables, branches = _Tables(self._project, table, seen), []

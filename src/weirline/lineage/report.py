@@ -85,12 +85,18 @@ class Report:
 
     def _tree(self) -> Iterator[str]:
         """A column that is reached twice has its branches at its first place."""
-        shown, worth = set[Column](), self._worth_showing()
+        shown, promised, worth = set[Column](), set[Column](), self._worth_showing()
         waiting: list[tuple[Column, str, str, str]] = [(self._walk.start, "", "", "")]
         while waiting:
             column, roles, lead, indent = waiting.pop()
             branches = self._branches(column, worth)
             is_repeat = column in shown
+            if not is_repeat:
+                # Each column of a table leads to its rows, which need telling only once.
+                own_rows = Column(column.table, ROWS)
+                is_told = own_rows in promised and not self._is_downstream
+                branches = [each for each in branches if not (is_told and each[0] == own_rows)]
+                promised.add(own_rows)
             notes = [roles, *(["see above"] * bool(branches) if is_repeat else self._notes(column))]
             said = "; ".join(filter(None, notes))
             yield f"{lead}{self._label(column)}" + (f"  ({said})" if said else "")

@@ -13,5 +13,6 @@ and each statement is redirected on its way to the warehouse.
     sandbox, trials        build both versions, and compare what they left
     refreshes              Does the next run deliver the change, or only a full refresh?
     doubts, failures       What can a preview not know? What did the edit break?
+    explaining             Which changed column explains each one downstream?
     compare                all of that in order, giving the `findings` that `render` words
 """

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from weirline.dbt.plan.project import END, START, words
-from weirline.preview import failures, model_diff, refreshes, written_names
+from weirline.preview import explaining, failures, model_diff, refreshes, written_names
 from weirline.preview.doubts import Doubts
 from weirline.preview.findings import Doubt, ModelDiff, Preview
 from weirline.preview.sandbox import Sandbox
@@ -61,6 +61,7 @@ def run(scope: Scope, sandbox: Sandbox) -> Preview:
     preview.exposures = sorted(
         each.name for each in exposures if not (reached | scope.removed).isdisjoint(each.parents)
     )
+    explaining.explain(preview, scope, sandbox)
     preview.written_names = written_names.among(preview, (old, new))
     return preview
 

@@ -35,6 +35,22 @@ class Doubt:
     names: list[str] = field(default_factory=list)  # the models or tables that it speaks of
 
 
+@dataclass(frozen=True)
+class Cause:
+    """A column of an edited model that has changed, and that a changed column is made from."""
+
+    model: str
+    column: str | None  # None if it is the model's rows that differ
+    role: str  # as `weirline lineage` has it
+
+
+@dataclass
+class Explanation:
+    column: str | None  # None stands for the rows that are added or removed
+    causes: list[Cause] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # why there may be more; these have names
+
+
 @dataclass
 class ModelDiff:
     name: str  # SCHEMA.TABLE, for a table that only a hook writes
@@ -48,6 +64,7 @@ class ModelDiff:
     rows_removed: int | None = None
     rows_changed: int | None = None
     changed_columns: dict[str, int] = field(default_factory=dict)
+    explanations: list[Explanation] = field(default_factory=list)
     rows_before: int | None = None
     rows_after: int | None = None
     key: list[str] = field(default_factory=list)
@@ -94,11 +111,16 @@ class ModelDiff:
         self.not_known = self.not_known or doubt
         self.rows_added = self.rows_removed = self.rows_changed = self.rows_after = None
         self.changed_columns, self.examples, self.next_run = {}, [], None
+        self.explanations = []
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> Self:
         parts = {
             "examples": [Example(**each) for each in saved["examples"]],
+            "explanations": [
+                Explanation(each["column"], [Cause(**c) for c in each["causes"]], each["unknown"])
+                for each in saved["explanations"]
+            ],
             "not_known": saved["not_known"] and Doubt(**saved["not_known"]),
             "next_run": saved["next_run"] and cls.load(saved["next_run"]),
         }

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from weirline.preview.findings import Doubt, ModelDiff, Preview
+from weirline.preview.findings import Cause, Doubt, ModelDiff, Preview
 from weirline.preview.table_diff import Example
 from weirline.progress import several
 
 MARK = "<!-- weirline preview -->"  # by which the workflow finds its comment again
 MAX_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 NAMED = 12  # of a list of names
+CAUSES = 4  # of one changed column
 GROUPS = 10  # of the reasons and causes in Markdown
 
 
@@ -156,11 +157,40 @@ def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
         yield f"Retyped: {style.names(model.types, retyped)}"
     if changed := model.changed_columns:
         yield f"Changed in {style.names(sorted(changed, key=lambda n: -changed[n]), counted)}"
+    yield from _explanations(model, style)
     if model.rows_added and model.rows_removed and not model.key:
         yield "It has no key, so a changed row counts as one removed and one added."
     if model.has_shared_keys:
         yield "Rows that share a key cannot be paired, so they count as removed and added."
     yield from map(style.text, model.notes)
+
+
+def _explanations(model: ModelDiff, style: _Style) -> Iterator[str]:
+    """Columns with the same causes share a line."""
+    groups: dict[str, list[str | None]] = defaultdict(list)
+    for each in model.explanations:
+        said = _listed((_cause(cause, style) for cause in each.causes), CAUSES)
+        if each.unknown:
+            # A reason may name a column that is made of data, which Markdown must not show.
+            why = f" ({_listed(each.unknown, 2)})" if style.allowed is None else ""
+            said += f"{', and perhaps ' if said else ''}what lineage cannot follow{why}"
+        groups[said].append(each.column)
+    for said, columns in list(groups.items())[:GROUPS]:
+        named = style.names(filter(None, columns))
+        subject = " and ".join(filter(None, [named, "its rows" * (None in columns)]))
+        yield f"Cause for {subject}: {said}"
+    if len(groups) > GROUPS:
+        yield "`--json` has the causes for the other columns."
+
+
+def _cause(cause: Cause, style: _Style) -> str:
+    if cause.column is None:
+        return f"the rows of {style.name(cause.model)}"
+    if style.may_show(cause.model) and style.may_show(cause.column):
+        named = style.code(f"{cause.model}.{cause.column}")
+    else:
+        named = f"a column of {style.name(cause.model)}"
+    return named if cause.role == "carried" else f"{named} ({cause.role})"
 
 
 def _without_refresh(next_run: ModelDiff | None) -> str:

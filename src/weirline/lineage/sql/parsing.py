@@ -68,7 +68,7 @@ def path(node: exp.Expression) -> list[str]:
 
 
 def dotted_names(sql: str) -> set[str]:
-    """Each `a.b` in the text, with no parse. Any table that it names by its schema is among them."""
+    """Each `a.b` in the text, with no parse. Every table named with its schema is one."""
     return set(map(".".join, _DOTTED.findall(sql.lower().replace('"', ""))))
 
 

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from sqlglot import exp
 
-from weirline.lineage import layouts
-from weirline.lineage.layouts import Item, Layout
+from weirline.lineage import layouts, traces
+from weirline.lineage.layouts import Item, Layout, Rest
 from weirline.lineage.traces import Trace
 
 
@@ -53,6 +53,11 @@ class Scope:
         meanings = self._meanings(path[0])
         if len(meanings) == 1 and path[0] not in self.aliases:
             self._proved[path[0]] = meanings[0]
+        is_listed = layouts.fields(self.items, path[0]) or not layouts.rests(self.items, path[0])
+        if path[0] in self.aliases and len(set(meanings)) > 1 and not is_listed:
+            tables = sorted({item.table for item in self.items if isinstance(item, Rest)} - {""})
+            column = f"a column of {' or '.join(tables) or 'a table'} that is not known"
+            return traces.merged(meanings).doubted(f"{path[0]} may be an alias, or {column}")
         return layouts.one_of(path[0], meanings, visible)
 
     def _qualified(self, source: Layout, name: str) -> Trace:

@@ -59,7 +59,7 @@ class Builds:
     @cached_property
     def _tasks(self) -> dict[str, list[tuple[str, str]]]:
         """By a node's name, each DAG and task that has run it."""
-        found = defaultdict(list)
+        found: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for key in s3.keys(self._bucket, keys.INDEXES):
             dag = unquote(key.removeprefix(keys.INDEXES))
             for name, tasks in (self._reader.read(key) or {}).items():

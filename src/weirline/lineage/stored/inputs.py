@@ -11,10 +11,11 @@ from weirline.dbt import docs_site
 from weirline.lineage import layouts
 from weirline.lineage.layouts import Layout
 from weirline.sources.column_names import FILE, LOADED_AT
-from weirline.sources.copies import columns as copy_columns
 from weirline.sources.landing import Landing
 from weirline.sources.log import Log
 
+# As in `sources.copies.columns`, which imports pyarrow and so cannot be used by a command.
+OF_A_COPY, DELETED_AT = ("_row", "_altered", LOADED_AT), "_deleted_at"
 _CATALOG_VERSION = '"https://schemas.getdbt.com/dbt/catalog/'
 
 
@@ -35,7 +36,9 @@ class Inputs:
         entry, first = last[1], log.entry(1)
         assert first
         if entry.copied:
-            names = list(copy_columns.types(entry.copied.shape))
+            shape = entry.copied.shape
+            own = [*OF_A_COPY, *[DELETED_AT] * shape.keeps_deleted]
+            names = [*(column.name for column in shape.columns), *own]
             is_ordered = bool(first.copied and first.copied.shape == entry.copied.shape)
             return layouts.table(table, names, is_whole=True, is_ordered=is_ordered)
         headers = (header.column for header in entry.headers or ())

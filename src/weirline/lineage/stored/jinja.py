@@ -65,7 +65,7 @@ class Jinja:
     def _writers(self) -> dict[str, set[str]]:
         """By each word of a hook that may write, the nodes that have such a hook."""
         found = defaultdict(set)
-        named = cache(lambda hook: words(self.with_macros(hook).lower()))
+        named = cache(lambda hook: set(re.findall(r"\w+", self.with_macros(hook).lower())))
         for id, node in self.manifest["nodes"].items():
             hooks = [node["raw_code"]] if id.startswith("operation.") else _hooks(node)
             for word in (word for hook in filter(self._writes, hooks) for word in named(hook)):

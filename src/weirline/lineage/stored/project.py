@@ -98,8 +98,8 @@ class LiveProject:
         for id in self.ids.get(table, ()):
             kind, package, name = id.split(".", 2)
             if kind == "seed" and (text := self._live.seed(package, name)):
-                configs = (node["config"] for node in self._entries(table))
-                return inputs.of_seed(table, text, next(configs, {}).get("delimiter") or ",")
+                delimiters = (node["config"].get("delimiter") for node in self._entries(table))
+                return inputs.of_seed(table, text, next(delimiters, None) or ",")
         return None
 
     def _entries(self, table: str) -> Iterator[Json]:

@@ -1,0 +1,158 @@
+"""`weirline lineage` on what real loads and real runs of dbt have left in the bucket."""
+
+import io
+import json
+import zipfile
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from tests.fixtures.dbt import project, worker  # noqa: F401
+from tests.sources.conftest import site  # noqa: F401
+from weirline.aws import s3
+from weirline.cli import target
+from weirline.cli.lineage import lineage
+from weirline.dbt.job import Attempt
+from weirline.errors import BadInput
+from weirline.history.reader import Reader
+from weirline.history.record import pack
+from weirline.lineage.stored import inputs
+from weirline.releases import layout, pointer
+from weirline.sources.copies import columns as copy_columns
+
+SHOP = {
+    "seeds/rates.csv": "Currency,rate\neur,2\n",
+    "macros/dollars.sql": "{% macro dollars(c) %}{{ c }} / 100.0{% endmacro %}",
+    "models/paid.sql": """{{ config(materialized='ephemeral') }}
+        select * from {{ source('raw', 'payments') }} where status = 'paid'""",
+    "models/sales.sql": """select id, {{ dollars('cents') }} * rate as amount
+        from {{ ref('paid') }} p join {{ ref('rates') }} r on p.currency = r.currency""",
+    "models/ledger.sql": """{{ config(materialized='incremental') }}
+        select id, {% if is_incremental() %} amount {% else %} id * 1.0 {% endif %} as total
+        from {{ ref('sales') }}""",
+    "models/by_name.sql": "select cents from raw_data.payments",
+    "models/notes.sql": "select * from {{ source('raw', 'notes') }}",
+    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = 0') }}
+        select id from {{ ref('sales') }}""",
+    "snapshots/past.sql": """{% snapshot past %}
+        {{ config(unique_key='id', strategy='check', check_cols=['amount']) }}
+        select * from {{ ref('sales') }} {% endsnapshot %}""",
+    "models/shop.yml": """sources:
+        - {name: raw, schema: raw_data, tables: [{name: payments}, {name: notes}]}""",
+}
+
+
+def publish(bucket, release, folder, manifest, more=()):
+    """As a sync would, but with no DAG files to import."""
+    nodes = {
+        id: [
+            f"{node['schema']}.{node.get('alias') or node['identifier']}",
+            node["config"].get("materialized", ""),
+            node.get("depends_on", {}).get("nodes", []),
+        ]
+        for id, node in (manifest["nodes"] | manifest["sources"]).items()
+    }
+    graph = {
+        "nodes": nodes | dict(more),
+        "disabled": [],
+        "exposures": {"model.p.ledger": ["Board"]},
+    }
+    files = {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*.*")}
+    for name, texts in (
+        (layout.release_file(release), files),
+        (layout.dags_file(release), {layout.RELATIONS: json.dumps(graph)}),
+    ):
+        with zipfile.ZipFile(archive := io.BytesIO(), "w") as opened:
+            for path, text in texts.items():
+                opened.writestr(path, text)
+        s3.put(bucket, layout.PREFIX + name, archive.getvalue())
+    move = pointer.Move(release, release, release, 1, "sync", "2027-01-01")
+    pointer.write(bucket, replace(pointer.read(bucket), history=(move,)), {})
+
+
+@pytest.mark.slow
+def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
+    project,  # noqa: F811
+    site,  # noqa: F811
+    warehouse,
+    monkeypatch,
+):
+    bucket, reader = warehouse.bucket, Reader(warehouse.bucket)
+    monkeypatch.setattr(
+        target, "attach", lambda _: SimpleNamespace(deployment=warehouse.deployment)
+    )
+
+    def run(name, verb="build", job=(), **command):
+        attempt = Attempt("shop", name, "2027-01-01T00:00:00+00:00", "dbt")
+        project.run(verb, job={"attempt": attempt, **dict(job)}, **command).check()
+        record = reader.runs(name)[0].records[0]
+        s3.put(bucket, record.of.record, pack(replace(record, release="first").to_json()))
+        return reader.read(record.manifest)
+
+    def say(*words):
+        return CliRunner().invoke(lineage, words, catch_exceptions=False).stdout
+
+    def ask(*words):
+        found = json.loads(say(*words, "--json"))
+        roles = {each["column"]: each["role"] for each in found["columns"]}
+        return found["sources"], roles, " ".join(map(str, found["unknown"]))
+
+    site.load("id,cents,currency,status\n1,100,eur,paid\n", table="raw_data.payments")
+    warehouse.query("create table raw_data.notes as select 1 as body")
+    project.write(SHOP)
+    manifest = run("one")
+    publish(bucket, "first", project.folder, manifest)
+
+    assert say("Sales.Amount").splitlines() == [
+        "sales.amount",
+        "├─ paid.cents",
+        "│  ├─ raw_data.payments.cents",
+        "│  └─ the rows of paid",
+        "│     └─ raw_data.payments.status  (filters)",
+        "├─ dbt.rates.rate",
+        "└─ the rows of sales",
+        "   ├─ paid.currency  (joins)",
+        "   │  └─ raw_data.payments.currency",
+        "   ├─ dbt.rates.currency  (joins)",
+        "   └─ the rows of paid  (see above)",
+        "",
+        "Sources: dbt.rates.rate, raw_data.payments.cents",
+    ]
+    assert ask("past.dbt_scd_id")[0] == ["raw_data.payments.id"]
+    assert "hook that may write" in ask("hooked.id")[2]
+    assert "not all known" in ask("notes.body")[2]
+    assert "only the SQL of its full build" in ask("ledger.total")[2]
+    for asked, error in {
+        "sales.amuont": "Did you mean amount",
+        "sale.amount": "Did you mean sales",
+        "raw_data.payments": "is a table",
+        "raw.payments.cent": "Did you mean cents",
+        "sales": "Give MODEL.COLUMN",
+    }.items():
+        with pytest.raises(BadInput, match=error):
+            say(asked)
+
+    run("two", select=("ledger",))
+    run("docs", "docs generate", {"publish_docs": True}, flags=("--static",))
+    assert ask("notes.body")[::2] == (["raw_data.notes.body"], "")
+    assert ask("ledger.total")[::2] == ([*ask("sales.amount")[0], "raw_data.payments.id"], "")
+    _, fed, _ = ask("raw_data.payments.cents", "--downstream")
+    assert fed["by_name.cents"] == fed["ledger.total"] == fed["past.amount"] == "carried"
+    assert (fed["past.id"], fed["hooked.id"]) == ("filters", "unknown")
+    assert "sales.id" not in fed
+    assert ask("payments.status", "--downstream")[1]["ledger.id"] == "filters"
+    assert "ledger.total  (exposure Board)" in say("rates.rate", "--downstream")
+
+    project.write({"macros/dollars.sql": "{% macro dollars(c) %}{{ c }} * id{% endmacro %}"})
+    new = {"model.p.new": ["dbt.new", "table", ["model.p.sales"]]}
+    publish(bucket, "second", project.folder, manifest, new)
+    _, fed, unknown = ask("payments.id", "--downstream")
+    assert fed["sales.amount"] == fed["new.*"] == "unknown"
+    assert "edited after its last build" in unknown and "no compiled SQL" in unknown
+    assert not ask("paid.cents")[2]
+
+
+def test_a_copy_s_own_columns_are_those_that_the_loader_makes():
+    assert (*inputs.OF_A_COPY, inputs.DELETED_AT) == copy_columns.OWN

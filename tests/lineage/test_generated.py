@@ -1,0 +1,144 @@
+"""Seeded chains of queries, judged by running them in DuckDB with one column changed at a time."""
+
+import os
+import random
+
+import duckdb
+import pytest
+
+from tests.lineage.test_queries import Small
+from weirline.lineage.traces import ROWS, Column
+
+SEEDS = int(os.environ.get("WEIRLINE_LINEAGE_SEEDS", "25"))
+TABLES = {"s.t": ["a", "b", "c"], "s.u": ["a", "d", "e"]}
+
+
+class Queries:
+    """Each method gives a query and its columns. The names repeat, so that they shadow."""
+
+    def __init__(self, seed):
+        self.random, self.tables = random.Random(seed), dict(TABLES)
+
+    def query(self, depth):
+        forms = [self.plain, self.star, self.join, self.group, self.union, self.cte, self.lateral]
+        return self.random.choice([*forms, self.top, self.recursive, self.unpivot])(depth)
+
+    def source(self, depth):
+        if depth and self.random.random() < 0.6:
+            sql, columns = self.query(depth - 1)
+            return f"({sql})", columns
+        return self.random.choice(list(self.tables.items()))
+
+    def value(self, columns):
+        x, y, z = self.random.choices(columns, k=3)
+        forms = [x, x, f"{x} + {y}", f"case when {x} > 2 then {y} else 0 end", "1"]
+        windows = [f"sum({x}) over (partition by {y})", f"rank() over (order by {z})"]
+        lookup = f"(select max(i.d) from s.u i where i.e = {x if '.' in x else 2})"
+        return self.random.choice([*forms, *windows, lookup])
+
+    def listed(self, columns):
+        names = self.random.sample("abcdef", 3)
+        return ", ".join(f"{self.value(columns)} as {name}" for name in names), names
+
+    def plain(self, depth):
+        source, columns = self.source(depth)
+        items, names = self.listed([f"p.{name}" for name in columns])
+        x = self.random.choice(columns)
+        tails = ["", f"where {x} > 1", f"where p.{x} in (select b from s.t)"]
+        tail = self.random.choice([*tails, f"qualify rank() over (order by p.{x}) < 5"])
+        return (
+            f"select {self.random.choice(['', 'distinct'])} {items} from {source} p {tail}",
+            names,
+        )
+
+    def star(self, depth):
+        source, columns = self.source(depth)
+        gone = self.random.choice(columns)
+        kept = [name for name in columns if name != gone]
+        return f"select {gone} * 2 as {gone}, * exclude ({gone}) from {source} p", [gone, *kept]
+
+    def join(self, depth):
+        (left, ours), (right, theirs) = self.source(depth), self.source(depth)
+        kind, columns = self.random.choice(["", "left", "right", "full"]), []
+        columns += [f"l.{name}" for name in ours] + [f"r.{name}" for name in theirs]
+        columns += sorted(set(ours) ^ set(theirs))
+        how = f"on l.{self.random.choice(ours)} = r.{self.random.choice(theirs)}"
+        if (shared := sorted(set(ours) & set(theirs))) and self.random.random() < 0.5:
+            how, columns = f"using ({shared[0]})", [*columns, shared[0]]
+        items, names = self.listed(columns)
+        return f"select {items} from {left} l {kind} join {right} r {how}", names
+
+    def group(self, depth):
+        source, columns = self.source(depth)
+        x, y = self.random.choices(columns, k=2)
+        by = self.random.choice(["1", "all", f"p.{x}"])
+        sql = f"select {x} as c, max({y}) as a, count(*) as f from {source} p group by {by}"
+        return sql, ["c", "a", "f"]
+
+    def union(self, depth):
+        (left, names), (right, _) = self.source(depth), self.source(depth)
+        how = self.random.choice(["union all", "union", "except", "intersect"])
+        return f"select * from {left} l {how} select * from {right} r", names
+
+    def cte(self, depth):
+        source, names = self.source(depth)[0], self.random.sample("abcdef", 3)
+        return f"with t ({', '.join(names)}) as (select * from {source} p) select t.* from t", names
+
+    def lateral(self, depth):
+        source, columns = self.source(depth)
+        (x, y), name = self.random.choices(columns, k=2), self.random.choice("abcd")
+        sql = f"select {x} + 1 as {name}, {name} * 2 as e, {y} as f from {source} p"
+        return sql, [name, "e", "f"]
+
+    def top(self, depth):
+        source, columns = self.source(depth)
+        first = self.random.choice(columns)
+        return f"select * from {source} p order by {first}, 1, 2, 3 limit 4", columns
+
+    def recursive(self, depth):
+        source, (x, y, _) = self.source(depth)
+        start = f"select {x}::bigint, {y}::bigint, 0 from {source} p"
+        step = "select b, a, f + 1 from w where f < 2"
+        return f"with recursive w (a, b, f) as ({start} union all {step}) select * from w", [*"abf"]
+
+    def unpivot(self, depth):
+        source, (x, y, z) = self.source(depth)
+        rows = f"(select {x}::bigint as p, {y}::bigint as q, {z} as r from {source} p)"
+        sql = f"select v as a, r as b, length(k) as c from {rows} unpivot (v for k in (p, q))"
+        return sql, [*"abc"]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_no_column_changes_that_was_not_named(seed):
+    made, models, draw = Queries(seed), {}, random.Random(seed).randrange
+    database = duckdb.connect(config={"threads": 1})
+    database.execute("create schema s; create schema m")
+    for table, columns in TABLES.items():
+        rows = ", ".join(str((draw(5), draw(5), draw(5))) for _ in range(8))
+        database.execute(f"create table {table} as from (values {rows}) v({', '.join(columns)})")
+    for name in ("one", "two"):
+        models[name], made.tables[f"m.{name}"] = made.query(depth=1)
+
+    def contents():
+        found = {}
+        for name, sql in models.items():
+            database.execute(f"create or replace table m.{name} as {sql}")
+            rows = database.execute(f"from m.{name}").fetchall()
+            for n, column in enumerate(made.tables[f"m.{name}"]):
+                found[Column(f"m.{name}", column)] = sorted(str(row[n]) for row in rows)
+        return found
+
+    before = contents()
+    known = Small({table: " ".join(columns) for table, columns in TABLES.items()}, **models)
+    for table, name in ((each, column) for each in TABLES for column in TABLES[each]):
+        database.execute(f"update {table} set {name} = 5 - {name}")
+        changed = {column for column, values in contents().items() if values != before[column]}
+        database.execute(f"update {table} set {name} = 5 - {name}")
+        assert not known.down(table, name).unknown, models
+        # With no table's columns known there are gaps, and still nothing may be left out.
+        for project in (known, Small({}, **models)):
+            named = project.down(table, name).roles
+            missed = {c for c in changed if c not in named and (c.table, ROWS) not in named}
+            assert not missed, (table, name, models)
+        for column in changed:
+            assert (table, name) in known.up(*column).roles, (column, models)

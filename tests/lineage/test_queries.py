@@ -1,0 +1,124 @@
+"""What single queries are made from."""
+
+import pytest
+
+from weirline.lineage import layouts, walk
+from weirline.lineage.models import Model, Models
+from weirline.lineage.traces import Column
+
+KNOWN = {"s.t": "a b c", "s.u": "a d", "s.doc": "id body"}
+
+
+class Small:
+    """A project in memory. Its models are in the schema m."""
+
+    def __init__(self, known=KNOWN, **models):
+        self.known = known
+        self.models = {
+            f"m.{name}": each if isinstance(each, Model) else Model([each])
+            for name, each in models.items()
+        }
+        self.model = self.models.get
+
+    def has(self, table):
+        return table in self.known or table in self.models
+
+    def given(self, table):
+        names = self.known.get(table, "").split()
+        return layouts.table(table, names, is_whole=table in self.known)
+
+    def inlined(self, cte, reader):
+        return None
+
+    def up(self, table, name):
+        return walk.upstream(Models(self), Column(table, name))
+
+    def down(self, table, name):
+        return walk.downstream(Models(self), Column(table, name), lambda _: self.models)
+
+
+def said(found):
+    reached = ((c, role) for c, role in found.roles.items() if c.name and c.table[0] == "s")
+    return {f"{c.table[2:]}.{c.name}" + f":{role}" * (role != "carried") for c, role in reached}
+
+
+CASES = {
+    "select a + b as x from s.t where c > 0": "t.a t.b t.c:filters",
+    'select "T"."A" as x from "db"."s"."t" "T"': "t.a",
+    "select d as x from s.t join s.u on t.b = u.a": "u.d t.b:joins u.a:joins",
+    "select a as x from s.t right join s.u using (a)": "u.a t.a:joins",
+    "select d as x from (s.t natural join s.u)": "u.d t.a:joins u.a:joins",
+    "select sum(a) as x, b from s.t group by 2 having max(c) > 1": "t.a t.b:groups t.c:filters",
+    "select sum(a) as x, b from s.t group by all": "t.a t.b:groups",
+    "select distinct a as x, b from s.t": "t.a t.b:groups",
+    "select top 1 a as x, b as c from s.t order by c": "t.a t.b:orders",
+    "select b + 1 as y, y * 2 as x from s.t": "t.b",
+    "select b + 1 as a, a * 2 as x from s.t": "t.a",
+    "select sum(a) over (partition by b order by c) as x from s.t": "t.a t.b:groups t.c:orders",
+    "select rank() over (order by c) as x from s.t": "t.c",
+    "select a as x from s.t t qualify rank() over (order by b) = 1": "t.a t.b:filters",
+    "select listagg(a, ',') within group (order by b) as x from s.t": "t.a t.b:orders",
+    "select dateadd(day, a, b) as x, sysdate from s.t": "t.a t.b",
+    "select date_trunc(a, b) as x from s.t": "t.a t.b",
+    "select (select max(d) from s.u where u.a = b) as x from s.t": "u.d u.a:filters t.b:filters",
+    "select a as x from s.t where exists (select * from s.u where d = 1)": "t.a u.d:filters",
+    "select a as x, b from s.t union all select d, a from s.u": "t.a u.d",
+    "select a as x from s.t minus select d from s.u": "t.a u.d:filters",
+    "with q (x) as (select * exclude a, b from s.t) select * from q": "t.c",
+    "with t as (select d from s.u), unused as (select 1 from s.t where a) select d x from t": "u.d",
+    "with recursive r (x, y, z) as (select a, b, c from s.t union all select y, z, x from r) "
+    "select x from r": "t.a t.b t.c",
+    "select d.body.items[0].price as x from s.doc d": "doc.body",
+    "select i.price as x from s.doc d, d.body.items as i at n": "doc.body",
+    "select p.n as x from s.doc d, d.body i, i.parts p": "doc.body",
+    "select id as x from s.doc d left join d.body.a.b.c as i on true": "doc.id doc.body:joins",
+    "select k as x from s.doc d, unpivot d.body as v at k": "doc.body",
+    "select * from s.t pivot (sum(a) for b in ('X', 'y'))": "t.a t.b:filters t.c:groups",
+    "select * from s.t unpivot (x for k in (a, b))": "t.a t.b",
+    "with q as (select * from s.open) select x from q where y": "open.x open.y:filters",
+    "select trim(y) as y, y || 'a' as x from s.open": "open.y",
+}
+
+
+@pytest.mark.parametrize("sql", CASES)
+def test_each_column_is_named_with_its_role(sql):
+    found = Small(q=sql).up("m.q", "x")
+    assert (said(found), found.unknown) == (set(CASES[sql].split()), {})
+
+
+GAPS = {
+    "select y as x from s.open, s.other": "ambiguous",
+    "select z as y, y + 1 as x from s.open": "may be an alias",
+    "select a as x from s.t union all select * from s.open": "a star reads s.open",
+    "select distinct 1 as x, * from s.open": "a star reads s.open",
+    "select a as x from s.t natural join s.open": "a star reads s.open",
+    "select y as x from s.open where (": "does not parse",
+    "select y as x from s.open; select 1": "not one query",
+    "select y as x from s.open, some_function(1)": "not followed",
+    "select y as x from open": "no schema",
+    f"select {'(' * 500}y{')' * 500} as x from s.open": "does not parse",
+}
+
+
+@pytest.mark.parametrize("sql", GAPS, ids=range(len(GAPS)))
+def test_what_is_not_resolved_is_met_from_both_ends(sql):
+    project = Small({**KNOWN}, q=sql, after="select x from m.q")
+    project.has = lambda table: True
+    down = project.down("s.open", "y")
+    for found in (project.up("m.after", "x"), down):
+        assert GAPS[sql] in str(found.unknown)
+    assert {Column("m.after", "x"), Column("m.after", "")} & down.roles.keys()
+
+
+def test_both_branches_of_an_incremental_model_count_and_so_does_its_key():
+    increment = "select a, c as x from s.t where b > (select max(x) from m.q)"
+    config = {"materialized": "incremental", "unique_key": "a"}
+    found = Small(q=Model(["select a, d as x from s.u", increment], config=config)).up("m.q", "x")
+    assert said(found) == {"u.d", "t.c", "t.b:filters", "t.a:joins", "u.a:joins"}
+    assert not found.unknown
+
+
+def test_long_chains_and_unions_need_no_deep_stack():
+    chain = {f"n{n}": Model([f"select * from m.n{n - 1}"], [f"m.n{n - 1}"]) for n in range(1, 1200)}
+    project = Small(n0=" union all ".join(["select a from s.t"] * 1200), **chain)
+    assert said(project.up("m.n1199", "a")) == {"t.a"}
