@@ -36,7 +36,7 @@ SHOP = {
     "models/notes.sql": "select * from {{ source('raw', 'notes') }}",
     "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = 0') }}
         select id from {{ ref('sales') }}""",
-    "snapshots/past.sql": """{% snapshot past %}
+    "snapshots/sales.sql": """{% snapshot past %}
         {{ config(unique_key='id', strategy='check', check_cols=['amount']) }}
         select * from {{ ref('sales') }} {% endsnapshot %}""",
     "models/shop.yml": """sources:

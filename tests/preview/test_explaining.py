@@ -11,6 +11,8 @@ SHOP = {
     "models/passed.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('sale') }}",
     "models/bill.sql": "select id, amount + id as net, tax as vat from {{ ref('passed') }}",
     "models/large.sql": "select id from {{ ref('bill') }} where net > 150",
+    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = id + 1') }}
+        select amount as id from {{ ref('sale') }}""",
     "models/shop.yml": """models:
         - {name: sale, columns: [{name: id, data_tests: [unique]}]}
         - {name: bill, columns: [{name: id, data_tests: [unique]}]}""",
@@ -23,11 +25,12 @@ def test_each_change_downstream_has_its_own_cause(project, warehouse, preview):
     project.run().check()
     found = preview({"models/sale.sql": SALE.format(2, 1)})
 
-    assert [line.strip() for line in render.terminal(found) if "Cause" in line] == [
+    assert {line.strip() for line in render.terminal(found) if "Cause" in line} == {
+        "Cause for its rows: what lineage cannot follow (a hook may write its table)",
         "Cause for net: sale.amount",
         "Cause for vat: sale.tax",
         "Cause for its rows: sale.amount (filters)",
-    ]
+    }
     assert "Cause for <code>vat</code>: <code>sale.tax</code>" in render.markdown(found)
     models = {each["name"]: each["explanations"] for each in found.to_json()["models"]}
     cause = {"model": "sale", "column": "amount", "role": "filters"}

@@ -7,7 +7,9 @@ nothing differs.
 from collections.abc import Iterator
 from contextlib import suppress
 
+from weirline.dbt.plan import statements
 from weirline.dbt.plan.project import Resource
+from weirline.dbt.plan.statements import ANYTHING
 from weirline.errors import WeirlineError
 from weirline.lineage import layouts, walk
 from weirline.lineage.layouts import Layout
@@ -17,8 +19,10 @@ from weirline.preview.findings import Cause, Explanation, ModelDiff, Preview
 from weirline.preview.sandbox import Sandbox
 from weirline.preview.scope import Scope
 from weirline.preview.versions import Rendering, dotted
+from weirline.warehouse.sql import first_word
 
 _NO_CAUSE = "no change that was compared leads to it"
+_KEEP_VALUES = {"grant", "revoke", "comment", "analyze", "vacuum", "lock", "unload"}
 _NOT_RENDERED = "its Jinja could not be rendered without a build"
 
 
@@ -98,6 +102,9 @@ class _EditedProject:
         rendering = self._version.renderings[id]
         sql = _queries(node, rendering) if rendering.is_whole else []
         doubts = [] if sql else [_NOT_RENDERED]
+        hooks = (text for text in rendering.sql if text not in sql)
+        if any(table in targets or ANYTHING in targets for targets in map(_written, hooks)):
+            doubts.append("a hook may write its table")
         return Model(sql, self._parents(table), self._version.nodes[id]["config"], doubts)
 
     def given(self, table: str) -> Layout:
@@ -123,3 +130,9 @@ def _queries(node: Resource, rendering: Rendering) -> list[str]:
     each = 1 + len(node.pre_hooks) + len(node.post_hooks) + node.has_sql_header
     branches = 2 if node.materialized == "incremental" else 1
     return list(dict.fromkeys(rendering.sql[: each * branches : each]))
+
+
+def _written(sql: str) -> set[str]:
+    """Each table as SCHEMA.TABLE. A grant or the like changes no value."""
+    parts = (part for part in sql.split(";") if first_word(part) not in _KEEP_VALUES)
+    return {".".join(name.split(".")[-2:]) for part in parts for name in statements.targets(part)}

@@ -12,6 +12,7 @@ from weirline.aws import s3
 from weirline.history import keys
 from weirline.history.reader import Reader
 from weirline.history.record import NodeRun, Record
+from weirline.lineage.stored.jinja import plainly_rendered
 
 LOOKED_BACK = 50  # the tries of a task in which a build is looked for
 
@@ -39,7 +40,7 @@ class Builds:
             if not (record and (node := nodes.get(id)) and node.passed):
                 continue
             shared = (self.read(record.shared_sql) if record.shared_sql else None) or {}
-            if sql := node.sql or shared.get(id, [None])[0]:
+            if sql := node.sql or shared.get(id, [None])[0] or self._as_written(id, record):
                 change = node.change
                 is_first = bool(change and change.intent == "full refresh")
                 yield Build(sql, record, change.own_definition if change else "", is_first)
@@ -47,6 +48,11 @@ class Builds:
     def manifest(self, record: Record) -> Any:
         """None while the try is under way, or if its worker was lost."""
         return self.read(record.manifest) if record.manifest else None
+
+    def _as_written(self, id: str, record: Record) -> str | None:
+        """History may lack a snapshot's compiled SQL, whose Jinja as a rule only names a table."""
+        manifest = self.manifest(record) if id.startswith("snapshot.") else None
+        return plainly_rendered(manifest, id) if manifest else None
 
     @cached_property
     def newest_manifest(self) -> Any:

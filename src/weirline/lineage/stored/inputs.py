@@ -10,7 +10,7 @@ from weirline.aws import s3
 from weirline.dbt import docs_site
 from weirline.lineage import layouts
 from weirline.lineage.layouts import Layout
-from weirline.sources.column_names import FILE, LOADED_AT
+from weirline.sources.column_names import LOADED_AT
 from weirline.sources.landing import Landing
 from weirline.sources.log import Log
 
@@ -42,9 +42,9 @@ class Inputs:
             is_ordered = bool(first.copied and first.copied.shape == entry.copied.shape)
             return layouts.table(table, names, is_whole=True, is_ordered=is_ordered)
         headers = (header.column for header in entry.headers or ())
-        names = list(dict.fromkeys([*log.summary.added, *entry.columns, *headers, FILE, LOADED_AT]))
+        names = list(dict.fromkeys([*log.summary.added, *entry.columns, *headers]))
         # A table that a person made may have more columns. A new type may move one to the end.
-        is_whole = bool(first.added) and first.added == list(first.columns) and FILE in first.added
+        is_whole = bool(first.added) and first.added == list(first.columns)
         is_ordered = first.columns == entry.columns and names == first.added
         return layouts.table(table, names, is_whole=is_whole, is_ordered=is_ordered)
 

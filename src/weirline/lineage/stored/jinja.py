@@ -15,6 +15,8 @@ _TAG = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}")
 _QUERIES = re.compile(r"\b(?:run_query|statement|adapter\s*\.\s*execute)\s*\(")
 _CHANGES_ROWS = re.compile(r"(?i)\b(?:insert|update|delete|merge|truncate|copy|call|alter|into)\b")
 _KEEPS_ROWS = re.compile(r"(?i)\s*(?:grant|revoke|analyze|vacuum|comment|lock|unload)\b")
+_CONFIG = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
+_NAMES_A_TABLE = re.compile(r"\{\{-?\s*(?:ref|source)\s*\(([\w\s,'\"]+)\)\s*-?\}\}")
 # A block that only adds to the query. The SQL of an increment then has all of a first build's.
 _ADDED_IN_INCREMENTS = re.compile(
     r"(?s)\{%[-+]?\s*if\s+is_incremental\(\)\s*[-+]?%\}(?:(?!\{%).)*\{%[-+]?\s*endif"
@@ -81,6 +83,22 @@ class Jinja:
 
     def _calls(self, code: str) -> set[str]:
         return self._macros.keys() & words(" ".join(_TAG.findall(_COMMENT.sub("", code))))
+
+
+def plainly_rendered(manifest: Json, id: str) -> str | None:
+    """A node's SQL, if its Jinja has nothing but `config`, `ref` and `source`."""
+    node = manifest["nodes"][id]
+
+    def table(call: re.Match[str]) -> str:
+        ending = "." + ".".join(re.findall(r"\w+", call[1]))
+        meant = {parent for parent in node["depends_on"]["nodes"] if parent.endswith(ending)}
+        if len(meant) != 1:
+            return call[0]
+        parent = manifest["nodes"].get(only := meant.pop()) or manifest["sources"][only]
+        return f'"{parent["schema"]}"."{parent.get("alias") or parent["identifier"]}"'
+
+    sql = _NAMES_A_TABLE.sub(table, _CONFIG.sub("", _COMMENT.sub("", node["raw_code"])))
+    return None if _TAG.search(sql) else sql
 
 
 def _hooks(node: Json) -> list[str]:

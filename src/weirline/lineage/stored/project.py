@@ -19,7 +19,7 @@ from weirline.lineage.stored.release import Release
 from weirline.releases import pointer
 from weirline.releases.relations import Relations
 
-NOT_BUILT = "it has no compiled SQL yet, since no recent run has built it"
+NOT_BUILT = "history has no compiled SQL for it yet"
 NOT_INLINED = "it is ephemeral, and no recent run has built a model that reads it"
 EDITED = "it was edited after its last build, and only that build's SQL is known"
 NO_MANIFEST = "its last build left no manifest, so its settings and any later edit are not known"
