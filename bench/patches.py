@@ -39,9 +39,11 @@ class Case:
     large: Sequence[str] = ()  # the large patches to measure
     other_tables: int = 0  # in the models' schema
     rounds: int = 1
+    exports: bool = False  # whether dbt's files are left in target/, as by `weirline dbt`
 
 
 _PARSING = Command("build", select=("m0000",), flags=("--no-partial-parse",))
+_ONE = Command("build", select=("m0000",))
 _EACH = tuple(f"fqn:bench.layer{n // 200}.m{n // 10:03}[{n % 10}]" for n in range(1000))
 CASES = {
     "one-model": Case(1, 0, large=LARGE, rounds=5),
@@ -49,6 +51,7 @@ CASES = {
     "100-models": Case(100, 100, large=("sessions.install", "events.install")),
     "parse-100": Case(100, 100, _PARSING),
     "full-schema": Case(20, 0, other_tables=1000),
+    "exports-100": Case(100, 100, _ONE, large=("artifacts.install",), rounds=3, exports=True),
     "1000-terms": Case(1000, 0, Command("ls", select=_EACH)),
 }
 
@@ -76,7 +79,9 @@ def seconds(
         with tempfile.NamedTemporaryFile("r") as file:
             orders = json.dumps({"without": without, "timed": timed, "file": file.name})
             attempt = Attempt("bench", uuid.uuid4().hex, "2027-01-01T00:00:00+00:00", "dbt")
-            run(Job(case.command, str(folder), attempt=attempt), Timer(orders)).check()
+            artifacts = str(folder / "target") if case.exports else None
+            job = Job(case.command, str(folder), attempt=attempt, artifacts=artifacts)
+            run(job, Timer(orders)).check()
             found = Counter[str]()
             for line in file:
                 found.update(json.loads(line))

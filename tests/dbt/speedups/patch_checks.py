@@ -100,7 +100,8 @@ def artifacts():
         written = Path(folder, "new/odd.json").read_bytes()
     adapter = SimpleNamespace(Relation=RedshiftRelation, config=SimpleNamespace(quoting={}))
     schemas = BaseAdapter._get_cache_schemas(adapter, manifest().nodes.values())
-    read = [(state.nodes, state.macros, state.unit_tests, state.selectors) for state in states]
+    parts = (part for state in states for part in (state.nodes, state.macros, state.unit_tests))
+    read = [node.to_dict() for part in parts for node in part.values()]
     return written, json.dumps(linker.get_graph_summary(manifest())), read, schemas
 
 
