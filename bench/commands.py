@@ -16,8 +16,16 @@ import click
 
 from bench import projects
 from weirline.cli.common import table
+from weirline.progress import say
 
 MODEL = "m0001"
+ONE_TASK = """
+from airflow.sdk import DAG
+from weirline.airflow import DbtRunOperator
+
+with DAG("one", is_paused_upon_creation=False):
+    DbtRunOperator(task_id="dbt", select="m0001")
+"""
 QUICK = [
     "up",
     "sync",
@@ -39,6 +47,7 @@ class Project:
         self.root = projects.write(home / "dbt", files).parent
         self.time("init", "shop", "--dbt-project", "dbt")
         self.root /= "shop"
+        (self.root / "dags/one.py").write_text(ONE_TASK)
 
     def time(self, *words: str) -> float | None:
         """None if it fails, as a command that an earlier version lacks does."""
@@ -49,7 +58,7 @@ class Project:
     def timings(self) -> Iterator[tuple[str, float | None]]:
         try:
             yield "up, the first time", self.time("up")
-            yield "run", self.time("run", projects.NAME)
+            yield "run", self.time("run", "one")
             for command in QUICK:
                 times = [self.time(*command.split()) for _ in range(5 if command == "up" else 2)]
                 yield command, median(filter(None, times)) if all(times) else None
@@ -77,6 +86,7 @@ def main(seed: int, models: int, beside: Path | None) -> None:
             project = Project(Path(home), source, projects.generate(seed, models, models))
             for command, seconds in project.timings():
                 shown = f"{seconds:.2f}" if seconds else "failed"
+                say(f"{command}: {shown}")
                 rows.setdefault(command, {"command": command})[side] = shown
     click.echo(table(rows.values()))
 

@@ -113,7 +113,7 @@ def out_of_reach(log: Log) -> Iterator[str]:
     if incremental := named("incremental"):
         command = f"weirline dbt -- run --full-refresh --select {incremental}"
         yield f"Once the models before them are built, refresh the incremental ones: `{command}`"
-    if len(nodes) > 1:
+    if nodes:
         yield (
             "With test_first, those builds keep what they replace. After them, drop that with "
             f"`weirline forget {table}`."
