@@ -26,7 +26,7 @@ def test_each_change_downstream_has_its_own_cause(project, warehouse, preview):
     found = preview({"models/sale.sql": SALE.format(2, 1)})
 
     assert {line.strip() for line in render.terminal(found) if "Cause" in line} == {
-        "Cause for its rows: what lineage cannot follow (a hook may write its table)",
+        "Cause for its rows: what lineage does not follow (a hook may write its table)",
         "Cause for net: sale.amount",
         "Cause for vat: sale.tax",
         "Cause for its rows: sale.amount (filters)",

@@ -64,6 +64,7 @@ def test_a_filter_is_followed_downstream_and_newer_data_is_no_difference(shop, p
     assert (found.ok, found.exposures, found.tests_passed) == (True, ["board"], 2)
     assert "buyer='ann'  spent: '3.5' → '1'" in "\n".join(render.terminal(found))
     assert "ann" not in render.markdown(found) + str(found.to_json())
+    assert "  Cause for spent: the rows of sale" in render.terminal(found)
     assert scratch(warehouse) == []
 
 

@@ -38,7 +38,9 @@ def upstream(
             # What is unknown of a whole model is said once, at its rows.
             if column.name == ROWS or not (made and gap in made.rows.gaps):
                 walk.unknown[column].add(gap.reason)
-        yield from (read for read in trace.reads if is_followed(read.column))
+        # A model's own rows are always followed: a sum changes with the rows that it adds up.
+        own_rows = Column(column.table, ROWS)
+        yield from (r for r in trace.reads if r.column == own_rows or is_followed(r.column))
 
     return _follow(walk, step)
 

@@ -173,7 +173,7 @@ def _explanations(model: ModelDiff, style: _Style) -> Iterator[str]:
         if each.unknown:
             # A reason may name a column that is made of data, which Markdown must not show.
             why = f" ({_listed(each.unknown, 2)})" if style.allowed is None else ""
-            said += f"{', and perhaps ' if said else ''}what lineage cannot follow{why}"
+            said += f"{', and perhaps ' if said else ''}what lineage does not follow{why}"
         groups[said].append(each.column)
     for said, columns in list(groups.items())[:GROUPS]:
         named = style.names(filter(None, columns))
