@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
 
-.PHONY: demo test test-fast lint bench chaos differential edits round-trip copies sequences previews pins
+.PHONY: demo test test-fast journeys lint bench chaos differential edits round-trip copies sequences previews pins
 
 demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the prices
 	@$(BIN)/weirline demo
@@ -10,12 +10,15 @@ demo: .venv/.weirline  ## Deploy on this machine, run the pipeline, show the pri
 # The tests start Python some hundreds of times. Under PYTHONDONTWRITEBYTECODE each start would
 # compile boto3 or the CDK anew. A package may hold a file that does not compile, which is no fault.
 # The stacks often wait, so it takes three processes to fill two cores.
-test: .venv/.dev  ## Every test; ARGS goes to pytest
+test: .venv/.dev  ## Every test but the journeys; ARGS goes to pytest
 	@$(BIN)/python -m compileall -qq -j 0 .venv/lib src || true
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder -m "not journey" $(ARGS)
 
 test-fast: .venv/.dev  ## The tests that take no seconds each, and no laptop stack
-	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
+	$(MAKE) test ARGS='-m "not slow and not journey" $(ARGS)'
+
+journeys: .venv/.dev  ## The tests that take minutes each: crashes, redeploys, other versions
+	$(MAKE) test ARGS='-m journey $(ARGS)'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
