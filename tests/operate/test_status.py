@@ -191,6 +191,9 @@ def test_a_failed_paused_or_never_run_dag_fails(sound):
     assert sound.checks()["last run"].ok  # Nobody can run a removed DAG again.
     sound.mwaa.routes["GET /dags/~/dagRuns"] = {"dag_runs": []}
     sound.fails("last run", "No run has ended")
+    watched = RUN | {"dag_id": "weirline-monitors"}
+    sound.mwaa.routes["GET /dags/~/dagRuns"] = {"dag_runs": [watched]}
+    sound.fails("last run", "No run has ended")
 
 
 def test_a_file_that_weirline_load_refused_is_no_trouble_of_the_environment(sound):

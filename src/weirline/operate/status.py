@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 import boto3
 
@@ -9,6 +10,7 @@ from weirline.aws import s3
 from weirline.config import LOCAL, Config
 from weirline.deployment import Deployment
 from weirline.errors import WeirlineError
+from weirline.history import monitors
 from weirline.history.timing import span
 from weirline.operate import (
     dags,
@@ -26,6 +28,7 @@ from weirline.releases import layout, pointer, watching
 # Whoever started a run of these has been told how it ended.
 ATTENDED = (load_dag.DAG, repairs.DAG, database_checks.DAG)
 MAX_FINDINGS = 10
+RUNS_PER_PAGE = 100
 
 
 def checks(
@@ -139,13 +142,7 @@ def _last_runs(flag: str, scheduled: Iterable[str]) -> str:
         for dag in scheduled
         if dag in paused
     ]
-    newest = {"order_by": "-end_date", "limit": 1}
-    last = [
-        run
-        for state in ("success", "failed")
-        for run in rest.call("GET", "/dags/~/dagRuns", newest | {"state": state})["dag_runs"]
-        if run["end_date"]
-    ]
+    last = [*_newest_runs("success"), *_newest_runs("failed")]
     if not last:
         first = known[0]["dag_id"] if known else "DAG_ID"
         raise WeirlineError(f"No run has ended yet. Start one with `weirline run {first}{flag}`.")
@@ -159,6 +156,15 @@ def _last_runs(flag: str, scheduled: Iterable[str]) -> str:
     outcome = "succeeded" if run["state"] == "success" else failed
     note = f" Paused: {', '.join(paused)}." if paused else ""
     return f"{run['dag_id']} {outcome} {ago(datetime.fromisoformat(run['end_date']))}.{note}"
+
+
+def _newest_runs(state: str) -> list[Any]:
+    """The monitors' runs prove nothing of a team's DAGs, so they count only if they fill a page."""
+    asked = {"order_by": "-end_date", "limit": RUNS_PER_PAGE, "state": state}
+    found = rest.call("GET", "/dags/~/dagRuns", asked)["dag_runs"]
+    ended = [run for run in found if run["end_date"]]
+    theirs = [run for run in ended if run["dag_id"] != monitors.DAG]
+    return theirs if theirs or len(found) < RUNS_PER_PAGE else ended
 
 
 def _release(bucket: str, flag: str) -> str:
