@@ -11,7 +11,7 @@ from weirline.aws import s3
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import repairs
 from weirline.progress import say
-from weirline.releases import pointer
+from weirline.releases import orphans, pointer
 from weirline.releases.relations import Relations
 from weirline.sources.landing import Landing
 from weirline.sources.log import Entry, Log
@@ -120,12 +120,19 @@ def out_of_reach(log: Log) -> Iterator[str]:
         )
     else:
         yield "No model has this table as a source. Refresh any that reads it by its name."
+    left = orphans.with_disabled(bucket)
+    if stale := sorted(name for name in left if left[name].materialized not in ("view", "seed")):
+        yield (
+            "Removed, moved or disabled models left these tables, which may have them and which no "
+            f"run mends: {' '.join(stale)}. Run `weirline orphans --drop`, "
+            "and clean the rest by hand."
+        )
     yield (
         "The warehouse's backups have them. Its own expire, by default in a day; delete the manual "
         "snapshots, and forget again after restoring one."
     )
     yield (
-        "The source, exports, stored test failures and `--schema` builds are yours to clean. "
-        "The log keeps files' paths and functions' cursors. "
+        "The source, exports, stored test failures, and builds with `--schema` or your own dbt are "
+        "yours to clean. The log keeps files' paths and functions' cursors. "
         "An old error that quotes a value stays until its log and its history expire."
     )

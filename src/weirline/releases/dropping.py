@@ -41,14 +41,14 @@ def drop(deployment: Deployment, tables: Collection[str]) -> dict[str, str | Non
 def drop_kept(deployment: Deployment, table: str) -> None:
     """Drop the candidates and versions of all that was built from a table.
 
-    Nothing says what an orphan was built from, so theirs go too.
+    Nothing says what an orphan or a disabled model was built from, so theirs go too.
     """
     bucket, database = deployment.bucket, deployment.warehouse.database.lower()
     relations = Relations.of(bucket, pointer.read(bucket).live)
     tables = (
         {relations.nodes[id].table for id in relations.built_from(table)} if relations else set()
     )
-    if not (tables := tables | {each.table for each in orphans.find(bucket)}):
+    if not (tables := tables | set(orphans.with_disabled(bucket))):
         return
     names = [Name(*each.split(".", 1)) for each in sorted(tables)]
     with (

@@ -57,3 +57,16 @@ def find(bucket: str) -> list[Orphan]:
         for table, built in left
         if table not in tables and is_left(table, built)
     ]
+
+
+def with_disabled(bucket: str) -> dict[str, Built]:
+    """The orphans, and what disabled models have left. Nothing says what these were built from."""
+    if not (live := Relations.of(bucket, pointer.read(bucket).live)):
+        return {}
+    tables = live.tables
+    disabled = {
+        table: built
+        for table, built in built_record.read(bucket).items()
+        if built.node in live.disabled and table not in tables
+    }
+    return {each.table: each.built for each in find(bucket)} | disabled
