@@ -14,7 +14,7 @@ STARTER = ("weirline.toml", "dags", "dbt")
 IN_WHEEL = (*OWNED, *STARTER, "requirements")
 # The parts of the library that stay out of MWAA's plugins.zip.
 LAPTOP_ONLY = {
-    *("local", "cli", "cdk", "operate", "preview", "project", "_shipped", "__main__.py"),
+    *("local", "cli", "cdk", "lineage", "operate", "preview", "project", "_shipped", "__main__.py"),
     *(f"quotes/{name}" for name in ("health.py", "commands.py", "demo.py", "market.py", "report")),
 }
 

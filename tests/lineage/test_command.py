@@ -16,9 +16,12 @@ from weirline.cli import target
 from weirline.cli.lineage import lineage
 from weirline.dbt.job import Attempt
 from weirline.errors import BadInput
+from weirline.history.keys import Try
 from weirline.history.reader import Reader
-from weirline.history.record import pack
+from weirline.history.record import NodeRun, Record, pack
+from weirline.history.writer import Writer
 from weirline.lineage.stored import inputs
+from weirline.quotes import quote_table
 from weirline.releases import layout, pointer
 from weirline.sources.copies import columns as copy_columns
 
@@ -34,11 +37,23 @@ SHOP = {
         from {{ ref('sales') }}""",
     "models/by_name.sql": "select cents from raw_data.payments",
     "models/notes.sql": "select * from {{ source('raw', 'notes') }}",
-    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = 0') }}
-        select id from {{ ref('sales') }}""",
+    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = n') }}
+        select id, 0 as n from {{ ref('sales') }}""",
+    "macros/tidy.sql": "{% macro tidy() %}select 1{% endmacro %}",
+    "models/asking.sql": """{{ config(post_hook='{{ tidy() }}') }}
+        {% set rows = run_query('select min(status) from raw_data.payments') %}
+        select '{{ rows[0][0] if execute }}' as first""",
+    "models/tidied.sql": "{{ config(post_hook='{{ tidy() }}') }} select 1 as one",
+    "models/quote.sql": """{{ config(materialized='incremental') }} select * from public.quote
+        {% if is_incremental() %} where load_id > (select max(load_id) from {{ this }})
+        {% endif %}""",
     "snapshots/sales.sql": """{% snapshot past %}
         {{ config(unique_key='id', strategy='check', check_cols=['amount']) }}
-        select * from {{ ref('sales') }} {% endsnapshot %}""",
+        select *, {{ dollars('id') }} as odd from {{ ref('sales') }} {% endsnapshot %}""",
+    "snapshots/more/rates.yml": """snapshots:
+        - name: old_rates
+          relation: ref('rates')
+          config: {unique_key: currency, strategy: check, check_cols: all}""",
     "models/shop.yml": """sources:
         - {name: raw, schema: raw_data, tables: [{name: payments}, {name: notes}]}""",
 }
@@ -88,8 +103,11 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
         attempt = Attempt("shop", name, "2027-01-01T00:00:00+00:00", "dbt")
         project.run(verb, job={"attempt": attempt, **dict(job)}, **command).check()
         record = reader.runs(name)[0].records[0]
-        s3.put(bucket, record.of.record, pack(replace(record, release="first").to_json()))
-        return reader.read(record.manifest)
+        store(record := replace(record, release="first"))
+        return record
+
+    def store(record):
+        s3.put(bucket, record.of.record, pack(record.to_json()))
 
     def say(*words):
         return CliRunner().invoke(lineage, words, catch_exceptions=False).stdout
@@ -101,8 +119,10 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
 
     site.load("id,cents,currency,status\n1,100,eur,paid\n", table="raw_data.payments")
     warehouse.query("create table raw_data.notes as select 1 as body")
+    warehouse.query(quote_table.DDL)
     project.write(SHOP)
-    manifest = run("one")
+    first = run("one")
+    manifest = reader.read(first.manifest)
     publish(bucket, "first", project.folder, manifest)
 
     assert say("Sales.Amount").splitlines() == [
@@ -121,9 +141,18 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
         "Sources: dbt.rates.rate, raw_data.payments.cents",
     ]
     assert ask("past.dbt_scd_id")[0] == ["raw_data.payments.id"]
+    assert ask("past.odd")[::2] == (["raw_data.payments.id"], "")
+    assert reader.read(first.shared_sql)["snapshot.p.old_rates"][0]
     assert "hook that may write" in ask("hooked.id")[2]
+    assert ask("hooked.n", "--downstream")[1]["hooked.id"] == "unknown"
+    assert ask("payments.status", "--downstream")[1]["asking.first"] == "unknown"
     assert "not all known" in ask("notes.body")[2]
     assert "only the SQL of its full build" in ask("ledger.total")[2]
+    as_backfill = (
+        replace(n, change=n.change and replace(n.change, intent="backfill")) for n in first.nodes
+    )
+    store(replace(first, nodes=tuple(as_backfill)))
+    assert "only the SQL of its full build" in ask("quote.price")[2]
     for asked, error in {
         "sales.amuont": "Did you mean amount",
         "sale.amount": "Did you mean sales",
@@ -134,7 +163,13 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
         with pytest.raises(BadInput, match=error):
             say(asked)
 
-    run("two", select=("ledger",))
+    run("two", select=("ledger", "quote"))
+    assert "not all known" in ask("quote.price")[2]  # It may be a team's own table of that name.
+    writer = Writer(bucket, of := Try("prices", "one", "load", first.of.started), print)
+    load = NodeRun("load.public.quote", "public.quote", "success")
+    writer.save(Record(of, 1, "load", "success", nodes=(load,)))
+    assert ask("quote.price")[::2] == (["public.quote.price"], "")
+
     run("docs", "docs generate", {"publish_docs": True}, flags=("--static",))
     assert ask("notes.body")[::2] == (["raw_data.notes.body"], "")
     assert ask("ledger.total")[::2] == ([*ask("sales.amount")[0], "raw_data.payments.id"], "")
@@ -145,6 +180,19 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     assert ask("payments.status", "--downstream")[1]["ledger.id"] == "filters"
     assert "ledger.total  (exposure Board)" in say("rates.rate", "--downstream")
 
+    paid = manifest["nodes"]["model.p.paid"]["depends_on"]["nodes"]
+    for asked, fed, moved in (
+        ("rates.rate", "sales.amount", {"seed.p.rates": ["moved.rates", "seed", []]}),
+        ("paid.cents", "sales.amount", {"model.p.paid": ["dbt.paid", "table", paid]}),
+    ):
+        publish(bucket, asked, project.folder, manifest, moved)
+        assert ask(asked, "--downstream")[1][fed] == "unknown"
+        assert "has moved" in ask(fed)[2]
+
+    hook = "models: [{name: by_name, config: {post_hook: 'update {{ this }} set cents = 0'}}]"
+    tidy = "{% macro tidy() %}update {{ this }} set one = 2{% endmacro %}"
+    project.write({"models/new.yml": hook, "macros/tidy.sql": tidy})
+    project.write({"models/new.sql": "select body from raw_data.notes"})
     project.write({"macros/dollars.sql": "{% macro dollars(c) %}{{ c }} * id{% endmacro %}"})
     new = {"model.p.new": ["dbt.new", "table", ["model.p.sales"]]}
     publish(bucket, "second", project.folder, manifest, new)
@@ -152,6 +200,8 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     assert fed["sales.amount"] == fed["new.*"] == "unknown"
     assert "edited after its last build" in unknown and "no compiled SQL" in unknown
     assert not ask("paid.cents")[2]
+    assert "edited" in ask("by_name.cents")[2] and "edited" in ask("tidied.one")[2]
+    assert ask("raw.notes.body", "--downstream")[1]["new.*"] == "unknown"
 
 
 def test_a_copy_s_own_columns_are_those_that_the_loader_makes():

@@ -21,7 +21,8 @@ class Queries:
 
     def query(self, depth):
         forms = [self.plain, self.star, self.join, self.group, self.union, self.cte, self.lateral]
-        return self.random.choice([*forms, self.top, self.recursive, self.unpivot])(depth)
+        forms += [self.top, self.recursive, self.unpivot, self.comma, self.shadowed]
+        return self.random.choice(forms)(depth)
 
     def source(self, depth):
         if depth and self.random.random() < 0.6:
@@ -71,9 +72,22 @@ class Queries:
     def group(self, depth):
         source, columns = self.source(depth)
         x, y = self.random.choices(columns, k=2)
-        by = self.random.choice(["1", "all", f"p.{x}"])
-        sql = f"select {x} as c, max({y}) as a, count(*) as f from {source} p group by {by}"
+        by = self.random.choice(["1", "all", f"p.{x}", f"p.{x} having f > 1 and a > 1"])
+        key = self.random.choice([x, f"{x} + (select max(i.d) from s.u i)"]) if by == "all" else x
+        sql = f"select {key} as c, max({y}) as a, count(*) as f from {source} p group by {by}"
         return sql, ["c", "a", "f"]
+
+    def comma(self, depth):
+        """USING puts its column first among those of its own join, and not of the whole list."""
+        source, (x, _, _) = self.source(depth)
+        tables = f"(select {x} as n from {source} p) o, s.t join s.u using (a)"
+        return f"select x a, y b, z c from (select * from {tables}) p (x, y, z)", [*"abc"]
+
+    def shadowed(self, depth):
+        """The outer table has the name of a column of the inner one."""
+        source, (x, y, z) = self.source(depth)
+        lookup = f"(select max(i.d) from s.u i where i.a = e.{x})"
+        return f"select {lookup} as a, e.{y} as b, e.{z} as c from {source} e", [*"abc"]
 
     def union(self, depth):
         (left, names), (right, _) = self.source(depth), self.source(depth)
@@ -93,7 +107,8 @@ class Queries:
     def top(self, depth):
         source, columns = self.source(depth)
         first = self.random.choice(columns)
-        return f"select * from {source} p order by {first}, 1, 2, 3 limit 4", columns
+        rows = self.random.choice(["{}", "({})"]).format(f"select * from {source} p")
+        return f"{rows} order by {first}, 1, 2, 3 limit 4", columns
 
     def recursive(self, depth):
         source, (x, y, _) = self.source(depth)

@@ -75,6 +75,21 @@ CASES = {
     "select k as x from s.doc d, unpivot d.body as v at k": "doc.body",
     "select * from s.t pivot (sum(a) for b in ('X', 'y'))": "t.a t.b:filters t.c:groups",
     "select * from s.t unpivot (x for k in (a, b))": "t.a t.b",
+    "select id as x from s.doc d, d.body[0] i": "doc.id doc.body:joins",
+    "select n as x from s.doc d, d.body i, i n": "doc.body",
+    "select i as x from s.doc, s.doc.body i": "doc.body",
+    "select (select max(d.id) from d.body d) as x from s.doc d": "doc.body",
+    "select w.x from s.t s join s.w on true": "w.x",
+    "select (select d.b from s.u) as x from s.t d": "t.b",
+    "select * from ((select a as x, b from s.t) order by b limit 1) q": "t.a t.b:orders",
+    "select x from (select * from s.doc, s.t join s.u using (a)) q (x)": "doc.id t.a:joins "
+    "u.a:joins",
+    "select b + (select max(1) from s.u), count(*) as x from s.t group by all": "t.b:groups",
+    "select b + 1, sum(a) + 1, count(*) as x from s.t group by all": "t.a:groups t.b:groups",
+    "select a as x, max(b) as c from s.t group by 1 having c > 1": "t.a t.b:filters t.c:filters",
+    "select b x, rank() over (order by a) c from s.t t qualify c = 1": "t.b t.a:filters "
+    "t.c:filters",
+    "select * from s.doc pivot (sum(body.n) for id in ('x'))": "doc.body doc.id:filters",
     "with q as (select * from s.open) select x from q where y": "open.x open.y:filters",
     "select trim(y) as y, y || 'a' as x from s.open": "open.y",
 }

@@ -2,6 +2,7 @@
 
 import pytest
 
+from weirline.lineage.models import ASKS_THE_WAREHOUSE
 from weirline.preview import render
 
 SALE = "select id, cents * {} as amount, tax + {} as tax from {{{{ ref('raw_sale') }}}}"
@@ -13,8 +14,12 @@ SHOP = {
     "models/large.sql": "select id from {{ ref('bill') }} where net > 150",
     "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = id + 1') }}
         select amount as id from {{ ref('sale') }}""",
+    "models/share.sql": """{% set most = "select max(tax) from " ~ ref('sale') %}
+        select id, amount * {{ run_query(most).rows[0][0] if execute }} as part
+        from {{ ref('sale') }}""",
     "models/shop.yml": """models:
         - {name: sale, columns: [{name: id, data_tests: [unique]}]}
+        - {name: share, columns: [{name: id, data_tests: [unique]}]}
         - {name: bill, columns: [{name: id, data_tests: [unique]}]}""",
 }
 
@@ -28,6 +33,8 @@ def test_each_change_downstream_has_its_own_cause(project, warehouse, preview):
     assert {line.strip() for line in render.terminal(found) if "Cause" in line} == {
         "Cause for its rows: what lineage does not follow (a hook may write its table)",
         "Cause for net: sale.amount",
+        "Cause for part: sale.amount, and perhaps what lineage does not follow "
+        f"({ASKS_THE_WAREHOUSE})",
         "Cause for vat: sale.tax",
         "Cause for its rows: sale.amount (filters)",
     }

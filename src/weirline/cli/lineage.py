@@ -17,6 +17,8 @@ def lineage(column: str, downstream: bool, env: str, as_json: bool) -> None:
     """
     from weirline.cli.target import attach
     from weirline.lineage.report import Report
+    from weirline.quotes import quote_table
 
-    report = Report(attach(env).deployment.bucket, column, is_downstream=downstream)
+    fixed = {quote_table.TABLE: quote_table.COLUMNS}
+    report = Report(attach(env).deployment.bucket, column, fixed, is_downstream=downstream)
     emit(report.to_json(), as_json, "" if as_json else "\n".join(map(printable, report.lines())))

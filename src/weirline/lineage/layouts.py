@@ -54,6 +54,9 @@ class Layout:
     def values(self) -> Trace:
         return traces.merged(item.trace for item in self.items)
 
+    def may_have(self, name: str) -> bool:
+        return bool(fields(self.items, name) or rests(self.items, name))
+
     def column(self, name: str) -> Trace:
         return one_of(name, fields(self.items, name) or rests(self.items, name), self.items)
 

@@ -1,5 +1,6 @@
 """Resolve the project's tables, each once and only when a question reaches it."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
@@ -13,6 +14,8 @@ from weirline.lineage.sql import parsing, queries
 from weirline.lineage.traces import Trace
 
 INLINED = "__dbt__cte__"  # starts the name of the CTE that dbt makes of an ephemeral model
+QUERIES = re.compile(r"\b(?:run_query|statement|adapter\s*\.\s*execute)\s*\(")  # in Jinja
+ASKS_THE_WAREHOUSE = "its Jinja queries the warehouse, so its SQL may depend on any value there"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Model:
     parents: Collection[str] = ()  # tables
     config: Mapping[str, Any] = field(default_factory=dict)
     doubts: Sequence[str] = ()  # why its SQL may not be all that makes its table
+    may_read: Collection[str] = ()  # the tables that a doubt may hide, besides its parents
     may_have_more_columns: bool = False
     cte: str = ""  # An ephemeral model is this CTE of another model's SQL.
 
@@ -89,9 +93,8 @@ class Models:
                 gap = traces.unknown(str(why), {*model.parents, *named})
                 branches.append(layouts.unresolved(gap))
         reasons = filter(None, [*model.doubts, materializations.own_way(model.config)])
-        doubts = traces.merged(
-            traces.unknown(why, {*model.parents, *tables.read}) for why in reasons
-        )
+        hidden = {*model.parents, *model.may_read, *tables.read}
+        doubts = traces.merged(traces.unknown(why, hidden) for why in reasons)
         if not branches:
             return layouts.unresolved(doubts)
         found = materializations.apply(reduce(_either, branches), model.config)
@@ -138,8 +141,7 @@ def _either(one: Layout, other: Layout) -> Layout:
     """Two branches of one model, whose columns dbt pairs by name."""
 
     def also(layout: Layout, name: str) -> Trace:
-        found = layouts.fields(layout.items, name) or layouts.rests(layout.items, name)
-        return layout.column(name) if found else traces.NOTHING
+        return layout.column(name) if layout.may_have(name) else traces.NOTHING
 
     items = [
         layouts.adding(item, also(other, item.name)) if isinstance(item, Field) else item

@@ -1,7 +1,7 @@
 """Answer one question, as a tree and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from weirline.graphs import reach
@@ -16,8 +16,10 @@ DEEPEST = 40  # Further levels of the tree are not indented further.
 
 
 class Report:
-    def __init__(self, bucket: str, asked: str, *, is_downstream: bool) -> None:
-        self._project, self._is_downstream = LiveProject(bucket), is_downstream
+    def __init__(
+        self, bucket: str, asked: str, fixed: Mapping[str, Collection[str]], *, is_downstream: bool
+    ) -> None:
+        self._project, self._is_downstream = LiveProject(bucket, fixed), is_downstream
         self._models, self._names = Models(self._project), Names(self._project)
         start = self._names.find(asked, self._models)
         if is_downstream:

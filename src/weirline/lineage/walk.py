@@ -50,10 +50,13 @@ def downstream(models: Models, start: Column, readers: Callable[[str], Iterable[
     walk, uses = Walk(start), cache(lambda table: _Uses(models, table))
 
     def step(column: Column) -> Iterator[Read]:
-        if not models.made(column.table):
+        reading = set(readers(column.table))
+        if models.made(column.table):
+            reading.add(column.table)  # A hook or an increment may read the model's own table.
+        else:
             for gap in models.given(column.table).rows.gaps:
                 walk.unknown[Column(column.table, ROWS)].add(gap.reason)
-        for reader in readers(column.table):
+        for reader in reading:
             for name, role, reason in uses(reader).of(column):
                 if reason:
                     walk.unknown[Column(reader, name)].add(reason)

@@ -13,7 +13,7 @@ from weirline.dbt.plan.statements import ANYTHING
 from weirline.errors import WeirlineError
 from weirline.lineage import layouts, walk
 from weirline.lineage.layouts import Layout
-from weirline.lineage.models import Model, Models
+from weirline.lineage.models import ASKS_THE_WAREHOUSE, QUERIES, Model, Models
 from weirline.lineage.traces import ROWS, Column
 from weirline.preview.findings import Cause, Explanation, ModelDiff, Preview
 from weirline.preview.sandbox import Sandbox
@@ -102,6 +102,8 @@ class _EditedProject:
         rendering = self._version.renderings[id]
         sql = _queries(node, rendering) if rendering.is_whole else []
         doubts = [] if sql else [_NOT_RENDERED]
+        if QUERIES.search(self._version.project.with_macros(self._version.nodes[id]["raw_code"])):
+            doubts.append(ASKS_THE_WAREHOUSE)
         hooks = (text for text in rendering.sql if text not in sql)
         if any(table in targets or ANYTHING in targets for targets in map(_written, hooks)):
             doubts.append("a hook may write its table")

@@ -179,9 +179,16 @@ def _relation(node: Json) -> Relation | None:
 
 
 def _compiled_file(node: Json) -> str:
-    """A file that defines several nodes becomes a folder."""
+    """A file that defines several nodes becomes a folder, and a snapshot's always does.
+
+    dbt 1.11 writes no compiled file for a snapshot.
+    """
     file, own = PurePosixPath(node["original_file_path"]), PurePosixPath(node["path"])
-    return f"compiled/{node['package_name']}/{file if file.name == own.name else file / own}"
+    if node["resource_type"] == "snapshot":
+        file /= f"{node['name']}.sql"
+    elif file.name != own.name:
+        file /= own
+    return f"compiled/{node['package_name']}/{file}"
 
 
 def _batching(config: Json) -> Batching | None:

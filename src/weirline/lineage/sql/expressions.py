@@ -60,8 +60,23 @@ def output_name(node: exp.Expression) -> str:
 
 
 def aggregates(node: exp.Expression) -> bool:
-    calls = node.find_all(exp.Anonymous, exp.AggFunc)
-    return any(isinstance(c, exp.AggFunc) or parsing.name(c) in _AGGREGATES for c in calls)
+    """Whether it sums up the rows of its own select, as a window or a subquery does not."""
+    return any(map(_is_aggregate, _outermost(node)))
+
+
+def bare_names(node: exp.Expression) -> set[str]:
+    """Those with no table's name, outside any aggregate, window or subquery."""
+    columns = (each for each in _outermost(node) if isinstance(each, exp.Column))
+    return {parsing.name(each) for each in columns if not each.table}
+
+
+def _outermost(node: exp.Expression) -> Iterator[exp.Expression]:
+    yield from node.walk(prune=lambda e: isinstance(e, exp.Query | exp.Window) or _is_aggregate(e))
+
+
+def _is_aggregate(node: exp.Expression) -> bool:
+    is_call = isinstance(node, exp.Anonymous)
+    return isinstance(node, exp.AggFunc) or (is_call and parsing.name(node) in _AGGREGATES)
 
 
 def _special(node: exp.Expression, scope: Scope) -> Trace | None:

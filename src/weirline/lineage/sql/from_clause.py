@@ -14,17 +14,25 @@ from weirline.lineage.traces import Trace
 def enter(first: exp.Expression, joins: Sequence[exp.Expression], scope: Scope) -> Layout:
     """The result has the columns of `*`. The scope gains each table's qualifiers."""
     before = scope.items
-    joined = _item(first, scope)
+    # A comma binds less tightly than JOIN, so USING does not reach the tables that are before one.
+    earlier, joined = Layout(), _item(first, scope)
     # sqlglot hangs the joins that are in brackets on their first table.
     for join in (*(first.args.get("joins") or ()), *joins):
-        scope.items = [*before, *joined.items]
+        scope.items = [*before, *earlier.items, *joined.items]
         right = enter(join.this, (), scope)
-        joined = _join(joined, right, join)
-        scope.items = [*before, *joined.items]
+        if any(join.args.get(part) for part in ("kind", "side", "method", "on", "using")):
+            joined = _join(joined, right, join)
+        else:
+            earlier, joined = _beside(earlier, joined), right
+        scope.items = [*before, *earlier.items, *joined.items]
         condition = expressions.all_as("joins", [join.args.get("on")], scope)
         joined = Layout(joined.items, joined.rows | condition)
     scope.items = before
-    return joined
+    return _beside(earlier, joined)
+
+
+def _beside(left: Layout, right: Layout) -> Layout:
+    return Layout((*left.items, *right.items), left.rows | right.rows)
 
 
 def _join(left: Layout, right: Layout, join: exp.Expression) -> Layout:
@@ -64,7 +72,8 @@ def _source(node: exp.Expression, scope: Scope) -> tuple[Layout, list[tuple[str,
     """What it gives, and the names by which it is known if it has no alias."""
     if isinstance(node, exp.Subquery):
         inner = node.this
-        if isinstance(inner, exp.Table | exp.Subquery | exp.Values):  # perhaps a join in brackets
+        is_item = isinstance(inner, exp.Table | exp.Subquery | exp.Values)
+        if is_item and not parsing.has_clauses(inner):  # perhaps a join in brackets
             return enter(inner, (), scope), []
         # A subquery in FROM sees the outer queries, and not the tables beside it.
         return scope.resolve(inner, Scope(scope.tables, scope.resolve, scope.ctes, scope.outer)), []
@@ -98,12 +107,16 @@ def _unnested(node: exp.Expression, scope: Scope) -> Layout | None:
         index = [parsing.name(offset)] if isinstance(offset, exp.Identifier) else []
         names = parsing.column_aliases(node) or [parsing.alias(node)]
     elif isinstance(node, exp.Alias | exp.Column | exp.Dot | exp.Bracket):
-        value, names = expressions.trace(node, scope), [expressions.output_name(node)]
+        # sqlglot takes the `t.list` of `t.list[0]` for a table.
+        paths = (scope.column(parsing.path(each)) for each in node.find_all(exp.Table))
+        value = traces.merged([expressions.trace(node, scope), *paths])
+        names = [parsing.alias(node) or expressions.output_name(node)]
     elif isinstance(node, exp.Table) and (held := _array(parsing.path(node), scope)) is not None:
         value, names = held, [parsing.alias(node) or parsing.name(node)]
     else:
         return None
     found = Layout(tuple(Field(name, value) for name in (*names, *index)), value.used_as("joins"))
+    scope.elements.update(names)
     if isinstance(node, exp.Unnest) and node.alias and node.alias_column_names:
         scope.sources[parsing.alias(node),] = found
     return found
@@ -111,7 +124,14 @@ def _unnested(node: exp.Expression, scope: Scope) -> Layout | None:
 
 def _array(path: Sequence[str], scope: Scope) -> Trace | None:
     """None if the path is a table's name."""
-    if len(path) < 2 or scope.tables.has(".".join(path[-2:])):
-        return None
-    is_column = scope.source(path[:1]) or layouts.fields(scope.items, path[0])
-    return scope.column(path) if is_column else None
+    if len(path) < 2:
+        is_array = bool(path) and path[0] not in scope.ctes and scope.is_element(path[0])
+    else:
+        # An alias may be a schema's name too, so its table must be able to have the column.
+        sources = ((scope.source(path[:n]), path[n]) for n in range(1, len(path)))
+        is_array = not scope.tables.has(".".join(path[-2:])) and (
+            any(source and source.may_have(name) for source, name in sources)
+            or bool(layouts.fields(scope.items, path[0]))
+            or scope.is_element(path[0])
+        )
+    return scope.column(path) if is_array else None

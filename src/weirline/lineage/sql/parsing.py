@@ -45,6 +45,11 @@ def parse(sql: str) -> exp.Expression:
     return statements[0]
 
 
+def has_clauses(query: exp.Expression) -> bool:
+    """Of a union or a query in brackets: whether it adds anything to what it holds."""
+    return any(query.args.get(part) for part in ("with_", "order", "limit", "offset"))
+
+
 def name(node: exp.Expression) -> str:
     """Redshift folds even a quoted name to lower case."""
     return str(node.name).lower()

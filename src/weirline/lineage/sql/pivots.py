@@ -21,7 +21,7 @@ def _pivot(node: exp.Expression, source: Layout, scope: Scope) -> Layout:
     """The columns that it does not name are what it groups by."""
     (listed,) = node.fields
     named = (c for part in (*node.expressions, listed.this) for c in part.find_all(exp.Column))
-    kept = Layout(tuple(layouts.without(source.items, {parsing.name(each) for each in named})))
+    kept = Layout(tuple(layouts.without(source.items, {_column(each, scope) for each in named})))
     key = expressions.all_as("filters", [listed.this], scope)
     made = [
         Field(
@@ -42,6 +42,12 @@ def _unpivot(node: exp.Expression, source: Layout, scope: Scope) -> Layout:
     made = [Field(parsing.name(each), value) for each in node.expressions]
     nulls = NOTHING if node.args.get("include_nulls") else value.used_as("filters")
     return Layout((*kept, Field(parsing.name(listed.this), NOTHING), *made), source.rows | nulls)
+
+
+def _column(node: exp.Expression, scope: Scope) -> str:
+    """Its name, with neither its table's before it nor a path into a SUPER value after it."""
+    first, *rest = parsing.path(node)
+    return rest[0] if rest and scope.source([first]) else first
 
 
 def _label(value: exp.Expression) -> str:

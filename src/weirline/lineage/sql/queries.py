@@ -75,7 +75,7 @@ def _recursive(cte: exp.Expression, scope: Scope) -> Layout:
 def _set_operation(node: exp.Expression, scope: Scope) -> Layout:
     # Generated SQL has unions of hundreds of selects, which are as many levels of the tree.
     steps = [node]
-    while isinstance(left := steps[-1].this, exp.SetOperation) and not _has_clauses(left):
+    while isinstance(left := steps[-1].this, exp.SetOperation) and not parsing.has_clauses(left):
         steps.append(left)
     found = _query(steps[-1].this, scope)
     for step in reversed(steps):
@@ -94,10 +94,6 @@ def _set_operation(node: exp.Expression, scope: Scope) -> Layout:
     return found
 
 
-def _has_clauses(node: exp.Expression) -> bool:
-    return any(node.args.get(part) for part in ("with_", "order", "limit", "offset"))
-
-
 def _select(node: exp.Expression, scope: Scope) -> Layout:
     if others := sorted(part for part, has in node.args.items() if has and part not in _FOLLOWED):
         raise parsing.Unreadable(f"its select has a part that is not followed: {others[0]}")
@@ -111,6 +107,10 @@ def _select(node: exp.Expression, scope: Scope) -> Layout:
     scope.windows = {parsing.name(each): each for each in part("windows") or ()}
     items = _select_list(node, scope)
     rows |= expressions.all_as("filters", [part("where"), part("having"), part("qualify")], scope)
+    # These two come after the select list, so a name that is a column and an alias may be either.
+    for clause in filter(None, [part("having"), part("qualify")]):
+        for name in expressions.bare_names(clause):
+            rows |= traces.merged(scope.aliases.get(name, ())).used_as("filters")
     rows |= traces.merged(_grouping(node, items, scope)).used_as("groups")
     return Layout(tuple(items), rows | _ordering(node, items, scope))
 
@@ -143,7 +143,9 @@ def _grouping(node: exp.Expression, items: Sequence[Item], scope: Scope) -> Iter
     if not (group := node.args.get("group")):
         return
     if group.args.get("all"):
-        summed = {expressions.output_name(e) for e in node.expressions if expressions.aggregates(e)}
+        named = [(expressions.output_name(e), expressions.aggregates(e)) for e in node.expressions]
+        # Columns with no alias may share a name.
+        summed = {name for name, _ in named} - {name for name, is_sum in named if not is_sum}
         yield from (item.trace for item in layouts.without(items, summed))
     waiting = list(group.iter_expressions())
     while waiting:

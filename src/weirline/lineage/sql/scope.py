@@ -31,6 +31,7 @@ class Scope:
     sources: dict[tuple[str, ...], Layout] = field(default_factory=dict)  # by each qualifier
     items: list[Item] = field(default_factory=list)  # what a bare name or a bare star can mean
     aliases: dict[str, list[Trace]] = field(default_factory=dict)  # of the select list so far
+    elements: set[str] = field(default_factory=set)  # the names that unnesting has given
     windows: dict[str, exp.Expression] = field(default_factory=dict)
     _proved: dict[str, Trace] = field(default_factory=dict)
 
@@ -41,13 +42,19 @@ class Scope:
         found = (each.sources.get(tuple(qualifier[-2:])) for each in self._outwards())
         return next(filter(None, found), None)
 
+    def is_element(self, name: str) -> bool:
+        return any(name in each.elements for each in self._outwards())
+
     def column(self, path: Sequence[str]) -> Trace:
         """What follows the column's name in the `path` leads into a SUPER value."""
+        is_column = False  # A table's name comes first, unless the table lacks what follows it.
         for scope in self._outwards():
+            is_column |= bool(layouts.fields(scope.items, path[0]))
             for length in range(1, min(len(path), 4)):
-                if source := scope.sources.get(tuple(path[:length][-2:])):
+                source = scope.sources.get(tuple(path[:length][-2:]))
+                if source and (source.may_have(path[length]) or not is_column):
                     return scope._qualified(source, path[length])
-            if layouts.fields(scope.items, path[0]):
+            if path[0] in scope.elements:
                 break
         visible = (item for scope in self._outwards() for item in scope.items)
         meanings = self._meanings(path[0])

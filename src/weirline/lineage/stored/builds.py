@@ -35,22 +35,34 @@ class Builds:
     def of(self, id: str) -> Iterator[Build]:
         """Newest first. A record is read only when the caller asks for more."""
         tries = (each for task in self._tasks.get(_name(id), ()) for each in self._markers(*task))
-        for each in sorted(tries, key=lambda each: -each.started):
-            record, nodes = self._try(each.record)
-            if not (record and (node := nodes.get(id)) and node.passed):
+        newest = sorted(tries, key=lambda each: -each.started)
+        for position, each in enumerate(newest):
+            if not (found := self._passed(id, each)):
                 continue
+            record, node = found
             shared = (self.read(record.shared_sql) if record.shared_sql else None) or {}
             if sql := node.sql or shared.get(id, [None])[0] or self._as_written(id, record):
-                change = node.change
-                is_first = bool(change and change.intent == "full refresh")
+                change, older = node.change, islice(newest, position + 1, None)
+                intent = change and change.intent
+                # History calls a first build a full refresh, unless its run was a backfill.
+                is_first = intent == "full refresh" or (
+                    intent == "backfill" and not any(self._passed(id, e) for e in older)
+                )
                 yield Build(sql, record, change.own_definition if change else "", is_first)
+
+    def has_load_of(self, table: str) -> bool:
+        return table in self._tasks
 
     def manifest(self, record: Record) -> Any:
         """None while the try is under way, or if its worker was lost."""
         return self.read(record.manifest) if record.manifest else None
 
+    def _passed(self, id: str, one: keys.Try) -> tuple[Record, NodeRun] | None:
+        record, nodes = self._try(one.record)
+        return (record, node) if record and (node := nodes.get(id)) and node.passed else None
+
     def _as_written(self, id: str, record: Record) -> str | None:
-        """History may lack a snapshot's compiled SQL, whose Jinja as a rule only names a table."""
+        """dbt 1.11 leaves no SQL of a snapshot, whose Jinja as a rule only names a table."""
         manifest = self.manifest(record) if id.startswith("snapshot.") else None
         return plainly_rendered(manifest, id) if manifest else None
 

@@ -9,10 +9,10 @@ from weirline.dbt.plan import statements
 from weirline.dbt.plan.manifest import BUILT_IN, Json
 from weirline.dbt.plan.project import called_as, words
 from weirline.graphs import reach
+from weirline.lineage.models import ASKS_THE_WAREHOUSE, QUERIES
 
 _COMMENT = re.compile(r"(?s)\{#.*?#\}")
 _TAG = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}")
-_QUERIES = re.compile(r"\b(?:run_query|statement|adapter\s*\.\s*execute)\s*\(")
 _CHANGES_ROWS = re.compile(r"(?i)\b(?:insert|update|delete|merge|truncate|copy|call|alter|into)\b")
 _KEEPS_ROWS = re.compile(r"(?i)\s*(?:grant|revoke|analyze|vacuum|comment|lock|unload)\b")
 _CONFIG = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
@@ -45,10 +45,13 @@ class Jinja:
         return _COMMENT.sub("", " ".join([code, *(m["macro_sql"] for m in self.macros(code))]))
 
     def doubts(self, node: Json) -> Iterator[str]:
-        if _QUERIES.search(" ".join(_TAG.findall(self.with_macros(node["raw_code"])))):
-            yield "its Jinja queries the warehouse, so its SQL may depend on any value there"
-        if any(map(self._writes, _hooks(node))):
+        if QUERIES.search(" ".join(_TAG.findall(self.with_macros(node["raw_code"])))):
+            yield ASKS_THE_WAREHOUSE
+        if self.has_writing_hook(node):
             yield "it has a hook that may write"
+
+    def has_writing_hook(self, node: Json) -> bool:
+        return any(map(self._writes, hooks_of(node)))
 
     def hooks_naming(self, names: set[str], own_id: str) -> Iterator[str]:
         """The reason of a gap for each other node whose hook may write a table of these names."""
@@ -69,7 +72,7 @@ class Jinja:
         found = defaultdict(set)
         named = cache(lambda hook: set(re.findall(r"\w+", self.with_macros(hook).lower())))
         for id, node in self.manifest["nodes"].items():
-            hooks = [node["raw_code"]] if id.startswith("operation.") else _hooks(node)
+            hooks = [node["raw_code"]] if id.startswith("operation.") else hooks_of(node)
             for word in (word for hook in filter(self._writes, hooks) for word in named(hook)):
                 found[word].add(id)
         return found
@@ -101,7 +104,7 @@ def plainly_rendered(manifest: Json, id: str) -> str | None:
     return None if _TAG.search(sql) else sql
 
 
-def _hooks(node: Json) -> list[str]:
+def hooks_of(node: Json) -> list[str]:
     config = node.get("config") or {}
     hooks = [hook["sql"] for kind in ("pre-hook", "post-hook") for hook in config.get(kind) or ()]
     return [*hooks, *filter(None, [config.get("sql_header")])]

@@ -1,7 +1,7 @@
 """The live release's graph, with each model's SQL from history."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -22,13 +22,16 @@ from weirline.releases.relations import Relations
 NOT_BUILT = "history has no compiled SQL for it yet"
 NOT_INLINED = "it is ephemeral, and no recent run has built a model that reads it"
 EDITED = "it was edited after its last build, and only that build's SQL is known"
+MOVED = "since its last build, it or a table that it reads has moved or is materialized otherwise"
 NO_MANIFEST = "its last build left no manifest, so its settings and any later edit are not known"
 ONLY_FIRST = "only the SQL of its full build is known, and not that of an increment"
 ONLY_INCREMENT = "only the SQL of an increment is known, and not that of its full build"
 
 
 class LiveProject:
-    def __init__(self, bucket: str) -> None:
+    def __init__(self, bucket: str, fixed: Mapping[str, Collection[str]]) -> None:
+        """`fixed` has the columns of each table whose loader keeps no log of them."""
+        self._fixed = fixed
         live = pointer.read(bucket).live
         if not (relations := Relations.of(bucket, live)):
             raise WeirlineError("An earlier weirline published this release. Run `weirline sync`.")
@@ -36,6 +39,7 @@ class LiveProject:
         self._builds, self._inputs = Builds(bucket), inputs.Inputs(bucket)
         self._release = cache(lambda id: Release(bucket, id))
         self._live = self._release(live.release)
+        self._in_files = cache(self._named_in_files)
         self._jinja = cache(lambda key: Jinja(self._builds.read(key)))
         # A source may name a table that the project builds, and is then followed into it.
         self.ids: dict[str, list[str]] = defaultdict(list)
@@ -68,26 +72,34 @@ class LiveProject:
         if not (self.has(table) and _is_model(id := self.ids[table][0])):
             return None
         parents = [self._table(each) for each in self._nodes[id].parents if each in self._nodes]
+        model = Model((), parents, may_read=self._in_files(id), cte=self._cte(id))
         if not (build := self._last_build(id)):
-            return Model((), parents, doubts=[NOT_INLINED if self._cte(id) else NOT_BUILT])
-        model = Model([build.sql], parents, cte=self._cte(id))
+            return replace(model, doubts=[NOT_INLINED if self._cte(id) else NOT_BUILT])
+        model = replace(model, sql=[build.sql])
         manifest = self._builds.manifest(build.record)
         if not (manifest and (node := manifest["nodes"].get(id))):
             return replace(model, doubts=[NO_MANIFEST], may_have_more_columns=True)
         jinja = self._jinja(build.record.manifest)
-        doubts = [*jinja.doubts(node), *self._written_by_hooks(table)]
+        hooks = self._written_by_hooks(table)
+        doubts = [*jinja.doubts(node), *hooks, *[MOVED] * self._has_moved(node, manifest)]
+        is_made_anew = self._nodes[id].materialized in ("table", "view", "ephemeral")
+        if hooks or jinja.has_writing_hook(node) or not is_made_anew:
+            model = replace(model, may_read={*model.may_read, table})
         is_edited = self._is_edited(node, build, jinja)
         if self._nodes[id].materialized == "incremental" and jinja.has_branches(node):
-            model = replace(model, sql=list(branches := self._branches(id, build)))
-            if all(branches.values()):
+            if other := self._other_branch(id, build):
+                model = replace(model, sql=[build.sql, other.sql])
+            elif build.is_first:
                 doubts.append(ONLY_FIRST)
-            elif not any(branches.values()) and not jinja.only_adds_in_increments(node):
+            elif not jinja.only_adds_in_increments(node):
                 doubts.append(ONLY_INCREMENT)
         doubts += [EDITED] * is_edited
         return replace(model, config=node["config"], doubts=doubts, may_have_more_columns=is_edited)
 
     def given(self, table: str) -> Layout:
         found = self._seed(table) or self._inputs.loaded(table) or self._inputs.documented(table)
+        if not found and table in self._fixed and self._builds.has_load_of(table):
+            found = layouts.table(table, self._fixed[table], is_whole=True, is_ordered=False)
         listed = [name.lower() for node in self._entries(table) for name in node["columns"]]
         # YAML need not list every column, and so it is only a start.
         found = found or layouts.table(table, dict.fromkeys(listed), is_whole=False)
@@ -127,14 +139,25 @@ class LiveProject:
         having = (build for build in builds if cte in build.sql.lower())
         return max(having, key=lambda build: build.record.of.started, default=None)
 
-    def _branches(self, id: str, last: Build) -> dict[str, bool]:
-        """The last SQL of each branch, and whether it is of a full build."""
+    def _other_branch(self, id: str, last: Build) -> Build | None:
+        """The newest full build if the last was an increment, and the other way round."""
         for build in self._builds.of(id):
             if build.definition != last.definition:
                 break
             if build.is_first != last.is_first:
-                return {last.sql: last.is_first, build.sql: build.is_first}
-        return {last.sql: last.is_first}
+                return build
+        return None
+
+    def _has_moved(self, node: Json, manifest: Json) -> bool:
+        """Its SQL names tables where they were then, and holds the models that were ephemeral."""
+        for id in {node["unique_id"], *node["depends_on"]["nodes"]} & self._nodes.keys():
+            then, now = manifest["nodes"].get(id) or manifest["sources"][id], self._nodes[id]
+            kinds = {then["config"].get("materialized") or "", now.materialized}
+            is_recast = len(kinds) > 1 and (then is node or "ephemeral" in kinds)
+            table = f"{then['schema']}.{then.get('alias') or then['identifier']}"
+            if is_recast or table.lower() != now.table:
+                return True
+        return False
 
     def _is_edited(self, node: Json, build: Build, jinja: Jinja) -> bool:
         if set(node["depends_on"]["nodes"]) != set(self._nodes[node["unique_id"]].parents):
@@ -146,11 +169,18 @@ class LiveProject:
         """By each SCHEMA.TABLE, and each table read with no schema, the models that may read it."""
         found = defaultdict(set)
         for id in filter(_is_model, self._nodes):
+            for name in self._in_files(id):
+                found[name].add(id)
             if build := next(self._builds.of(id), None):
                 inlined = [e for e in self._through_ephemerals(id, upwards=True) if self._cte(e)]
                 for name in dotted_names(build.sql) | bare_tables(build.sql):
                     found[name].update([id, *inlined])
         return found
+
+    def _named_in_files(self, id: str) -> set[str]:
+        """Each SCHEMA.TABLE in its code. Its Jinja, or an edit, may read one that no SQL shows."""
+        code = self._live.model(*id.split(".", 2)[1:])
+        return dotted_names(self._newest_jinja.with_macros(code) if self._newest_jinja else code)
 
     def _through_ephemerals(self, id: str, *, upwards: bool) -> set[str]:
         """Its parents or its children, and beyond each ephemeral one, that model's too."""

@@ -3,6 +3,8 @@
 import io
 import posixpath
 import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -27,6 +29,19 @@ class Release:
             return None
         return self._read(posixpath.normpath(self._packages[package][0] / path))
 
+    def files(self, *endings: str) -> Iterator[tuple[str, str]]:
+        """The package and the path of each. A package may lie within another."""
+        for package, (root, _) in self._packages.items():
+            folder = "" if root == PurePosixPath() else f"{root}/"
+            for path in self._archive.namelist() if self._archive else ():
+                if path.startswith(folder) and path.endswith(endings):
+                    yield package, path.removeprefix(folder)
+
+    def model(self, package: str, name: str) -> str:
+        """The text of the files that are named for it. NAME.v2 is as a rule in NAME_v2.sql."""
+        paths = (p for stem in {name, name.replace(".", "_")} for p in self._sql[package, stem])
+        return " ".join(self.text(package, path) or "" for path in paths)
+
     def seed(self, package: str, name: str) -> str | None:
         """The start of a seed's file."""
         if not self._archive or package not in self._packages:
@@ -47,6 +62,13 @@ class Release:
             for name, (_, settings) in self._packages.items()
         }
         return of_packages, self._read(layout.VARIABLES)
+
+    @cached_property
+    def _sql(self) -> dict[tuple[str, str], list[str]]:
+        found = defaultdict(list)
+        for package, path in self.files(".sql"):
+            found[package, posixpath.basename(path).removesuffix(".sql")].append(path)
+        return found
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:
