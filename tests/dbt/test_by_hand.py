@@ -4,8 +4,8 @@ import pytest
 
 from tests.fixtures.dbt import write
 from tests.fixtures.live_release import go_live
-from weirline.dbt.by_hand import by_hand
-from weirline.deployment import VARIABLE
+from weirline.dbt.by_hand import by_hand, command_of
+from weirline.deployment import SCHEMA_VARIABLE, VARIABLE
 from weirline.errors import BadInput, WeirlineError
 from weirline.releases import layout
 
@@ -20,6 +20,10 @@ def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(tmp_path, wareho
     assert warehouse.query("select who from dbt.a") == [("me",)]
     assert (tmp_path / "target/compiled/p/models/a.sql").exists()
     assert "PASS=1" in lines[-1]
+
+    lines.clear()
+    by_hand(["compile", "--quiet", "-s", "a"], tmp_path, {"WHO": "me"}, lines.append)
+    assert lines == ["select 'me'::text as who"]
 
 
 def test_a_caller_without_grants_is_told_so(tmp_path, warehouse, monkeypatch):
@@ -65,9 +69,10 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
     write(project, {"models/b.sql": edit, "packages.yml": "packages: [{local: ../lib}]"})
     macro = "{% macro ten() %}10{% endmacro %}"
     write(tmp_path / "lib", {"dbt_project.yml": "name: lib", "macros/ten.sql": macro})
+    write(project, {"models/clean.sql": "select 0 as id"})  # Its name is also a verb.
     write(project, {"models/c.sql": "select id / 0 as id from {{ ref('b') }}"})
     with pytest.raises(WeirlineError, match="division by zero"):
-        by_hand(["build", "-s", "b+", "--vars={id: 2}"], project, {}, print, "Ann")
+        by_hand(["build", "--vars={id: 2}", "-s", "b+", "clean"], project, {}, print, "Ann")
     write(project, {"models/c.sql": LIVE["models/c.sql"]})
     by_hand(["retry"], project, {}, print)  # It stays in that schema.
 
@@ -77,6 +82,7 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
         "dbt.c": 1,
         "ann_marts.b": 11,
         "ann.c": 11,
+        "ann.clean": 0,
         "ann_history.s": 11,
     }
     made = warehouse.admin(
@@ -86,6 +92,14 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
     assert {name: warehouse.query(f"select id from {name}")[0][0] for (name,) in made} == ids
     with pytest.raises(BadInput, match="could build in marts, where the live release has"):
         by_hand(["run", "--vars", "{id: 2}"], project, {}, print, "MARTS")
+    # A schema that weirline.toml names is not live before a sync.
+    with pytest.raises(BadInput, match="could build in dbt, where the live release has"):
+        by_hand(["run", "--vars", "{id: 2}"], project, {SCHEMA_VARIABLE: "next"}, print, "dbt")
+
+
+def test_a_flags_value_is_not_taken_for_the_verb():
+    command = command_of(["--target", "test", "run", "-s", "deps"])
+    assert (command.verb, command.flags) == ("run", ("--target", "test", "-s", "deps"))
 
 
 @pytest.mark.parametrize("name", ["", "1st", 'a"; drop', "pg_temp", "é", "a" * 64])

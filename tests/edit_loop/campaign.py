@@ -1,6 +1,8 @@
 """Edit a project again and again, and after each edit compare one command with stock dbt's."""
 
+import json
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ from weirline.releases import layout
 from weirline.warm import place
 
 VERBS = ("show", "show", "build", "build", "compile")
+FLAGS = ([], [], [], ["--warn-error"], ["--quiet"], ["--project-dir"])
 
 
 def differences(ours, stock, home, seed, edits, tally):
@@ -35,7 +38,7 @@ class Session:
         self.home, self.folder, self.live = home, home / "project", home / "live"
         self.warm, self.draft = home / "warm", Draft(draw)
         self.saved, self.last = {}, ""
-        self.verb, self.schema = "build", None
+        self.verb, self.schema, self.flags = "build", None, []
 
     def begin(self):
         """Publish the project, and build it in the live schemas."""
@@ -43,7 +46,7 @@ class Session:
         for database in (self.database, self.stock.database):
             database.admin(f"drop schema if exists {schemas} cascade")
         self.save()
-        write(self.live, self.saved | {layout.VARIABLES: "{}"})
+        write(self.live, self.saved | {layout.VARIABLES: json.dumps({"E": self.draft.env})})
         go_live(self.database.bucket, self.live, self.home / "bundle")
         return self.compare(Asked(["build"], {"E": self.draft.env}))[0]
 
@@ -51,6 +54,7 @@ class Session:
         # An analyst keeps to one command for a while, and each command has a parse of its own.
         if self.draw.random() < 0.2:
             self.verb, self.schema = self.draw.choice(VERBS), self.draw.choice([None, OWN_SCHEMA])
+            self.flags = self.draw.choice(FLAGS)
         kind = self.draft.edit()
         if kind == "text" and self.verb != "build" and self.draw.random() < 0.2:
             kind = "text, while a command runs"
@@ -66,10 +70,22 @@ class Session:
 
     def asked(self):
         parents = "+" * (self.verb == "build" and self.draw.random() < 0.7)
-        words = [self.verb, "--select", f"{parents}{self.draft.touched}"]
+        words = [self.verb, *self.more_flags()]
         words += ["--output", "json", "--indirect-selection", "empty"] * (self.verb == "show")
         words += ["--vars", f"{{v: {self.draft.var}}}"] * bool(self.draft.var)
+        if self.schema and self.verb == "compile" and self.draw.random() < 0.3:
+            words += ["--select", "state:modified"]
+        words += ["--select", f"{parents}{self.draft.touched}"]
         return Asked(words, {"E": self.draft.env}, self.schema)
+
+    def more_flags(self):
+        """Only a command that needs none of weirline's macros may name another project."""
+        if self.flags != ["--project-dir"]:
+            return self.flags
+        if self.verb != "compile" or self.schema:
+            return []
+        shutil.rmtree(other := self.home / "other", ignore_errors=True)
+        return [*self.flags, str(write(other, self.saved))]
 
     def save(self):
         before, self.saved = self.saved, self.draft.files()

@@ -16,7 +16,11 @@ SHAPES = [
     "'{word}' || {{{{ own() }}}} || {{{{ lib.theirs() }}}}",
     "'{word}' || '{{{{ var('v', 'v') }}}}{{{{ env_var('E') }}}}'",
     "{{{{ config(tags=[var('v', 'v') ~ var('w') ~ env_var('E')]) }}}}'{word}'",
+    "{{{{ config(alias=model.name ~ env_var('E')) }}}}'{word}'",
 ]
+# While any model has this shape, no edit keeps the parse. So it lasts for one edit of its text.
+READS_ITSELF = "{{{{ config(meta={{'m': model.values() | select('string') | join}}) }}}}'{word}'"
+VERBS_AS_NAMES = ["clean", "deps", "parse"]
 CONFIGS = ["", "materialized='table'", "alias='{name}_x'", "schema='marts'", "tags=['t']"]
 BREAKS = [" {% if %}", " {{ ref('gone') }}", " nonsense(", " {{ 1 / 0 }}", " {# open"]
 
@@ -45,7 +49,8 @@ class Draft:
         self.models: dict[str, Model] = {}
         self.words = dict.fromkeys(["macro", "package", "package model", "project"], WORDS[0])
         self.rows, self.limit, self.var, self.env = 2, 5, None, "e"
-        self.broken_yaml = ""
+        self.broken_yaml, self.has_warning = "", False
+        self.planned: list[str] = []  # the next edits, of the same model
         for _ in range(5):
             self.add()
         self.touched = self.pick()  # the model to look at next
@@ -59,6 +64,7 @@ class Draft:
             | {"columns": [{"name": "id", "data_tests": model.tests}]}
             for name, model in self.models.items()
         ]
+        described += [{"name": "ghost"}] * self.has_warning
         macro = "{{% macro {}() %}}'{}'{{% endmacro %}}".format
         logs = f"{{% if not execute %}}{{{{ log('{BEING_PARSED}', true) }}}}{{% endif %}}"
         return {
@@ -83,8 +89,10 @@ class Draft:
         if self.broken_yaml or any(model.broken for model in self.models.values()):
             self.broken_yaml = self.models[self.touched].broken = ""
             return "mend"
-        self.touched = self.pick()
-        (kind,) = self.draw.choices(list(EDITS), EDITS.values())
+        if not self.planned:
+            self.touched = self.pick()
+            self.planned = self.draw.choices(list(EDITS), EDITS.values())
+        kind = self.planned.pop(0)
         getattr(self, kind)()
         return kind
 
@@ -104,6 +112,9 @@ class Draft:
     def jinja(self):
         self.model.shape = self.other(SHAPES, self.model.shape)
 
+    def reads_itself(self):
+        self.model.shape, self.planned = READS_ITSELF, ["text", "jinja"]
+
     def refs(self):
         earlier = list(self.models)[: list(self.models).index(self.touched)]
         self.model.parents = self.draw.sample(earlier, min(len(earlier), self.draw.randint(0, 2)))
@@ -117,6 +128,9 @@ class Draft:
     def tests(self):
         self.model.tests = self.other([[], ["unique"], ["not_null"]], self.model.tests)
         self.limit = self.other([5, 6], self.limit)
+
+    def warning(self):
+        self.has_warning = not self.has_warning
 
     def seed(self):
         self.rows = self.other([1, 2, 3], self.rows)
@@ -152,8 +166,9 @@ class Draft:
             self.model.folder = self.other(["models", "models/deep"], self.model.folder)
             return
         self.made += 1
-        self._replace(self.touched, {f"m{self.made}": self.model})
-        self.touched = f"m{self.made}"
+        name = self.draw.choice([f"m{self.made}", *sorted({*VERBS_AS_NAMES} - {*self.models})])
+        self._replace(self.touched, {name: self.model})
+        self.touched = name
 
     def break_model(self):
         self.model.broken = self.draw.choice(BREAKS)
@@ -179,6 +194,7 @@ EDITS = {"text": 20, "jinja": 3, "break_model": 2} | dict.fromkeys(
     [
         *("refs", "config", "yaml", "tests", "seed", "macro", "package", "project"),
         *("vars", "env_var", "add", "delete", "rename", "break_yaml"),
+        *("warning", "reads_itself"),
     ],
     1,
 )

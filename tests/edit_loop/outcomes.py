@@ -5,8 +5,10 @@ import shutil
 from dataclasses import dataclass
 
 from tests.edit_loop.drafts import BEING_PARSED
+from weirline.dbt import flags
 from weirline.dbt.by_hand import by_hand
 from weirline.errors import WeirlineError
+from weirline.releases import layout
 
 OWN_SCHEMA = "ann"
 SECTIONS = ("nodes", "disabled", "parent_map", "child_map")
@@ -30,6 +32,7 @@ def by_weirline(database, folder, asked, warm_folder):
     except WeirlineError as failure:
         error = str(failure)
     outcome = _outcome(database, folder / "target", lines, error is None)
+    outcome["loud"] = "--quiet" in asked.words and any("WARNING" in line for line in lines)
     return outcome, any(BEING_PARSED in line for line in lines)
 
 
@@ -37,8 +40,8 @@ def by_stock(stock, folder, asked, live):
     """`--schema` is a profile with that schema, and deferring to the project that is `live`."""
     if not asked.schema:
         return _invoke(stock, folder, asked.words, asked.env, "dbt")
-    variables = asked.words[asked.words.index("--vars") :] if "--vars" in asked.words else []
-    _invoke(stock, live, ["parse", *variables], asked.env, "dbt")
+    live_env = json.loads((live / layout.VARIABLES).read_text())
+    _invoke(stock, live, ["parse", *flags.only(asked.words, "--vars")], live_env, "dbt")
     state = shutil.copytree(stock.scratch / "target", stock.scratch / "state", dirs_exist_ok=True)
     words = [*asked.words, "--defer", "--state", str(state)]
     return _invoke(stock, folder, words, asked.env, asked.schema)
@@ -64,7 +67,7 @@ def _outcome(database, target, lines, ok):
         return json.loads(text.replace(database.deployment.warehouse.database, "database"))
 
     manifest, results = read("manifest.json"), read("run_results.json").get("results", ())
-    found = {"ok": ok, "shown": sorted(line for line in lines if '"show":' in line)}
+    found = {"ok": ok, "loud": False, "shown": sorted(line for line in lines if '"show":' in line)}
     found["statuses"] = {result["unique_id"]: result["status"] for result in results}
     for section in SECTIONS:
         found |= {f"{section} {id}": each for id, each in manifest.get(section, {}).items()}

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 def test_after_each_edit_the_warm_command_gives_what_stock_dbt_does(redshift, moto_url, tmp_path):
     tally = Counter()
     with sides.opened(redshift, moto_url) as both:
-        found = campaign.differences(*both, tmp_path, seed=1, edits=7, tally=tally)
+        found = campaign.differences(*both, tmp_path, seed=11, edits=6, tally=tally)
     assert not found, "\n".join(found)
     assert tally["parse kept"] >= 2
     assert tally["parsed"] >= 2

@@ -26,6 +26,7 @@ def handle(request):
     verb, _, argument = request.partition(" ")
     facts = {"pid": os.getpid(), "parent": os.getppid(), "seen": seen, "cwd": str(Path.cwd())}
     facts |= {"env": dict(os.environ), "prepared_with": prepared_with, "warmed": warmed}
+    facts["umask"] = os.umask(0o022)
     facts["recalled"] = (memory.recall("key") or b"").decode()
     if verb in ("wait", "ignore"):
         facts["helper"] = subprocess.Popen(["/bin/sleep", "600"]).pid

@@ -50,7 +50,8 @@ def gone(pid):
 
 
 def test_requests_share_a_warm_process_and_nothing_else(tmp_path, monkeypatch):
-    first = ask("first", SECRET="marker")
+    alike = ("LANGCHAIN_API_KEY", "HOMEBREW_GITHUB_API_TOKEN", "LD_SDK_KEY", "OPENSSL_PASS")
+    first = ask("first", SECRET="marker", **dict.fromkeys(alike, "marker"))
     monkeypatch.chdir(tmp_path)
     second = ask("second", OTHER="é'\"\n")
 
@@ -60,6 +61,15 @@ def test_requests_share_a_warm_process_and_nothing_else(tmp_path, monkeypatch):
     assert (second["seen"], second["cwd"]) == (["second"], str(tmp_path))
     server = psutil.Process(first["parent"])
     assert "marker" not in f"{second['prepared_with']}{server.environ()}{server.cmdline()}"
+
+
+def test_a_request_has_its_callers_umask():
+    ask()
+    before = os.umask(0o027)
+    try:
+        assert ask()["umask"] == 0o027
+    finally:
+        os.umask(before)
 
 
 def test_what_a_request_keeps_reaches_later_ones():

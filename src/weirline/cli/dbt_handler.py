@@ -12,7 +12,7 @@ from weirline import config
 from weirline.cli import failures
 from weirline.cli.target import attach
 from weirline.config.fields import TomlTable
-from weirline.dbt.by_hand import by_hand
+from weirline.dbt.by_hand import by_hand, command_of
 from weirline.dbt.command import BUILDS
 from weirline.local.mwaa.components import ACCESS_KEY
 from weirline.progress import say
@@ -41,7 +41,7 @@ def _run(env: str, schema: str | None, args: Sequence[str]) -> None:
     if env == config.LOCAL:
         # Airflow's user owns the models, and on the laptop we can be that user.
         os.environ["AWS_ACCESS_KEY_ID"] = ACCESS_KEY
-    elif schema is None and BUILDS.intersection(args[:1]):
+    elif schema is None and command_of(args).verb in BUILDS:
         say(
             "Warning: you will own any table that this makes in the live schemas, and Airflow "
             "cannot replace it. `--schema NAME` builds in a schema of your own."

@@ -19,7 +19,7 @@ from weirline.dbt.runner import Local
 from weirline.deployment import Deployment, Warehouse
 from weirline.errors import BadInput, WeirlineError
 
-NO_PROJECT = {"deps", "clean", "--help", "-h", "--version"}
+NO_PROJECT = {"deps", "clean", ""}  # verbs; `--help` and `--version` have none
 VERBS = {verb.split()[0] for verb in SELECTS} | {"retry", "run-operation", "parse", "list"}
 VERBS |= {"deps", "clean", "debug", "init"}
 OFFLINE = {*NO_PROJECT, "parse", "ls", "list"}
@@ -42,9 +42,9 @@ def by_hand(
     With `warm_folder`, a warm process that is listed there keeps the parse for the next command.
     """
     warehouse = Deployment.current().warehouse
-    if OFFLINE.isdisjoint([words[0], words[-1]]):
+    job = Job(command_of(words), str(project), writable=True, artifacts=str(project / "target"))
+    if job.command.verb not in OFFLINE:
         _reach(warehouse)
-    job = Job(_command(words), str(project), writable=True, artifacts=str(project / "target"))
     if job.command.verb == "retry":
         job = retry_by_hand.job_for(job, project / "target")
         schema = job.own_schema if schema is None else schema
@@ -58,10 +58,11 @@ def by_hand(
         return run(job, runner, env=env, on_line=lambda line: echo(line.text))
 
     with tempfile.TemporaryDirectory() as state:
-        if schema is not None and NO_PROJECT.isdisjoint([words[0], words[-1]]):
+        if schema is not None and job.command.verb not in NO_PROJECT:
             schema = _checked(schema)
             parse = Command("parse", vars=job.command.vars, flags=flags.only(words, "--vars"))
-            run(Job(parse, artifacts=state, parse_only=True), runner, env=env).check()
+            # The release has variables of its own. Those of weirline.toml may not be live yet.
+            run(Job(parse, artifacts=state, parse_only=True), runner).check()
             _refuse_live(schema, Path(state, "manifest.json"))
             env |= {"DBT_DEFER": "true", "DBT_STATE": state}
             job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)
@@ -78,9 +79,9 @@ def by_hand(
     result.check()
 
 
-def _command(words: Sequence[str]) -> Command:
+def command_of(words: Sequence[str]) -> Command:
     """dbt takes its global flags before the verb too."""
-    at = next((at for at, word in enumerate(words) if word in VERBS), None)
+    at = flags.position(words, *VERBS)
     if at is None:
         return Command("", flags=tuple(words))
     length = 2 if " ".join(words[at : at + 2]) in SELECTS else 1

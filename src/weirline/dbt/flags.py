@@ -42,6 +42,16 @@ def without(words: Sequence[str], *names: str) -> tuple[str, ...]:
     return tuple(word for name, _, whole in _flags(words) if name not in names for word in whole)
 
 
+def position(words: Sequence[str], *names: str) -> int | None:
+    """Where the first of these stands. A flag's value does not count."""
+    at = 0
+    for name, _, whole in _flags(words):
+        if name in names:
+            return at
+        at += len(whole)
+    return None
+
+
 def starting_at(folder: Path, words: Sequence[str]) -> tuple[str, ...]:
     """The same flags, with each relative path made absolute."""
     found: list[str] = []

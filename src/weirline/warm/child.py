@@ -59,7 +59,12 @@ def _handle_signals(handler: "signal._HANDLER") -> None:
 
 
 def _handle(
-    module: ModuleType, connection: socket.socket, request: str, env: dict[str, str], cwd: str
+    module: ModuleType,
+    connection: socket.socket,
+    request: str,
+    env: dict[str, str],
+    cwd: str,
+    umask: int,
 ) -> int:
     try:
         os.environ.clear()
@@ -67,6 +72,7 @@ def _handle(
         time.tzset()
         tempfile.tempdir = None
         os.chdir(cwd)
+        os.umask(umask)
         interrupt_once()
         threading.Thread(target=_watch, args=[connection], daemon=True).start()
         return int(module.handle(request))

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from weirline.errors import BadInput, WeirlineError
 from weirline.warm import place
@@ -26,9 +27,15 @@ MOST = 3  # warm processes for one TMPDIR
 # Each holds the idle time; 0 means no warm process. The second is the Airflow option weirline.warm.
 SWITCHES = ("WEIRLINE_WARM", "AIRFLOW__WEIRLINE__WARM")
 # These take effect when Python starts or imports. A warm process is given no other variable.
-STARTUP = ("PYTHON", "LANG", "LC_", "LD_", "DYLD_", "HOME", "SSL_CERT_", "OPENSSL_")
+# A mere prefix would let in secrets, such as LANGCHAIN_API_KEY.
+STARTUP = re.compile(
+    r"HOME|LANG|LANGUAGE|LC_[A-Z]+|PYTHON[A-Z0-9]+|(DY)?LD_(\w+_PATH|PRELOAD|INSERT_LIBRARIES)"
+    r"|SSL_CERT_(FILE|DIR)|OPENSSL_(CONF\w*|MODULES|ENGINES|\w*FIPS\w*|\w+cap)"
+)
 
 BOOT = Path(__file__).with_name("boot.py")
+
+_reading_umask = Lock()
 
 
 def run(
@@ -48,8 +55,9 @@ def run(
     A `folder` has warm processes of its own. Otherwise all with one TMPDIR share them.
     """
     env, stop = dict(os.environ if env is None else env), stop or Event()
-    message = json.dumps({"request": request, "env": env, "cwd": str(Path.cwd())}).encode() + b"\n"
-    startup = {name: value for name, value in env.items() if name.startswith(STARTUP)}
+    asked = {"request": request, "env": env, "cwd": str(Path.cwd()), "umask": _umask()}
+    message = json.dumps(asked).encode() + b"\n"
+    startup = {name: value for name, value in env.items() if STARTUP.fullmatch(name)}
     idle = _idle(env) if warm else 0
     if idle and (connection := _warm(module, python, startup, idle, stop, folder)):
         return _converse(connection, message, on_line, stop)
@@ -63,6 +71,13 @@ def run(
             process.wait(1)
         process.kill()
         process.wait()
+
+
+def _umask() -> int:
+    """It can be read only by setting it."""
+    with _reading_umask:
+        os.umask(umask := os.umask(0o077))
+    return umask
 
 
 def _idle(env: Mapping[str, str]) -> float:

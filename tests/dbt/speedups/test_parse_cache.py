@@ -1,16 +1,21 @@
 """The warm process keeps a parsed project. No job may be able to tell."""
 
 import json
+import pickle
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.fixtures.dbt import until
+from tests.fixtures.dbt import until, write
 from weirline import venvs
-from weirline.dbt.job import Profile
+from weirline.dbt.engine.workspace import ParseInputs
+from weirline.dbt.job import PASSWORD, Profile
 from weirline.dbt.runner import Local
+from weirline.dbt.speedups.kept_parse import FACTS, MANIFEST, Facts, KeptParse
 from weirline.deployment import VARIABLE
+from weirline.warm import memory
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +104,58 @@ def test_a_change_is_seen_in_any_folder_that_dbt_reads(project):
     for name in ("one", "two"):
         project.write({"../common/.old/a.sql": named(name)})
         assert alias(project) == name
+
+
+def test_a_project_that_a_flag_names_is_parsed_each_time(project, tmp_path):
+    other = tmp_path / "other"
+    for name in ("one", "two"):
+        model = f"{{{{ config(alias='{name}') }}}} select 1"
+        write(other, {"dbt_project.yml": "name: p", "models/a.sql": model})
+        assert alias(project, flags=("--project-dir", str(other))) == name
+
+
+@pytest.mark.parametrize("whole", ["model | string", "model.values() | join"])
+def test_a_parse_that_read_a_whole_model_has_read_its_text(project, whole):
+    for word in ("one", "two"):
+        project.models(a=f"{{{{ config(alias=({whole}).split('-' * 2)[1]) }}}} 1 --{word}--")
+        assert alias(project) == word
+
+
+def test_the_model_that_a_generic_test_is_given_is_no_models_text(project):
+    test = "{% test t(model) %} select * from {{ model }} {% endtest %}"
+    project.write({"macros/t.sql": test, "models/a.yml": "models: [{name: a, data_tests: [t]}]"})
+    for word in ("one", "two"):
+        project.models(a=f"{PARSED} as {word}")
+        alias(project)
+    assert "being parsed" not in project.log
+
+
+def test_a_kept_warning_is_shown_and_fails_as_the_flags_say(project, tmp_path):
+    project.write({"models/a.sql": "select 1", "models/a.yml": "models: [{name: ghost}]"})
+    job = {"profile": Profile(settings=OFFLINE), "artifacts": str(tmp_path)}
+    for flags, is_shown in ((), True), (("--quiet",), False):
+        for _ in range(2):
+            alias(project, flags=flags)
+            assert ("ghost" in project.log) == is_shown
+
+    # To compare with a state, the project is first parsed by another command, with other flags.
+    project.run("ls", job=job).check()
+    strict = ("--warn-error", "--state", str(tmp_path))
+    for term in ("state:unmodified", "a"):
+        until(lambda: not project.jobs())
+        assert "ghost" in project.run("ls", job=job, select=(term,), flags=strict).explain()
+
+
+def test_a_parse_is_kept_without_the_values_of_its_variables(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_new", {})
+    env = {PASSWORD: "marker"}
+    parse = KeptParse(ParseInputs("key", tmp_path, env, tmp_path, 0, True, is_release=False))
+    facts = pickle.dumps(Facts([PASSWORD], [], [], [], {}))
+    for name in (FACTS, MANIFEST):
+        Path(parse.hints()["parse"], name).write_bytes(facts)
+    parse.call_ended()
+    assert memory.recall("key")
+    assert b"marker" not in memory.export()
 
 
 def test_audit_columns_and_hooks_are_new_in_each_run_of_the_kept_project(project, warehouse):

@@ -34,8 +34,12 @@ _LOGGING = {
     "DBT_USE_COLORS": "false",
     "DBT_WRITE_JSON": "true",
 }
+# dbt prints these even with `--quiet`, and then only this field of each, unless JSON is asked for.
+_ANSWERS = {"ShowNode": "preview", "CompiledNode": "compiled"}
 # No parse depends on these, unless it reads `flags`, which keeps it from being kept.
 _NOT_PARSED = (*flags.EVENT_TIME, *flags.SHOWN, "--state", "--defer-state", "--indirect-selection")
+# With these no parse is kept. The second has dbt read a folder whose changes nothing watches.
+_PARSED_AFRESH = ("--no-partial-parse", "--project-dir")
 _OF_ONE_JOB = {PASSWORD, "DBT_PROFILES_DIR", "DBT_STATE"}
 
 
@@ -83,6 +87,8 @@ class Dbt:
         self._has_parsed = False
         self.parse = space.new_parse(self._inputs(overlay))
         self.events = EventReader(space.env)
+        for warning in self.parse.warnings:
+            self.show(Event("KeptWarning", level="warn", text=warning))
 
     def learn_ids(self, ids: Iterable[str]) -> None:
         self.events = EventReader(self._space.env, ids)
@@ -121,6 +127,9 @@ class Dbt:
     def show(self, event: Event) -> None:
         """Pass on a line, if the job's own flags ask for lines of its level."""
         wanted = event.level in LEVELS[LEVELS.index(self._level) :] or event.name == "PrintEvent"
+        if not wanted and event.name in _ANSWERS:
+            is_json = event.data.get("output_format") == "json"
+            report.say(event.text if is_json else event.data[_ANSWERS[event.name]])
         # The error that ends a command is the job's result.
         is_result = event.name == "MainEncounteredError"
         # The job has stopped dbt then, and says why.
@@ -172,7 +181,7 @@ class Dbt:
         settings = sorted(each for each in settings if each[0] not in _OF_ONE_JOB)
         key = digest(space.source, overlay, words, settings, profile)
         is_off = "DBT_PARTIAL_PARSE" in space.env and not space.is_set("DBT_PARTIAL_PARSE")
-        may_be_kept = not is_off and not flags.has(command.flags, "--no-partial-parse")
+        may_be_kept = not is_off and not flags.has(command.flags, *_PARSED_AFRESH)
         where = space.source, space.env, space.scratch
         return ParseInputs(key, *where, space.began, may_be_kept, is_release=bool(space.release))
 

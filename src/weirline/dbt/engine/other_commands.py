@@ -96,10 +96,15 @@ def _with_state(space: Workspace, copy: ProjectCopy, state: StoredState) -> Comm
     command = space.job.command
     given = (*command.flags, *state.to_defer())
     if command.may_compare:
-        reading = flags.only(command.flags, *flags.SHARED)
-        parsed = copy.parse(Command("compile", vars=command.vars, flags=reading))
+        # The job's command may parse otherwise than this one, so the two must not share a parse.
+        shared = flags.only(command.flags, *flags.SHARED, "--no-partial-parse")
+        reading = Command("compile", vars=command.vars, flags=(*shared, "--quiet"))
+        of_reading = replace(space, job=replace(space.job, command=reading))
+        reader = ProjectCopy(of_reading, copy.overlay, copy.dbt.target)
+        parsed = reader.parse(reading)
+        copy.dbt.learn_ids(parsed.project.resources)
         terms = selection.terms(parsed.project, command.select, command.exclude, command.selector)
-        given += state.to_compare(*terms, copy, parsed)
+        given += state.to_compare(*terms, reader, parsed)
     return replace(command, flags=given)
 
 

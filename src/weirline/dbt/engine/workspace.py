@@ -1,6 +1,6 @@
 """All that the calls of dbt in one job have in common."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ class Parse:
     """One parse of a project, which the job's calls share. A speed-up may keep it longer."""
 
     is_steady = False  # whether it is known to have read nothing that is new in each call
+    warnings: Sequence[str] = ()  # If an earlier job made it, those that dbt gave then.
 
     def hints(self) -> dict[str, Any]:
         return {}

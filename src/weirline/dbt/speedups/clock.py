@@ -24,7 +24,10 @@ _NAMES = {
     *("dbt_metadata_envs", "lipsum"),
 }
 # Of `flags`, and of a node.
-_ATTRIBUTES = {"PROFILES_DIR", "TARGET_PATH", "LOG_PATH", "INVOCATION_COMMAND", "created_at"}
+_ATTRIBUTES = {
+    *("PROFILES_DIR", "TARGET_PATH", "LOG_PATH", "INVOCATION_COMMAND", "INDIRECT_SELECTION"),
+    "created_at",
+}
 _CODE = {"raw_code", "raw_sql", "checksum"}  # of a node
 _CLOCKS = {"now", "utcnow", "today"}
 
@@ -42,11 +45,13 @@ _renders: list[bool] = []  # under way; True is the parser's call, whose text is
 
 def install() -> None:
     """Call this before any template is compiled."""
-    calls = SimpleNamespace(read=read.add, so_far=read.copy, printed=_printed)
+    calls = SimpleNamespace(read=read.add, whole=_whole, so_far=read.copy, printed=_printed)
     Environment.clock = calls  # type: ignore[attr-defined]
     around(CodeGenerator, "_output_child_pre", _before_output)
     around(CodeGenerator, "_output_child_post", _after_output)
     around(CodeGenerator, "visit_Name", _name)
+    around(CodeGenerator, "visit_Getattr", _part)
+    around(CodeGenerator, "visit_Getitem", _part)
     swap(filters, "random", SimpleNamespace(choice=_choice))
 
 
@@ -68,10 +73,27 @@ def watched() -> Iterator[None]:
 
 def _name(visit: Callable[..., None], code: Any, node: Any, frame: Any) -> None:
     """Jinja looks up all of a template's names as it starts, so the use itself must tell."""
-    watched = node.ctx == "load" and node.name in _NAMES
-    code.write(f"(environment.clock.read({node.name!r}) or " if watched else "")
+    watch = ""
+    if node.ctx == "load" and node.name in _NAMES:
+        watch = f"(environment.clock.read({node.name!r}) or "
+    elif node.ctx == "load" and node.name == "model" and not hasattr(node, "gives_a_part"):
+        watch = "environment.clock.whole("
+    code.write(watch)
     visit(code, node, frame)
-    code.write(")" if watched else "")
+    code.write(")" if watch else "")
+
+
+def _whole(value: Any) -> Any:
+    """What is given a whole model may read its code. In a test, `model` is only a relation."""
+    if isinstance(value, dict) and "raw_code" in value:
+        code_read.add("model")
+    return value
+
+
+def _part(visit: Callable[..., None], code: Any, node: Any, frame: Any) -> None:
+    """Mark the `a` of `a.b` or `a[b]`. `_look_up` sees which part is read."""
+    node.node.gives_a_part = True
+    visit(code, node, frame)
 
 
 def _only_printed(node: Any, frame: Any) -> bool:
@@ -130,6 +152,8 @@ def _call(
             variables.add(str(given[0] if given else named.get("var")))
         if name == "get" and given and isinstance(given[0], str) and given[0] in _CODE:
             code_read.add(given[0])
+        if name != "get":  # such as model.items()
+            _whole(owner)
         of_context = isinstance(owner, Mapping) and "run_started_at" in owner
         harmless = name == "get" and given and str(given[0]) not in _NAMES
         if name in _CLOCKS or (of_context and not harmless):

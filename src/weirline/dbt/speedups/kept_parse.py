@@ -47,7 +47,7 @@ class Kept:
 
     facts: Facts
     stamps: Stamps
-    values: Sequence[str | None]  # of the facts' variables
+    values: str  # a digest of those of the facts' variables, among which may be a password
     identity: str  # Each thing that follows from this parse is kept with this.
 
 
@@ -62,9 +62,7 @@ class KeptParse(Parse):
             kept: Kept = pickle.loads(pickled)
             if memory.recall(self._key(MANIFEST)) and (edits := self._edited(kept)) is not None:
                 self._identity, self._is_new, self.is_steady = kept.identity, False, True
-                self._edits = edits
-                for warning in kept.facts.warnings:
-                    report.say(warning, "warn")
+                self._edits, self.warnings = edits, kept.facts.warnings
 
     def hints(self) -> dict[str, Any]:
         return {
@@ -117,8 +115,8 @@ class KeptParse(Parse):
     def _key(self, name: str) -> str:
         return f"{self._inputs.key}/{digest(name)}"
 
-    def _values(self, facts: Facts) -> list[str | None]:
-        return [self._inputs.env.get(name) for name in facts.variables]
+    def _values(self, facts: Facts) -> str:
+        return digest([self._inputs.env.get(name) for name in facts.variables])
 
     def _edited(self, kept: Kept) -> dict[str, Code] | None:
         """The new code of each edited model, or None if anything else may have changed."""
