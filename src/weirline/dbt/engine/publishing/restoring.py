@@ -27,7 +27,8 @@ def tables(project: Project, selected: Collection[str]) -> set[str]:
     found = {id for id in selected if project[id].is_built and not project[id].stores_no_rows}
     if not found:
         raise BadInput(
-            "The selection has no table. A view keeps no rows: restore the tables under it, as in "
+            "The selection has no table. If a view's own SQL is wrong, roll back and run its DAG. "
+            "A view keeps no rows: restore the tables under it, as in "
             "+NAME, or undo the load. `weirline rollback` brings back its SQL."
         )
     return found
@@ -113,7 +114,10 @@ def _wanted(
     """Raise, before anything is changed, unless each has a version to go back to."""
     kept = {name: [each for each in known.of(name) if each.checksum] for name in names}
     if never := [name.title for name in names if not kept[name]]:
-        raise BadInput(f"No version of {never[0]} is kept: it was never built with test_first.")
+        raise BadInput(
+            f"No version of {never[0]} is kept: it was never built with test_first, or `forget` "
+            "has dropped its versions."
+        )
     if run:
         numbers = {name: known.live_after(name, run) for name in names}
         found = {
