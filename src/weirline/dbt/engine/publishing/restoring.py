@@ -27,9 +27,9 @@ def tables(project: Project, selected: Collection[str]) -> set[str]:
     found = {id for id in selected if project[id].is_built and not project[id].stores_no_rows}
     if not found:
         raise BadInput(
-            "The selection has no table. If a view's own SQL is wrong, roll back and run its DAG. "
-            "A view keeps no rows: restore the tables under it, as in "
-            "+NAME, or undo the load. `weirline rollback` brings back its SQL."
+            "The selection has no table, and a view keeps no rows. If its own SQL is wrong, run "
+            "`weirline rollback` and then its DAG. Otherwise restore the tables under it, as in "
+            "+NAME, or undo the load."
         )
     return found
 
