@@ -159,7 +159,7 @@ def test_versions_come_back_whoever_has_written_since(shop, run, warehouse):
 
     with pytest.raises(BadInput, match=r"No version of dbt\.people that the run never left"):
         restore("people", run_id="never")
-    with pytest.raises(BadInput, match="A view keeps no rows"):
+    with pytest.raises(BadInput, match="a view keeps no rows"):
         restore("shown")
 
 
