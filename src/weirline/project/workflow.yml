@@ -189,7 +189,9 @@ jobs:
   # The GitHub environment can require an approval. It is also what this job's role must trust.
   promote:
     needs: deliver
-    if: needs.deliver.outputs.proved == 'true' && vars.AWS_PROD_ROLE_ARN != ''
+    if: >-
+      github.event_name != 'pull_request' && needs.deliver.outputs.proved == 'true' &&
+      vars.AWS_PROD_ROLE_ARN != ''
     runs-on: ubuntu-latest
     timeout-minutes: 120
     concurrency: promote
