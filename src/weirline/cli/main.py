@@ -17,15 +17,8 @@ def weirline() -> None:
 
 for _module in (
     *("cost", "dbt", "history", "image", "laptop", "lineage", "load", "monitors", "operate"),
-    *(
-        "preview_command",
-        "project",
-        "query",
-        "quote_commands",
-        "releases",
-        "repairs",
-        "run_command",
-    ),
+    *("preview_command", "project", "query", "quote_commands", "releases", "repairs"),
+    "run_command",
 ):
     for _command in vars(import_module(f"weirline.cli.{_module}")).values():
         if isinstance(_command, click.Command):
