@@ -10,7 +10,7 @@ from typing import Self
 from weirline import files, shipped
 from weirline.local import state
 
-_RECORD = "asked.json"
+RECORD = "asked.json"
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class Inputs:
 def note(folder: Path, options: state.Options, inputs: Inputs, digest: str) -> None:
     """What the stack in `folder` is being started from."""
     asked = {"options": asdict(options), "inputs": digest, "read": asdict(inputs)}
-    state.write(folder / _RECORD, asked)
+    state.write(folder / RECORD, asked)
 
 
 def unchanged(root: Path, options: state.Options) -> Inputs | None:
     """Those of a stack that is ready, if it already runs these files in this way."""
     folder = state.folder(root, options.live)
-    asked = state.read(folder / _RECORD)
+    asked = state.read(folder / RECORD)
     if asked.get("options") != asdict(options) or "read" not in asked:
         return None
     inputs = Inputs(**asked["read"])

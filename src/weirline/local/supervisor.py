@@ -15,7 +15,7 @@ import psutil
 
 from weirline import config, venvs
 from weirline.errors import BadInput, WeirlineError
-from weirline.local import deploy, processes, state, tools, unprivileged
+from weirline.local import deploy, deploy_inputs, processes, state, tools, unprivileged
 from weirline.local.cloud import Cloud
 from weirline.local.mwaa import boot_files, components, metadata
 from weirline.local.mwaa.mirror import Mirror
@@ -101,7 +101,7 @@ def main(folder: Path) -> None:
     os.umask(0o022)
     # Standard error is what `up` shows. The stand-in's own lines go elsewhere.
     os.dup2(os.open(processes.log(folder, "redshift"), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
-    asked = state.read(folder / "asked.json")
+    asked = state.read(folder / deploy_inputs.RECORD)
     try:
         stack = Stack(folder.parent.parent, state.Options(**asked["options"]), asked["inputs"])
     except (WeirlineError, OSError) as error:

@@ -67,7 +67,6 @@ class Table:
     dag: str = ""
     run: str = ""
     task: str = ""
-    release: str = ""
     trigger: Trigger = "hand"
     rows: int | None = None
     change: str = ""
@@ -76,6 +75,7 @@ class Table:
     is_gone: bool = False  # from the project
     # Of the last, whatever became of it.
     tried: float = 0
+    release: str = ""
     failed: bool = False
     held_back: str | None = None
 

@@ -5,8 +5,8 @@ from weirline.history.monitors.graph import Graph
 from weirline.history.monitors.memory import LOAD, Memory, Table
 
 KEPT = WEEK  # for which a finding that is over is shown
-_MOST = 50
-ABANDONED = 400 * DAY
+_MOST = 50  # of a table's symptoms that are over
+ABANDONED = 400 * DAY  # without a load, after which a table that no source names is forgotten
 SILENCED = "It was silenced in the table's meta."
 
 
