@@ -37,8 +37,11 @@ SHOP = {
         from {{ ref('sales') }}""",
     "models/by_name.sql": "select cents from raw_data.payments",
     "models/notes.sql": "select * from {{ source('raw', 'notes') }}",
-    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = n') }}
+    "models/hooked.sql": """{{ config(post_hook='update {{ this }} set id = {{ 1 + 1 }}') }}
         select id, 0 as n from {{ ref('sales') }}""",
+    "models/patched.sql": """{{ config(post_hook="grant select on {{ this }} to public; "
+        "update {{ this }} set n = rate from {{ ref('rates') }}, raw_data.payments p "
+        "where p.status = 'paid'") }} select 1 as one, 0 as n""",
     "macros/tidy.sql": "{% macro tidy() %}select 1{% endmacro %}",
     "models/asking.sql": """{{ config(post_hook='{{ tidy() }}') }}
         {% set rows = run_query('select min(status) from raw_data.payments') %}
@@ -145,7 +148,15 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     assert reader.read(first.shared_sql)["snapshot.p.old_rates"][0]
     assert "hook that may write" in ask("hooked.id")[2]
     assert ask("hooked.n", "--downstream")[1]["hooked.id"] == "unknown"
-    assert ask("payments.status", "--downstream")[1]["asking.first"] == "unknown"
+    assert ask("patched.n")[::2] == (["dbt.rates.rate"], "")
+    assert ask("patched.one") == ([], {}, "")
+    assert ask("asking.first") == ([], {"raw_data.payments.status": "shapes"}, "")
+    _, fed, _ = ask("payments.status", "--downstream")
+    assert (fed["asking.first"], fed["patched.n"]) == ("shapes", "filters")
+    assert ask("payments.cents", "--downstream")[1]["asking.first"] == "unknown"
+    store(replace(first, artifacts={}))  # as an earlier weirline has left it
+    assert "queries the warehouse" in ask("asking.first")[2]
+    store(first)
     assert "not all known" in ask("notes.body")[2]
     assert "only the SQL of its full build" in ask("ledger.total")[2]
     as_backfill = (

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from tests.lineage.test_queries import Small
+from weirline.lineage.models import Model
 from weirline.lineage.traces import ROWS, Column
 
 SEEDS = int(os.environ.get("WEIRLINE_LINEAGE_SEEDS", "25"))
@@ -116,6 +117,23 @@ class Queries:
         step = "select b, a, f + 1 from w where f < 2"
         return f"with recursive w (a, b, f) as ({start} union all {step}) select * from w", [*"abf"]
 
+    def hook(self, table):
+        """A statement that writes the table, from a source's."""
+        (x, y, z), other = self.random.sample(self.tables[table], 3), self.random.choice([*TABLES])
+        p, q = self.random.choices(TABLES[other], k=2)
+        unique = f"(select {p} as k, max({q}) as v from {other} group by 1) n"
+        return self.random.choice(
+            [
+                f"update {table} set {x} = {y}, {y} = {x} where {z} > 1",
+                f"update {table} o set {x} = v from {unique} where k = o.{y}",
+                f"delete from {table} o using {other} n where o.{x} = n.{p} + n.{q}",
+                f"insert into {table} select {p}, 1, {q} from {other}",
+                f"insert into {table} ({x}, {y}) select k, v from {unique} where v > 1",
+                f"merge into {table} o using {unique} on o.{x} = k when matched then update "
+                f"set {y} = v when not matched then insert ({z}) values (v)",
+            ]
+        )
+
     def unpivot(self, depth):
         source, (x, y, z) = self.source(depth)
         rows = f"(select {x}::bigint as p, {y}::bigint as q, {z} as r from {source} p)"
@@ -132,12 +150,15 @@ def test_no_column_changes_that_was_not_named(seed):
         rows = ", ".join(str((draw(5), draw(5), draw(5))) for _ in range(8))
         database.execute(f"create table {table} as from (values {rows}) v({', '.join(columns)})")
     for name in ("one", "two"):
-        models[name], made.tables[f"m.{name}"] = made.query(depth=1)
+        sql, made.tables[f"m.{name}"] = made.query(depth=1)
+        models[name] = Model([sql], hooks=[made.hook(f"m.{name}") for _ in range(draw(3))])
 
     def contents():
         found = {}
-        for name, sql in models.items():
-            database.execute(f"create or replace table m.{name} as {sql}")
+        for name, model in models.items():
+            database.execute(f"create or replace table m.{name} as {model.sql[0]}")
+            for hook in model.hooks:
+                database.execute(hook)
             rows = database.execute(f"from m.{name}").fetchall()
             for n, column in enumerate(made.tables[f"m.{name}"]):
                 found[Column(f"m.{name}", column)] = sorted(str(row[n]) for row in rows)

@@ -133,6 +133,53 @@ def test_both_branches_of_an_incremental_model_count_and_so_does_its_key():
     assert not found.unknown
 
 
+HOOKS = {
+    "update m.q set x = y": "t.a t.b",
+    "update m.q set x = default where y > 0": "t.a t.b:filters",
+    "update m.q set y = d from s.u where u.a = x": "t.a",
+    "update m.q o set x = d from s.u join s.doc on a = id where o.y = 1": "t.a u.d u.a:joins "
+    "doc.id:joins t.b:filters",
+    "with w as (select d from s.u) update m.q set x = (select max(d) from w)": "t.a u.d",
+    "update m.q set x = id from s.u, s.doc where d = 1": "t.a doc.id u.d:filters",
+    "delete from m.q using s.u, s.doc where q.y = d + id": "t.a t.b:filters u.d:filters "
+    "doc.id:filters",
+    "insert into m.q select d, a from s.u": "t.a u.d",
+    "insert into m.q (y, x) (select d, a from s.u where d > 0)": "t.a u.a u.d:filters",
+    "insert into m.q (y) values ((select max(d) from s.u))": "t.a",
+    "insert into m.q values ((select max(d) from s.u))": "t.a u.d",
+    "merge into m.q using (select a as y, d from s.u) n on q.y = 1 when matched then update "
+    "set x = n.d when not matched then insert values (y, 0)": "t.a u.a u.d t.b:joins",
+    "merge into m.q using s.u on y = d when matched then delete "
+    "when not matched then insert (y, x) values (d, u.a)": "t.a u.a t.b:joins u.d:joins",
+}
+
+
+@pytest.mark.parametrize("hook", HOOKS)
+def test_a_hook_adds_to_what_a_column_is_made_from(hook):
+    found = Small(q=Model(["select a as x, b as y from s.t"], hooks=[hook])).up("m.q", "x")
+    assert (said(found), found.unknown) == (set(HOOKS[hook].split()), {})
+
+
+@pytest.mark.parametrize(
+    "hook", ["update m.q set (x, y) = (select a, d from s.u)", "update m.q set z = d from s.u"]
+)
+def test_a_hook_that_is_not_followed_is_met_from_both_ends(hook):
+    project = Small(q=Model(["select a as x, b as y from s.t"], hooks=[hook]))
+    for found in (project.up("m.q", "x"), project.down("s.u", "d")):
+        assert "a hook is not followed" in str(found.unknown)
+
+
+def test_what_a_model_s_jinja_looked_up_shapes_it_and_other_data_stays_a_doubt_downstream():
+    lookup = "select d from s.u where a = 1"
+    project = Small(q=Model(["select a as x from s.t"], ["s.doc"], lookups=[lookup]))
+    found = project.up("m.q", "x")
+    assert (said(found), found.unknown) == ({"t.a", "u.d:shapes", "u.a:shapes"}, {})
+    assert project.down("s.u", "d").roles[Column("m.q", "")] == "shapes"
+    assert "with other data" in str(project.down("s.doc", "body").unknown)
+    unread = Small(q=Model(["select a as x from s.t"], lookups=["select * from f(1)"]))
+    assert "queries the warehouse" in str(unread.up("m.q", "x").unknown)
+
+
 def test_long_chains_and_unions_need_no_deep_stack():
     chain = {f"n{n}": Model([f"select * from m.n{n - 1}"], [f"m.n{n - 1}"]) for n in range(1, 1200)}
     project = Small(n0=" union all ".join(["select a from s.t"] * 1200), **chain)

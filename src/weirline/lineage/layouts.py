@@ -130,9 +130,8 @@ def at(items: Sequence[Item], position: int, reason: str) -> Trace:
     return traces.merged(item.trace for item in items[sure:] or items).doubted(reason)
 
 
-def stacked(first: Sequence[Item], second: Sequence[Item]) -> tuple[Item, ...]:
-    """The columns of a union, which pairs them by position and has the first side's names."""
-    reason = "a union pairs columns by position, and not every position is known"
+def stacked(first: Sequence[Item], second: Sequence[Item], reason: str) -> tuple[Item, ...]:
+    """Paired by position, with the first side's names. The `reason` is for an unsure pair."""
     sure = placed(first)
     tail = second[min(sure, placed(second)) :] or second
     any_later = traces.merged(item.trace for item in tail).doubted(reason)

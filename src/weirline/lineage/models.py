@@ -10,12 +10,13 @@ from sqlglot import exp
 
 from weirline.lineage import layouts, materializations, traces
 from weirline.lineage.layouts import Field, Layout, Rest
-from weirline.lineage.sql import parsing, queries
-from weirline.lineage.traces import Trace
+from weirline.lineage.sql import parsing, queries, writes
+from weirline.lineage.traces import Read, Trace
 
 INLINED = "__dbt__cte__"  # starts the name of the CTE that dbt makes of an ephemeral model
 QUERIES = re.compile(r"\b(?:run_query|statement|adapter\s*\.\s*execute)\s*\(")  # in Jinja
 ASKS_THE_WAREHOUSE = "its Jinja queries the warehouse, so its SQL may depend on any value there"
+OTHER_DATA = "its Jinja queries the warehouse, so with other data its SQL may read other columns"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Model:
     doubts: Sequence[str] = ()  # why its SQL may not be all that makes its table
     may_read: Collection[str] = ()  # the tables that a doubt may hide, besides its parents
     may_have_more_columns: bool = False
+    lookups: Sequence[str] = ()  # the queries that its Jinja sent
+    hooks: Sequence[str] = ()  # the statements that write its table, each with a `writes.target`
     cte: str = ""  # An ephemeral model is this CTE of another model's SQL.
 
 
@@ -88,18 +91,40 @@ class Models:
             try:
                 branches.append(queries.resolve(self._query(sql, model.cte), tables))
             except parsing.Unreadable as why:
-                # The model may also read tables by name, and then its text has those names.
-                named = filter(self._project.has, parsing.dotted_names(sql))
-                gap = traces.unknown(str(why), {*model.parents, *named})
-                branches.append(layouts.unresolved(gap))
+                branches.append(layouts.unresolved(self._unread(sql, str(why), model.parents)))
+        shaping = traces.merged(self._looked_up(sql, model, tables) for sql in model.lookups)
         reasons = filter(None, [*model.doubts, materializations.own_way(model.config)])
         hidden = {*model.parents, *model.may_read, *tables.read}
         doubts = traces.merged(traces.unknown(why, hidden) for why in reasons)
         if not branches:
             return layouts.unresolved(doubts)
+        if model.lookups and ASKS_THE_WAREHOUSE not in model.doubts:
+            shaping |= traces.unknown(OTHER_DATA, hidden, is_ahead=True)
         found = materializations.apply(reduce(_either, branches), model.config)
         more = [Rest("", frozenset(found.names), doubts)] * model.may_have_more_columns
-        return Layout((*found.items, *more), found.rows | doubts)
+        found = Layout((*found.items, *more), found.rows | doubts | shaping)
+        for sql in model.hooks:
+            try:
+                found = writes.apply(parsing.statement(sql), found, tables)
+            except parsing.Unreadable as why:
+                gap = self._unread(sql, f"a hook is not followed: {why}", {table, *hidden})
+                found = Layout(found.items, found.rows | gap)
+        return found
+
+    def _looked_up(self, sql: str, model: Model, tables: "_Tables") -> Trace:
+        """Whatever can change this query's answer can change any part of the model's SQL."""
+        try:
+            answer = queries.resolve(self._parse(sql), tables)
+        except parsing.Unreadable:
+            return self._unread(sql, ASKS_THE_WAREHOUSE, model.parents)
+        read = answer.values | answer.rows
+        return Trace(frozenset(Read(each.column, "shapes") for each in read.reads), read.gaps)
+
+    def _unread(self, sql: str, reason: str, tables: Collection[str]) -> Trace:
+        """The SQL may also read tables by name, and then its text has those names."""
+        return traces.unknown(
+            reason, {*tables, *filter(self._project.has, parsing.dotted_names(sql))}
+        )
 
     def _query(self, sql: str, cte: str) -> exp.Expression:
         query = self._parse(sql)

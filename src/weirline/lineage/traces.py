@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 # A column is carried if its values go into the result. The next four only choose or arrange rows.
-Role = Literal["carried", "filters", "joins", "groups", "orders", "unknown"]
+# One that shapes is read by a query in a model's Jinja, and so may change that model's SQL.
+Role = Literal["carried", "filters", "joins", "groups", "orders", "shapes", "unknown"]
 
 ROWS = ""  # in place of a column's name: which rows the table has
 ANY = "*"  # in place of a column's name: any column of the table
@@ -24,6 +25,8 @@ class Read(NamedTuple):
 class Gap(NamedTuple):
     reason: str
     hides: frozenset[Column] = frozenset()  # the columns that may be read behind it
+    # It is only about what a later build may read. All that made today's table is known.
+    is_ahead: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,10 @@ def of(table: str, name: str, role: Role = "carried") -> Trace:
     return Trace(frozenset([Read(Column(table, name), role)]))
 
 
-def unknown(reason: str, tables: Iterable[str] = ()) -> Trace:
+def unknown(reason: str, tables: Iterable[str] = (), *, is_ahead: bool = False) -> Trace:
     """A value that may be made from anything in these tables."""
-    return Trace(gaps=frozenset([Gap(reason, frozenset(Column(each, ANY) for each in tables))]))
+    hidden = frozenset(Column(each, ANY) for each in tables)
+    return Trace(gaps=frozenset([Gap(reason, hidden, is_ahead)]))
 
 
 def merged(traces: Iterable[Trace]) -> Trace:

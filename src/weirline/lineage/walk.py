@@ -34,7 +34,7 @@ def upstream(
         else:
             trace = made.column(column.name) if made else traces.NOTHING
             trace |= traces.of(column.table, ROWS, "filters")
-        for gap in trace.gaps:
+        for gap in (each for each in trace.gaps if not each.is_ahead):
             # What is unknown of a whole model is said once, at its rows.
             if column.name == ROWS or not (made and gap in made.rows.gaps):
                 walk.unknown[column].add(gap.reason)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from weirline.aws import s3
 from weirline.dbt import recording
-from weirline.dbt.engine import report
+from weirline.dbt.engine import lookups, report
 from weirline.dbt.engine.changes import Changes
 from weirline.dbt.engine.events import Event
 from weirline.dbt.engine.observer import Observer
@@ -35,6 +35,7 @@ class Recorder(Observer):
         self._job, self._release, self._release_env = job, release, release_env
         self._writer = Writer(bucket, recording.try_of(job), partial(report.say, level="warn"))
         self._nodes: dict[str, Node] = {}
+        self._lookups = lookups.Lookups()
         self._begun, self._over = threading.Event(), threading.Event()
         self._saver = threading.Thread(target=self._keep_saving, daemon=True)
 
@@ -48,9 +49,10 @@ class Recorder(Observer):
         return {}
 
     def hear(self, event: Event) -> None:
-        if self.changes:
-            with self._writer.harmless():
+        with self._writer.harmless():
+            if self.changes:
                 self.changes.hear(event)
+            self._lookups.hear(event)
 
     def node_started(self, node: Node) -> None:
         self._nodes[node.id] = node
@@ -79,7 +81,7 @@ class Recorder(Observer):
                     state="success" if passed else "failed",
                     error=said and said[: report.LONGEST],
                     manifest=self._stored_manifest(),
-                    artifacts=self.artifacts,
+                    artifacts=self.artifacts | self._stored_lookups(),
                 )
             )
 
@@ -111,6 +113,11 @@ class Recorder(Observer):
             return sorted(parents)
         behind = reach(parents, lambda id: () if id in ran else project[id].parents)
         return sorted(parents | (behind & ran))
+
+    def _stored_lookups(self) -> dict[str, Any]:
+        known = self.parsed.project.resources.values() if self.parsed else ()
+        sent = self._lookups.by_node({node.relation.schema for node in known if node.relation})
+        return {lookups.ARTIFACT: report.scrub_all(sent)} if sent else {}
 
     def _stored_manifest(self) -> str | None:
         if not (parsed := self.parsed):

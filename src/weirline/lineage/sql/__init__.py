@@ -5,6 +5,7 @@ lacks a table's columns.
 
     parsing        text to a tree
     queries        selects, unions and CTEs
+    writes         what UPDATE, DELETE, INSERT and MERGE add to a table's lineage
     from_clause    tables, joins and unnesting, with `pivots`
     expressions    what one value reads
     scope          what a name means at one place in the query

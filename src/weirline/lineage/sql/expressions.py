@@ -12,7 +12,9 @@ from weirline.lineage.traces import NOTHING, Role, Trace
 
 # The first argument of these is a word such as `day`, which looks like a column.
 _TAKE_A_UNIT = {"dateadd", "date_add", "datediff", "date_diff", "date_part", "pgdate_part"}
-_NOT_COLUMNS = {"sysdate", "user", "current_user", "current_user_id", "current_aws_account"}
+_NOT_COLUMNS = {
+    *("sysdate", "user", "current_user", "current_user_id", "current_aws_account", "default")
+}
 _AGGREGATES = {"count", "sum", "avg", "min", "max", "median", "any_value", "bool_and", "bool_or"}
 
 

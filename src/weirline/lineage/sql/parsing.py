@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from sqlglot import exp
@@ -31,6 +33,13 @@ class _Parser(Redshift.Parser):  # type: ignore[misc]
 
 
 def parse(sql: str) -> exp.Expression:
+    """Of one query."""
+    if not isinstance(found := statement(sql), exp.Query):
+        raise Unreadable("its SQL is not one query")
+    return found
+
+
+def statement(sql: str) -> exp.Expression:
     dialect, sql = Redshift(), _BARE_EXCLUDE.sub(r"exclude (\1)", sql)
     try:
         found = _Parser(dialect=dialect).parse(dialect.tokenize(sql), sql)
@@ -40,9 +49,17 @@ def parse(sql: str) -> exp.Expression:
     except (SqlglotError, RecursionError):
         raise Unreadable("its SQL does not parse") from None
     statements = [each for each in found if each and not isinstance(each, exp.Semicolon)]
-    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+    if len(statements) != 1:
         raise Unreadable("its SQL is not one query")
     return statements[0]
+
+
+@contextmanager
+def within_the_stack() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise Unreadable("its SQL is nested too deeply") from None
 
 
 def has_clauses(query: exp.Expression) -> bool:

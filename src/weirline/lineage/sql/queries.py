@@ -15,15 +15,19 @@ _FOLLOWED = {
     *("with_", "expressions", "exclude", "distinct", "from_", "joins", "where", "connect"),
     *("group", "having", "qualify", "windows", "order", "limit", "offset"),
 }
+_UNPAIRED = "a union pairs columns by position, and not every position is known"
 _GROUPINGS = exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple | exp.Paren
 
 
 def resolve(query: exp.Expression, tables: Tables) -> Layout:
     """Raises `parsing.Unreadable` for what it cannot follow."""
-    try:
+    with parsing.within_the_stack():
         return _query(query, Scope(tables, _query))
-    except RecursionError:
-        raise parsing.Unreadable("its SQL is nested too deeply") from None
+
+
+def scope_of(statement: exp.Expression, tables: Tables) -> Scope:
+    """The outermost scope of a statement, which has its CTEs."""
+    return _with_ctes(statement, Scope(tables, _query))
 
 
 def _query(node: exp.Expression, outer: Scope) -> Layout:
@@ -88,9 +92,8 @@ def _set_operation(node: exp.Expression, scope: Scope) -> Layout:
         elif step.args.get("distinct"):
             rows |= (found.values | right.values).used_as("groups")
         is_except = isinstance(step, exp.Except)
-        found = Layout(
-            found.items if is_except else layouts.stacked(found.items, right.items), rows
-        )
+        paired = found.items if is_except else layouts.stacked(found.items, right.items, _UNPAIRED)
+        found = Layout(paired, rows)
     return found
 
 

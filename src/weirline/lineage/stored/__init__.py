@@ -4,6 +4,7 @@ project    the live graph, joined with all that follows
 builds     each model's compiled SQL and manifest, from history
 release    a release's files
 edits      Has a model been edited since that build?
-jinja      what a model's Jinja and hooks may do besides its query
+jinja      what a model's Jinja may do besides giving its query
+hooks      what hooks write
 inputs     the columns of seeds, loaded tables and other sources
 """

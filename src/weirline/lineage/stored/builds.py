@@ -1,7 +1,7 @@
 """Each model's compiled SQL, from the newest try that built it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from weirline.aws import s3
+from weirline.dbt.engine import lookups
 from weirline.history import keys
 from weirline.history.reader import Reader
 from weirline.history.record import NodeRun, Record
@@ -23,6 +24,9 @@ class Build:
     record: Record
     definition: str  # empty in the history of an earlier weirline
     is_first: bool  # It made its table anew, so `is_incremental()` was false.
+    # The queries that its Jinja sent, with None for any that history has not kept. This is empty
+    # in the history of an earlier weirline too.
+    lookups: Sequence[str | None]
 
 
 class Builds:
@@ -48,7 +52,8 @@ class Builds:
                 is_first = intent == "full refresh" or (
                     intent == "backfill" and not any(self._passed(id, e) for e in older)
                 )
-                yield Build(sql, record, change.own_definition if change else "", is_first)
+                sent = record.artifacts.get(lookups.ARTIFACT, {}).get(id, ())
+                yield Build(sql, record, change.own_definition if change else "", is_first, sent)
 
     def has_load_of(self, table: str) -> bool:
         return table in self._tasks
@@ -64,7 +69,8 @@ class Builds:
     def _as_written(self, id: str, record: Record) -> str | None:
         """dbt 1.11 leaves no SQL of a snapshot, whose Jinja as a rule only names a table."""
         manifest = self.manifest(record) if id.startswith("snapshot.") else None
-        return plainly_rendered(manifest, id) if manifest else None
+        node = manifest and manifest["nodes"].get(id)
+        return plainly_rendered(node["raw_code"], node, manifest) if manifest and node else None
 
     @cached_property
     def newest_manifest(self) -> Any:

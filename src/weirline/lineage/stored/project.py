@@ -10,11 +10,12 @@ from weirline.errors import WeirlineError
 from weirline.graphs import reach
 from weirline.lineage import layouts, traces
 from weirline.lineage.layouts import Layout
-from weirline.lineage.models import INLINED, Model
+from weirline.lineage.models import ASKS_THE_WAREHOUSE, INLINED, Model
 from weirline.lineage.sql.parsing import bare_tables, dotted_names
 from weirline.lineage.stored import edits, inputs
 from weirline.lineage.stored.builds import Build, Builds
-from weirline.lineage.stored.jinja import Jinja
+from weirline.lineage.stored.hooks import MAY_WRITE, Hooks, Writing
+from weirline.lineage.stored.jinja import Jinja, table_of
 from weirline.lineage.stored.release import Release
 from weirline.releases import pointer
 from weirline.releases.relations import Relations
@@ -41,6 +42,7 @@ class LiveProject:
         self._live = self._release(live.release)
         self._in_files = cache(self._named_in_files)
         self._jinja = cache(lambda key: Jinja(self._builds.read(key)))
+        self._hooks = cache(Hooks)
         # A source may name a table that the project builds, and is then followed into it.
         self.ids: dict[str, list[str]] = defaultdict(list)
         self._children: dict[str, list[str]] = defaultdict(list)
@@ -75,15 +77,19 @@ class LiveProject:
         model = Model((), parents, may_read=self._in_files(id), cte=self._cte(id))
         if not (build := self._last_build(id)):
             return replace(model, doubts=[NOT_INLINED if self._cte(id) else NOT_BUILT])
-        model = replace(model, sql=[build.sql])
+        model = replace(model, sql=[build.sql], lookups=self._lookups(id, build))
         manifest = self._builds.manifest(build.record)
         if not (manifest and (node := manifest["nodes"].get(id))):
             return replace(model, doubts=[NO_MANIFEST], may_have_more_columns=True)
         jinja = self._jinja(build.record.manifest)
-        hooks = self._written_by_hooks(table)
-        doubts = [*jinja.doubts(node), *hooks, *[MOVED] * self._has_moved(node, manifest)]
-        is_made_anew = self._nodes[id].materialized in ("table", "view", "ephemeral")
-        if hooks or jinja.has_writing_hook(node) or not is_made_anew:
+        own_hooks = self._hooks(jinja).of(id)
+        model = replace(model, hooks=own_hooks.followed)
+        hooks = [*[MAY_WRITE] * bool(own_hooks.others), *self._written_by_hooks(table)]
+        doubts = [*hooks, *[MOVED] * self._has_moved(node, manifest)]
+        asks = jinja.may_query(node) or (build.lookups and not self._cte(id))
+        if asks and not self._has_all_lookups(id, build):
+            doubts.append(ASKS_THE_WAREHOUSE)
+        if hooks or self._nodes[id].materialized not in ("table", "view", "ephemeral"):
             model = replace(model, may_read={*model.may_read, table})
         is_edited = self._is_edited(node, build, jinja)
         if self._nodes[id].materialized == "incremental" and jinja.has_branches(node):
@@ -106,6 +112,21 @@ class LiveProject:
         hooks = traces.merged(map(traces.unknown, self._written_by_hooks(table)))
         return Layout(found.items, found.rows | hooks)
 
+    def _lookups(self, id: str, build: Build) -> list[str]:
+        """An ephemeral model's build is its reader's, and so are that build's queries."""
+        return [] if self._cte(id) else list(filter(None, build.lookups))
+
+    def _has_all_lookups(self, id: str, build: Build) -> bool:
+        """A table that grows has rows from earlier builds, whose Jinja had other answers."""
+        is_made_anew = self._nodes[id].materialized in ("table", "view")
+        return is_made_anew and bool(build.lookups) and None not in build.lookups
+
+    def _besides_its_query(self, id: str, build: Build) -> list[str]:
+        manifest = self._builds.manifest(build.record)
+        is_there = manifest and id in manifest["nodes"]
+        hooks = self._hooks(self._jinja(build.record.manifest)).of(id) if is_there else Writing()
+        return [*self._lookups(id, build), *hooks.followed, *hooks.others]
+
     def _seed(self, table: str) -> Layout | None:
         for id in self.ids.get(table, ()):
             kind, package, name = id.split(".", 2)
@@ -123,7 +144,8 @@ class LiveProject:
     def _written_by_hooks(self, table: str) -> list[str]:
         ids = self.ids.get(table) or [""]
         names = {table.partition(".")[2], *(id.rpartition(".")[2].lower() for id in ids)}
-        return list(self._newest_jinja.hooks_naming(names, ids[0])) if self._newest_jinja else []
+        jinja = self._newest_jinja
+        return list(self._hooks(jinja).naming(names, ids[0])) if jinja else []
 
     @cached_property
     def _newest_jinja(self) -> Jinja | None:
@@ -154,8 +176,7 @@ class LiveProject:
             then, now = manifest["nodes"].get(id) or manifest["sources"][id], self._nodes[id]
             kinds = {then["config"].get("materialized") or "", now.materialized}
             is_recast = len(kinds) > 1 and (then is node or "ephemeral" in kinds)
-            table = f"{then['schema']}.{then.get('alias') or then['identifier']}"
-            if is_recast or table.lower() != now.table:
+            if is_recast or table_of(then) != now.table:
                 return True
         return False
 
@@ -173,7 +194,8 @@ class LiveProject:
                 found[name].add(id)
             if build := next(self._builds.of(id), None):
                 inlined = [e for e in self._through_ephemerals(id, upwards=True) if self._cte(e)]
-                for name in dotted_names(build.sql) | bare_tables(build.sql):
+                sql = "\n".join([build.sql, *self._besides_its_query(id, build)])
+                for name in dotted_names(sql) | bare_tables(sql):
                     found[name].update([id, *inlined])
         return found
 

@@ -1,0 +1,28 @@
+"""Which of a model's statements history keeps as the queries of its Jinja."""
+
+from weirline.dbt.engine.events import Event
+from weirline.dbt.engine.lookups import MOST, Lookups
+from weirline.dbt.plan.candidates import Name
+
+
+def kept(*sent, status="compiling"):
+    lookups = Lookups()
+    for sql in sent:
+        data = {"sql": f'/* {{"app": "dbt"}} */\n{sql}', "node_info": {"node_status": status}}
+        lookups.hear(Event("SQLQuery", node="model.p.a", data=data))
+    return lookups.by_node({"dbt"}).get("model.p.a")
+
+
+def test_only_a_query_of_values_that_is_sent_while_compiling_is_kept():
+    assert kept("select pg_backend_pid()", "select a from s.t") == ["select a from s.t"]
+    assert kept("select a from s.t", status="executing") is None
+
+
+def test_a_write_or_a_long_query_is_marked_as_missing():
+    assert kept("select 1", "copy s.t from 's3://b' credentials 'x'") == ["select 1", None]
+    assert kept(f"select '{'x' * MOST}'") == [None]
+
+
+def test_a_candidate_is_named_as_its_live_table():
+    sql = f'select a from "{Name("dbt", "t").candidate.schema}"."t"'
+    assert kept(sql) == ['select a from "dbt"."t"']
