@@ -195,7 +195,7 @@ def test_hiding_later_loses_no_row_that_was_added_by_hand(warehouse, files):
     fetch(warehouse, files, "one", [{"id": 1, "email": "a", "password": "b"}])
     files.query(f"insert into {TABLE} values (2, 'c', 'd')")
     for hiding, said in (
-        ({"hash": ["email"]}, "1 more rows than its loads"),
+        ({"hash": ["email"]}, "1 more row than its loads"),
         ({"exclude": ["pasword"]}, "Did you mean"),
     ):
         with pytest.raises(BadInput, match=said):

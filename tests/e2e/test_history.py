@@ -119,5 +119,5 @@ def preview_in_a_pull_request(laptop, github):
         done = run_step("preview", step, laptop.root, {}, **environ)
         assert done.returncode == 0, done.stderr
     (comment,) = github.comments
-    assert "| <code>visit</code> | modified | 2 → 1 rows, 1 removed (50.0%) |" in comment["body"]
+    assert "| <code>visit</code> | modified | 2 → 1 row, 1 removed (50.0%) |" in comment["body"]
     assert laptop.json("releases") == live

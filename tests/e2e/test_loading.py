@@ -50,7 +50,7 @@ def test_a_run_names_its_files_and_a_refused_one_fails_with_no_alert(laptop, tmp
     assert f"`{path.name} line 3, column id" in last_run()["note"].splitlines()[0]
 
     path.write_text("id,name\n1,Al\n")
-    assert "1 rows added, 0 replaced, 2 deleted." in laptop.cli(*load, "--replace").stdout
+    assert "1 row added, 0 replaced, 2 deleted." in laptop.cli(*load, "--replace").stdout
     assert laptop.sql("select * from crm_files.people") == [{"id": 1, "name": "Al"}]
     alerts = sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages", [])
     sns.unsubscribe(SubscriptionArn=subscribed["SubscriptionArn"])

@@ -64,7 +64,7 @@ def test_the_pipeline_runs_and_an_outage_is_repaired_and_extended_back(laptop, m
     run = laptop.run("bitcoin-price").check()
     assert run.tasks == {"save-quote": "success", "dbt": "success"}
     log = run.log("save-quote")
-    assert "Landed 2 simulated quote(s)" in log and simulated.KEY not in log
+    assert "Landed 2 simulated quotes" in log and simulated.KEY not in log
     assert market.used == 1, "the stored key was not used"
 
     outcome = laptop.run("quote-repair").check().result("repair")

@@ -49,5 +49,5 @@ def test_the_time_limit_ends_jinja_that_never_would(project, preview, warehouse)
 
 
 def test_the_time_limit_covers_the_reading_of_the_working_folder(project, warehouse):
-    with pytest.raises(WeirlineError, match="over 1 seconds"):
+    with pytest.raises(WeirlineError, match="over 1 second,"):
         run(Side(str(project.folder)), lambda: time.sleep(600), print, seconds=1, warm=True)

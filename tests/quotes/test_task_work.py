@@ -258,7 +258,7 @@ def test_a_task_gets_the_log_the_result_and_the_error_from_the_other_process(
             call(task_work.__name__, "save", log.append, **run, key=None, run_id="b")
     finally:
         place.stop_all(tmp_path)
-    assert any("1 rows added" in line for line in log)
+    assert any("1 row added" in line for line in log)
     assert api.requests[1].path.startswith("/public-api/"), "the first task's key must be gone"
 
 

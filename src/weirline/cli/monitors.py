@@ -79,5 +79,5 @@ def _calm(board: "Board", kind: str | None) -> str:
         return "No table has been loaded or built yet."
     said = f"No {kind} finding" if kind else "Nothing looks wrong"
     learning = sum(table.is_learning for table in board.tables)
-    young = f" Of these, {learning:,} have too little of a past to be judged." if learning else ""
-    return f"{said} in {several(len(board.tables), 'table')}.{young}"
+    young = f" Of these, {several(learning, 'has', 'have')} too little of a past to be judged."
+    return f"{said} in {several(len(board.tables), 'table')}.{young if learning else ''}"

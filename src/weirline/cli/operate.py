@@ -10,7 +10,7 @@ import click
 
 from weirline.cli.common import emit, env_option, json_option, printable
 from weirline.errors import BadInput, WeirlineError
-from weirline.progress import say
+from weirline.progress import say, several
 
 if TYPE_CHECKING:
     from weirline.operate.checks import Check
@@ -157,4 +157,6 @@ def _report(checks: Iterable["Check"], as_json: bool) -> None:
     if as_json:
         emit(list(map(asdict, done)), as_json, "")
     if failed := [check.check for check in done if not check.ok]:
-        raise WeirlineError(f"{len(failed)} of {len(done)} checks failed: {', '.join(failed)}.")
+        raise WeirlineError(
+            f"{len(failed)} of {several(len(done), 'check')} failed: {', '.join(failed)}."
+        )

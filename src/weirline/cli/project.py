@@ -6,6 +6,7 @@ import click
 
 from weirline.cli.common import emit, json_option
 from weirline.cli.laptop import local_option
+from weirline.progress import several
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -70,4 +71,8 @@ def graph(folder: Path, target: str, variables: str, as_json: bool) -> None:
     with asking.in_this_shell(target) as dbt:
         found = dbt("whole_graph", folder=folder.resolve(), task={"vars": variables, "env": {}})
     path, nodes = graph_file.write(folder, found), len(found["nodes"])
-    emit({"path": str(path), "nodes": nodes}, as_json, f"Wrote {path}, with {nodes:,} nodes.")
+    emit(
+        {"path": str(path), "nodes": nodes},
+        as_json,
+        f"Wrote {path}, with {several(nodes, 'node')}.",
+    )

@@ -11,7 +11,7 @@ import click
 from weirline import dates
 from weirline.cli.common import emit, env_option, json_option, table
 from weirline.errors import BadInput
-from weirline.progress import say
+from weirline.progress import say, several
 
 if TYPE_CHECKING:
     from weirline.config import Quotes
@@ -24,8 +24,9 @@ def load_saved(files: tuple[Path, ...], rebuild: bool, env: str, as_json: bool) 
     checked = saved.check(files)
     _attach(env)
     added = commands.load(checked, rebuild=rebuild)
-    origin = "the landing" if rebuild else f"{len(files):,} file(s)"
-    emit({"files": len(files), "rows_added": added}, as_json, f"{added:,} new rows from {origin}.")
+    origin = "the landing" if rebuild else several(len(files), "file")
+    text = f"{several(added, 'new row')} from {origin}."
+    emit({"files": len(files), "rows_added": added}, as_json, text)
 
 
 @click.command()
@@ -43,7 +44,7 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
 
     def confirm(price: int) -> bool:
         if dry_run:
-            say(f"Without --dry-run, this would spend up to {price:,} credits.")
+            say(f"Without --dry-run, this would spend up to {several(price, 'credit')}.")
             return False
         return yes or not sys.stdin.isatty() or click.confirm(f"Spend {price:,}?", err=True)
 
@@ -51,7 +52,7 @@ def backfill(start: str, end: str, dry_run: bool, yes: bool, env: str, as_json: 
     if span.start >= min(span.end, utc_now()):
         raise BadInput(f"--from {start} must be in the past, and before --to {end}.")
     done = commands.backfill(_attach(env), span, confirm)
-    text = f"{done.rows_added:,} new rows for {done.credits:,} credits."
+    text = f"{several(done.rows_added, 'new row')} for {several(done.credits, 'credit')}."
     emit({"rows_added": done.rows_added, "credits": done.credits}, as_json, text)
 
 

@@ -6,6 +6,7 @@ import click
 
 from weirline.cli.common import emit, env_option, json_option
 from weirline.errors import BadInput, WeirlineError
+from weirline.progress import several
 
 
 @click.command()
@@ -57,4 +58,5 @@ def run(
     listed = [{"date": at, "run": ran.run_id} | ran.summary() for at, ran in ended.items()]
     emit(listed, as_json, "\n".join(f"{at}: {ran.state}" for at, ran in ended.items()))
     if failed := [ran.explain() for ran in ended.values() if ran.state != "success"]:
-        raise WeirlineError("\n".join([f"{len(failed)} of {len(ended)} runs failed.", *failed[:3]]))
+        headline = f"{len(failed):,} of {several(len(ended), 'run')} failed."
+        raise WeirlineError("\n".join([headline, *failed[:3]]))

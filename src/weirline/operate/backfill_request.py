@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import rest, runs
 from weirline.operate.rest import Json
-from weirline.progress import say
+from weirline.progress import say, several
 
 CALLS = 5
 PAUSE = 3  # seconds between looks at Airflow
@@ -100,7 +100,8 @@ class Request:
             return False
         raise WeirlineError(
             f"Backfill {backfill['id']} of {self.body['dag_id']} still has {len(made):,} of its "
-            f"{len(dates):,} runs. See `weirline status`, and the backfill in the Airflow UI."
+            f"{several(len(dates), 'run')}. "
+            "See `weirline status`, and the backfill in the Airflow UI."
         )
 
     def _run_states(self) -> dict[datetime, object]:

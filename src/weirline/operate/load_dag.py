@@ -8,7 +8,7 @@ from weirline.config import LoadOptions
 from weirline.deployment import Deployment
 from weirline.errors import BadInput, WeirlineError
 from weirline.operate import erasure, runs
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.sources import uploads
 from weirline.sources.landing import Landing
 from weirline.sources.log import Log
@@ -47,9 +47,8 @@ def load(
 
 def in_words(table: str, rows: Mapping[str, int]) -> str:
     deleted = f", {rows['rows_deleted']:,} deleted" if rows.get("rows_deleted") else ""
-    return (
-        f"{table}: {rows['rows_added']:,} rows added, {rows['rows_replaced']:,} replaced{deleted}."
-    )
+    added = several(rows["rows_added"], "row")
+    return f"{table}: {added} added, {rows['rows_replaced']:,} replaced{deleted}."
 
 
 def _note(run: runs.Run, title: str, said: str) -> None:

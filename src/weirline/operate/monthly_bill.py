@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from weirline.config import Environment, Quotes
 from weirline.operate import prices, workload
 from weirline.operate.workload import Dags, busy_hours
+from weirline.progress import several
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -91,7 +92,8 @@ def _lines(dags: Dags, settings: Environment, slowness: float) -> Iterator[tuple
         yield "Redshift", nodes * rate * hours, f"{nodes} {warehouse.node_type} at ${rate} an hour"
     else:
         busy = busy_hours(dags, slowness)
-        basis = f"{warehouse.base_rpu} RPU for {busy:.0f} hours at ${prices.RPU_HOUR} an RPU-hour"
+        awake = several(round(busy), "hour")
+        basis = f"{warehouse.base_rpu} RPU for {awake} at ${prices.RPU_HOUR} an RPU-hour"
         yield "Redshift Serverless", warehouse.base_rpu * busy * prices.RPU_HOUR, basis
     if nat := settings.nat_gateways:
         usd = nat * prices.NAT_HOUR * hours + NAT_GB * prices.NAT_GB
@@ -103,7 +105,7 @@ def _lines(dags: Dags, settings: Environment, slowness: float) -> Iterator[tuple
     basis = f"{DATABASE_GB} GB in Airflow's database, {STORED_GB} GB of data, {writes:,.0f} writes"
     yield "Storage", stored + writes * prices.S3_WRITE, basis
     copies = 0 if warehouse.existing else max((dag.copies for dag in dags), default=0)
-    kept = f"test_first keeps up to {copies} copies of that data"
+    kept = f"test_first keeps up to {several(copies, 'copy', 'copies')} of that data"
     yield "Kept versions", copies * STORED_GB * prices.STORAGE_GB, kept
     yield "Secrets Manager", SECRETS * prices.SECRET, f"{SECRETS} secrets"
 

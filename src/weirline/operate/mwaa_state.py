@@ -7,6 +7,7 @@ import boto3
 from weirline.errors import WeirlineError
 from weirline.operate import rest
 from weirline.operate.checks import refuse
+from weirline.progress import several
 
 if TYPE_CHECKING:
     from mypy_boto3_mwaa.type_defs import EnvironmentTypeDef as Described
@@ -102,7 +103,7 @@ def subscribers(topic: str) -> str:
     )
     if not found:
         return "Nobody is told of failures. Set alerts.email or alerts.slack in weirline.toml."
-    return f"{len(found)} target(s), all confirmed."
+    return f"{several(len(found), 'confirmed target')}."
 
 
 def _newest_stream(group: str, prefix: str) -> list[str]:

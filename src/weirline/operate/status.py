@@ -176,7 +176,7 @@ def _release(bucket: str, flag: str) -> str:
             f"then `weirline sync{flag}`."
         )
     when = ago(datetime.fromisoformat(live.at))
-    return f"{live.release}, with {live.models} models, by a {live.by} {when}."
+    return f"{live.release}, with {several(live.models, 'model')}, by a {live.by} {when}."
 
 
 def ago(moment: datetime) -> str:

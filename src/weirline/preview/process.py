@@ -29,7 +29,7 @@ from weirline.preview.request import Request
 from weirline.preview.sandbox import Sandbox
 from weirline.preview.time_limit import out_of_time, time_limit
 from weirline.preview.versions import Version
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.warm import calls
 
 HEARTBEAT = 10  # seconds between lines of progress in a long build
@@ -172,4 +172,4 @@ class _Heartbeat:
         self._said = self._said or now
         if now - self._said > HEARTBEAT:
             self._said = now
-            say(f"  {self._nodes:,} nodes have run")
+            say(f"  {several(self._nodes, 'node has', 'nodes have')} run")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from weirline.errors import WeirlineError
+from weirline.progress import several
 
 
 class _Alarm(BaseException):
@@ -15,8 +16,8 @@ class _Alarm(BaseException):
 
 def out_of_time(seconds: float) -> WeirlineError:
     return WeirlineError(
-        f"The preview took over {seconds:g} seconds, so its queries were cancelled. "
-        "Give it longer with --timeout, or less to do with --select."
+        f"The preview took over {several(round(seconds), 'second')}, "
+        "so its queries were cancelled. Give it longer with --timeout, or less to do with --select."
     )
 
 

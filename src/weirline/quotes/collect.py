@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.quotes.coinmarketcap import IDS_PER_CALL, CallRefused, Client
 from weirline.quotes.lanes import live_key, run_prefix
 from weirline.quotes.parse import Parsed, parse
@@ -82,8 +82,8 @@ def _land(response: Response | None, landing: Landing, key: str) -> Parsed:
     if response and parsed.quotes:
         landing.land(key, response.body)
         label = "simulated " * response.simulated
-        cost = "" if response.credits is None else f", for {response.credits} credit(s)"
-        say(f"Landed {len(parsed.quotes)} {label}quote(s){cost}: {key}")
+        cost = "" if response.credits is None else f", for {several(response.credits, 'credit')}"
+        say(f"Landed {several(len(parsed.quotes), label + 'quote')}{cost}: {key}")
     elif response:
         landing.set_aside(response.body)
     return parsed

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from weirline.deployment import Warehouse
 from weirline.history.change import Intent
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.quotes import appender, arrived, response
 from weirline.quotes.lanes import LANES
 from weirline.quotes.parse import parse
@@ -49,7 +49,7 @@ def load_landed(
                 outcome.take(rows, [arrived.of(quotes)], definition)
             landing.settle(some)
             done += len(some)
-            say(f"Loaded {done:,} of {len(keys):,} responses.")
+            say(f"Loaded {done:,} of {several(len(keys), 'response')}.")
             quotes.clear()
         (outcome.rows,) = connection.cursor().execute(f"select count(*) from {TABLE}").fetchone()
     return outcome.rows_added

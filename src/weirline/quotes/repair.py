@@ -16,7 +16,7 @@ from dateutil.relativedelta import relativedelta
 from weirline.aws.lease import Lease
 from weirline.config import Quotes
 from weirline.errors import WeirlineError
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.quotes import credits, gaps, schedule
 from weirline.quotes.coinmarketcap import STORE_KEY, CallRefused, Client
 from weirline.quotes.collect import checked
@@ -74,7 +74,7 @@ class Repair:
         replayed = self._landed_during(gaps.without(holes, asked))
         outcome.rows_added = self.load(sorted({*self.landing.pending(*LANES), *bought, *replayed}))
         if outcome.rows_added:
-            say(f"{outcome.rows_added:,} rows came from the landing, for no credit.")
+            say(f"{several(outcome.rows_added, 'row')} came from the landing, for no credit.")
         if holes or outcome.rows_added:  # another task may have loaded those responses first
             holes = gaps.find(self.query, self.quotes, span, extend=extend)
         wanted = gaps.without(holes, asked)
@@ -139,7 +139,7 @@ class Repair:
 
     def _buy(self, wanted: Holes, outcome: Repaired) -> None:
         missing = gaps.points(wanted, self.quotes)
-        say(f"{missing:,} quotes of {len(wanted):,} coin(s) are missing.")
+        say(f"{several(len(wanted), 'coin lacks', 'coins lack')} {several(missing, 'quote')}.")
         if not self.client.key:
             say(f"History needs a key. {STORE_KEY}")
             outcome.unreachable = missing
@@ -152,7 +152,8 @@ class Repair:
             outcome.unreachable = missing - gaps.points(wanted, self.quotes)
         calls, full_price = self._plan(wanted, spare, outcome)
         say(
-            f"Filling them costs {full_price:,} credits. The plan has {usage.left:,} left, and "
+            f"Filling them costs {several(full_price, 'credit')}. "
+            f"The plan has {usage.left:,} left, and "
             f"{spare:,} of those are not needed for live quotes before {usage.resets_at:%Y-%m-%d}."
         )
         if not calls or not self.confirm(outcome.predicted):
@@ -181,7 +182,8 @@ class Repair:
         return calls, full_price
 
     def _spend(self, calls: list[HistoryCall], outcome: Repaired, lease: Lease) -> None:
-        say(f"Spending up to {outcome.predicted:,} credits in {len(calls):,} call(s).")
+        price = several(outcome.predicted, "credit")
+        say(f"Spending up to {price} in {several(len(calls), 'call')}.")
         most = look_again = 0
         for number, call in enumerate(calls, 1):
             # Another program with this key may be spending too.
@@ -201,7 +203,7 @@ class Repair:
                 if not _REACH.search(str(refusal)):
                     raise
                 outcome.unreachable += call.points
-            say(f"  {number:,}/{len(calls):,} calls, {outcome.credits:,} credits")
+            say(f"  {number:,}/{several(len(calls), 'call')}, {several(outcome.credits, 'credit')}")
 
     def _reachable(self, wanted: Holes, outcome: Repaired) -> Holes:
         """The API tells a plan's reach only when it refuses a call, and a refusal is free."""
@@ -256,4 +258,4 @@ def _explain(outcome: Repaired) -> None:
     }
     for cause, count in causes.items():
         if count:
-            say(f"{count:,} quotes stay missing: {cause}.")
+            say(f"{several(count, 'quote stays', 'quotes stay')} missing: {cause}.")

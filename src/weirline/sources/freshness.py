@@ -10,7 +10,7 @@ from botocore.config import Config as ClientConfig
 from botocore.exceptions import BotoCoreError, ClientError
 
 from weirline.config import Config, Feed
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.sources import cron_times
 
 NAMESPACE = "Weirline"
@@ -35,7 +35,7 @@ def alarms(config: Config, env: str) -> Iterator[Alarm]:
             seconds = int(feed.fresh_within.total_seconds()) if feed.fresh_within else period
             name = f"source-{feed.name}" if feed.dimensions else feed.name
             description = (
-                f"No fresh data has come from {feed.name} for {seconds // 60} minutes. "
+                f"No fresh data has come from {feed.name} for {several(seconds // 60, 'minute')}. "
                 "Run `weirline status`."
             )
             dimensions = dict(feed.dimensions)

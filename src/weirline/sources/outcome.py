@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from weirline.errors import WeirlineError
 from weirline.history import loads
 from weirline.history.change import Arrived, Change, Intent
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.warehouse import advice
 from weirline.warehouse.connect import message
 
@@ -131,8 +131,8 @@ def counts(of: object) -> dict[str, int]:
 def in_words(rows: Mapping[str, int]) -> str:
     added, replaced, deleted = (rows[name] for name in COUNTS)
     if deleted:
-        return f"{added:,} rows added, {replaced:,} replaced and {deleted:,} deleted"
-    return f"{added:,} rows added and {replaced:,} replaced"
+        return f"{several(added, 'row')} added, {replaced:,} replaced and {deleted:,} deleted"
+    return f"{several(added, 'row')} added and {replaced:,} replaced"
 
 
 def finish(outcome: Outcome) -> None:

@@ -18,7 +18,7 @@ from weirline.deployment import Warehouse
 from weirline.errors import WeirlineError
 from weirline.history import loads
 from weirline.history.change import Change
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.sources import partitions
 from weirline.sources.arrival import Arrival
 from weirline.sources.cron_times import utc_now
@@ -175,7 +175,9 @@ class _Follower:
         self._notes.save()
         self._refusals += 1
         if self._refusals > MAX_TOLD:
-            why = f"{self._refusals - MAX_TOLD:,} more files were refused."
+            why = (
+                f"{several(self._refusals - MAX_TOLD, 'more file was', 'more files were')} refused."
+            )
         self.done.refused[min(MAX_TOLD, self._refusals - 1) :] = [why]
 
     def _is_unchanged(self, found: _Found) -> bool:

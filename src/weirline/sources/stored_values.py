@@ -1,5 +1,6 @@
 """What becomes of a column's stored values under another type. None of them may change."""
 
+from weirline.progress import several
 from weirline.sources.cannot_change import CannotChange
 from weirline.sources.relation import Relation
 from weirline.sources.types import DOUBLE, TEXT, Type
@@ -41,7 +42,8 @@ def _check_digits(table: Relation, name: str, new: Type) -> None:
         if abs(int(value)) >= 10**room:
             raise CannotChange(
                 name,
-                f"that has {room} digits before the point, and the table holds {value}. "
+                f"that has {several(room, 'digit')} before the point, "
+                f"and the table holds {value}. "
                 f"Round it, or make the column text with the option `text` (--text {name}).",
             )
 

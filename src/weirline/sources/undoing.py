@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from weirline.config import LoadOptions
 from weirline.errors import BadInput
-from weirline.progress import say
+from weirline.progress import say, several
 from weirline.sources import uploads
 from weirline.sources.cannot_change import CannotChange
 from weirline.sources.log import Entry, Log
@@ -101,7 +101,7 @@ def check_all_landed(table: Table, loaded: Table) -> None:
     more = table.count() - (loaded.count() if loaded.state().columns else 0)
     if more > 0:
         raise BadInput(
-            f"{table.name} has {more:,} more rows than its loads gave it, which would be "
+            f"{table.name} has {several(more, 'more row')} than its loads gave it, which would be "
             "lost. Move them to another table, or drop them with `weirline load --rebuild`."
         )
 

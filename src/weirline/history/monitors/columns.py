@@ -9,6 +9,7 @@ from weirline.history.monitors.clock import DAY
 from weirline.history.monitors.series import ENOUGH
 from weirline.history.monitors.tuning import Kind, Tuning
 from weirline.history.monitors.volume import LASTING
+from weirline.progress import several
 
 LEAST_RISE = 0.2  # in a column's share of empty values, over the most that it has had
 SURE = 14  # Chance gives such a rise less than once in e to this power, which is a million.
@@ -157,7 +158,7 @@ def _of_nulls(name: str, past: Emptiness, load: Arrived, tuning: Tuning) -> tupl
         is_emptied = share == 1 and past.most < _FADING
         has_risen = is_emptied or share - past.most >= LEAST_RISE
         is_odd = has_risen and past.is_surely_emptier(load.rows, empty)
-    clause = f"{name} is empty in {_percent(share)} of {load.rows:,} rows"
+    clause = f"{name} is empty in {_percent(share)} of {several(load.rows, 'row')}"
     return ("nulls", f"{clause}, and usually in {_percent(usual)}") if is_odd else None
 
 

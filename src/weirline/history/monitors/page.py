@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from weirline.history.monitors import DAG, SILENT_AFTER
 from weirline.history.monitors.board import Board
 from weirline.history.monitors.page_chart import HEIGHT, WIDTH, chart
-from weirline.history.monitors.page_verdict import counted, standing, verdict
+from weirline.history.monitors.page_verdict import standing, verdict
 from weirline.history.rendering import render
 from weirline.history.timing import span
+from weirline.progress import several
 
 TITLE = "Data monitors"
 
@@ -49,7 +50,7 @@ def page(board: Board, env: str, *, is_partial: bool = False) -> str:
         open_names=OPEN_NAMES,
         view_box=f"0 0 {WIDTH} {HEIGHT}",
         chart=chart,
-        counted=counted,
+        several=several,
         how_often=_how_often,
         length=_length,
         moment=_moment,

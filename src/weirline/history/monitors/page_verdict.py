@@ -6,6 +6,7 @@ from typing import Literal
 
 from weirline.history.monitors.board import Finding, TableView
 from weirline.history.record import FAILED
+from weirline.progress import several
 
 Look = Literal["bad", "warn", "unknown", "good"]
 PASSED = ("pass", "success")
@@ -61,12 +62,12 @@ def verdict(tables: Sequence[Standing], findings: Sequence[Finding], is_partial:
         (sum(table.view.is_learning for table in tables), "table", " still learning"),
         (sum(bool(table.view.silenced) for table in tables), "table", " silenced"),
     ]
-    reasons = [counted(count, noun) + state for count, noun, state in counts if count]
+    reasons = [several(count, noun) + state for count, noun, state in counts if count]
     scope = " in the part that you may see" if is_partial else ""
 
     if troubled:
         verb = "needs" if len(troubled) == 1 else "need"
-        return Verdict("bad", f"{counted(len(troubled), 'table')} {verb} attention{scope}", reasons)
+        return Verdict("bad", f"{several(len(troubled), 'table')} {verb} attention{scope}", reasons)
     if "warn" in looks:
         return Verdict("warn", f"Tests have warned{scope}", reasons)
     if not tables:
@@ -77,10 +78,6 @@ def verdict(tables: Sequence[Standing], findings: Sequence[Finding], is_partial:
     if "unknown" in looks:
         judged = f"{looks.count('good'):,} of {len(looks):,} tables can be judged so far"
         return Verdict("good", f"Nothing looks wrong{scope}", [judged, *reasons])
-    watched = f"{counted(len(tables), 'table')} watched"
-    passed = f"{counted(sum(table.passed for table in tables), 'test')} passed"
+    watched = f"{several(len(tables), 'table')} watched"
+    passed = f"{several(sum(table.passed for table in tables), 'test')} passed"
     return Verdict("good", f"The data looks all right{scope}", [watched, passed, *reasons])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -178,7 +178,7 @@ class Extraction:
             working, count = beside.submit(take, batch), count + len(batch)
             if time.monotonic() - told > PROGRESS_SECONDS:
                 done = "read" if with_values else "compared"
-                say(f"{self._plan.shape.table}: {count:,} rows {done}")
+                say(f"{self._plan.shape.table}: {several(count, 'row')} {done}")
                 told = time.monotonic()
 
         with ThreadPoolExecutor(1) as beside:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weirline.config import LoadOptions
+from weirline.progress import several
 from weirline.sources.formats import footer
 from weirline.sources.formats.good_rows import AMOUNTS, GoodRows
 from weirline.sources.formats.grid import Row, is_value, shape
@@ -123,7 +124,8 @@ class BodyCheck:
         is_shifted = is_short and (self._separator == " " or self._good.misfits(row))
         if is_too_long or is_shifted:
             first = f" and the first row {self._width}" if self._width > width >= size else ""
-            fault = f"line {row.line}: it has {size} cell(s), and the header has {width}{first}."
+            cells = several(size, "cell")
+            fault = f"line {row.line}: it has {cells}, and the header has {width}{first}."
             if is_shifted:
                 fault += f" If it only lacks its last, say so with {option('footer_rows', 0)}."
             if self._separator:

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from weirline.config import LoadOptions
+from weirline.progress import several
 from weirline.sources.formats import delimited, header_row, quoting
 from weirline.sources.formats.grid import NUMBER, Row, is_value, shape
 from weirline.sources.reading import Reading
@@ -187,7 +188,8 @@ def _has_values(trial: Trial) -> bool:
 
 def _undecided(trials: Sequence[Trial]) -> Unreadable:
     readings = ", or ".join(
-        f"{trial.width} column(s) under line {trial.header.row.line} with {trial.separator!r}"
+        f"{several(trial.width, 'column')} under line {trial.header.row.line} "
+        f"with {trial.separator!r}"
         for trial in trials
     )
     return Unreadable(

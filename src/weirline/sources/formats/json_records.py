@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from weirline.config import LoadOptions
+from weirline.progress import several
 from weirline.sources.formats import envelope
 from weirline.sources.json_text import Number, text
 from weirline.sources.reading import Header, Reading
@@ -104,7 +105,8 @@ def _as_objects(records: Iterator[Record], reading: Reading) -> Iterator[Record]
         else:
             names = names or [f"column_{number}" for number in range(1, len(record) + 1)]
             if len(set(names)) < max(len(names), len(record)):
-                raise Unreadable(f"{place}: it has {len(record)} values, and not as many names.")
+                values = several(len(record), "value")
+                raise Unreadable(f"{place}: it has {values}, and not as many names.")
             yield place, size, dict(zip(names, record, strict=False))
 
 
