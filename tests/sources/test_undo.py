@@ -6,7 +6,8 @@ import pytest
 
 from tests.sources.conftest import TABLE
 from weirline.errors import BadInput
-from weirline.operate.repairs import _last_clean_time, load_to_undo
+from weirline.operate.after_undo import _last_clean_time
+from weirline.operate.repairs import load_to_undo
 from weirline.sources.log import Log
 
 pytestmark = pytest.mark.slow
@@ -235,7 +236,7 @@ def test_a_table_that_the_landing_cannot_make_is_refused_whole(site, undo):
 
     site.load("id\n1")
     site.query(f"insert into {TABLE} values (9)")
-    with pytest.raises(BadInput, match="has 1 more rows than its loads gave it"):
+    with pytest.raises(BadInput, match="has 1 more row than its loads gave it"):
         undo(1)
     with pytest.raises(BadInput, match="has no load 5"):
         undo(5)

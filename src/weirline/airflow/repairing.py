@@ -58,16 +58,21 @@ class RepairOperator(Loads):
             raise BadInput(result.error)
         return list(map(json.loads, result.check().output))
 
-    def _undo(self, context: Context, table: str, load: int, text: list[str]) -> dict[str, Any]:
+    def _undo(
+        self, context: Context, table: str, load: int, text: list[str], clean_runs: dict[str, str]
+    ) -> dict[str, Any]:
+        from weirline.releases import kept_versions
         from weirline.sources.outcome import counts
 
+        # This is asked first, so that a failure to answer cannot hide an undo that is done.
+        restorable = kept_versions.restorable(Deployment.current().warehouse, clean_runs)
         with self._loader(table := sources.table_name(table)) as opened:
             opened.undo(load, text)
         self.announce(context, table, counts(opened.outcome))
         notes = [
             line for line in self.said.getvalue().splitlines() if line.startswith("The column")
         ]
-        return {"rows": opened.outcome.rows or 0, "notes": notes}
+        return {"rows": opened.outcome.rows or 0, "notes": notes, "restorable": restorable}
 
     def _forget(self, context: Context, table: str, request: str) -> dict[str, int]:
         """The values are in the bucket, since Airflow keeps and shows a run's arguments."""

@@ -53,7 +53,7 @@ def undo(
     """Withdraw one load. The table becomes what the other loads would have made of it."""
     from weirline.cli.target import attach
     from weirline.config import sources
-    from weirline.operate import repairs
+    from weirline.operate import after_undo, repairs
     from weirline.sources.landing import Landing
     from weirline.sources.log import Log
 
@@ -66,8 +66,9 @@ def undo(
         "The table is made again from its other loads, so changes made by hand are lost.",
         yes,
     )
-    done = repairs.ask("undo", table=name, load=number, text=list(text))
-    for note in (*done["notes"], *repairs.after_an_undo(log, entry)):
+    clean_runs = after_undo.clean_runs(log, entry)
+    done = repairs.ask("undo", table=name, load=number, text=list(text), clean_runs=clean_runs)
+    for note in (*done["notes"], *after_undo.notes(log, entry, done["restorable"])):
         say(printable(note))
     said = f"Load {number} is withdrawn, and {name} has {several(done['rows'], 'row')}."
     emit({"load": number, "rows": done["rows"]}, as_json, said)
