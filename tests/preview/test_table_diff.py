@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from weirline.preview import table_diff
+from weirline.preview import model_diff, render, table_diff
+from weirline.preview.findings import ModelDiff, Preview
 from weirline.warehouse.sql import literal
 
 VALUES = {
@@ -69,6 +70,21 @@ def in_python(old, new, key_size):
     return (added, removed, changed), columns
 
 
+def differing_in_python(old, new, key_size):
+    """For each column, the fewest changes among the rows that no key pairs."""
+    gone, come = (list((Counter(a) - Counter(b)).elements()) for a, b in ((old, new), (new, old)))
+    if key_size:
+        before, after = (Counter(row[:key_size] for row in rows) for rows in (gone, come))
+        shared = {key for key in before & after if before[key] + after[key] > 2}
+        gone, come = ([row for row in rows if row[:key_size] in shared] for rows in (gone, come))
+    columns = enumerate(zip(zip(*gone, strict=True), zip(*come, strict=True), strict=False))
+    counts = {
+        f"c{column}": min(len(a), len(b)) - (Counter(a) & Counter(b)).total()
+        for column, (a, b) in columns
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
 @pytest.mark.slow
 def test_200_generated_pairs_count_as_in_python(module_warehouse):
     seen = Counter()
@@ -82,9 +98,42 @@ def test_200_generated_pairs_count_as_in_python(module_warehouse):
         counts, columns = in_python(old, new, key_size)
         assert (found.added, found.removed, found.changed) == counts, seed
         assert found.columns == columns, seed
+        assert found.differing_columns == differing_in_python(old, new, key_size), seed
+        seen.update(["key" if key_size else "no key"] * bool(found.differing_columns))
         assert len(found.examples) == sum(min(count, table_diff.EXAMPLES) for count in counts)
         seen.update(kind for kind, count in zip("+-~", counts, strict=True) if count)
     assert min(seen[kind] for kind in "+-~") > 20
+    assert min(seen["key"], seen["no key"]) > 10
+
+
+def report_with_no_key(warehouse, old, new):
+    kinds = ["integer"] * len(old[0])
+    tables = make(warehouse, "a", kinds, old), make(warehouse, "b", kinds, new)
+    model = ModelDiff("m", "modified", rows_after=len(new))
+    model_diff.compare(model, warehouse.query, *tables, [], "public.w")
+    return Preview([model], written_names=["m"])
+
+
+def test_with_no_key_the_changed_column_is_named_and_leads_the_examples(module_warehouse):
+    old = [(id, 0, 0, 0, 0, 0, id * 10) for id in range(1, 5)]
+    new = [(*row[:-1], row[-1] + 1) for row in old[:2]] + old[2:]
+    new += [(id, 0, 0, 0, 0, 0, 0) for id in range(5, 25)]  # These are new, and change no column.
+    found = report_with_no_key(module_warehouse, old, new)
+
+    lines = [line.strip() for line in render.terminal(found)]
+    assert "Values differ in c6 (2)" in lines
+    examples = [line.partition(", c1=")[0] for line in lines if line.startswith(("-", "+"))]
+    assert {tuple(examples[:2]), tuple(examples[2:4])} == {
+        ("- c6='10', c0='1'", "+ c6='11', c0='1'"),
+        ("- c6='20', c0='2'", "+ c6='21', c0='2'"),
+    }
+    assert found.to_json()["models"][0]["differing_columns"] == {"c6": 2}
+    assert "Values differ in 1 that the project's files do not name" in render.markdown(found)
+
+
+def test_with_no_key_values_that_only_move_are_said_to(module_warehouse):
+    found = report_with_no_key(module_warehouse, [(1, 10), (2, 20)], [(1, 20), (2, 10)])
+    assert "share each column's values, in other combinations" in render.markdown(found)
 
 
 @pytest.mark.parametrize(

@@ -56,15 +56,11 @@ def _changed(diff: ModelDiff) -> list[str]:
     return [*dict.fromkeys(named), *rows]
 
 
-def _is_unpaired(diff: ModelDiff) -> bool:
-    """Its changed rows count as removed and added, so any column may be what has changed."""
-    return bool(diff.rows_added and diff.rows_removed and (not diff.key or diff.has_shared_keys))
-
-
 def _may_differ(diff: ModelDiff, name: str) -> bool:
     # Rows that come and go may do so for a changed key.
     is_rekeyed = bool(diff.rows_added and diff.rows_removed) and name in diff.key
-    return name in _changed(diff) or is_rekeyed or _is_unpaired(diff)
+    # Among unpaired rows any column may have changed, even one whose values only moved.
+    return name in _changed(diff) or is_rekeyed or diff.is_unpaired
 
 
 def _causes(found: walk.Walk, diffs: dict[str, ModelDiff]) -> Iterator[Cause]:

@@ -64,6 +64,8 @@ class ModelDiff:
     rows_removed: int | None = None
     rows_changed: int | None = None
     changed_columns: dict[str, int] = field(default_factory=dict)
+    # Rows that no key pairs count as removed and added. At least so many differ in each column.
+    differing_columns: dict[str, int] = field(default_factory=dict)
     explanations: list[Explanation] = field(default_factory=list)
     rows_before: int | None = None
     rows_after: int | None = None
@@ -96,6 +98,12 @@ class ModelDiff:
         return self.rows / max(self.rows_before or 0, self.rows_after or 0, 1)
 
     @property
+    def is_unpaired(self) -> bool:
+        """Whether some of the rows that count as removed and added may be changed ones."""
+        has_both = bool(self.rows_added and self.rows_removed)
+        return has_both and (not self.key or self.has_shared_keys)
+
+    @property
     def differs(self) -> bool:
         """Whether a reader of its table would get something else."""
         is_whole = self.change in ("added", "removed") or self.moved_from
@@ -111,7 +119,7 @@ class ModelDiff:
         self.not_known = self.not_known or doubt
         self.rows_added = self.rows_removed = self.rows_changed = self.rows_after = None
         self.changed_columns, self.examples, self.next_run = {}, [], None
-        self.explanations = []
+        self.differing_columns, self.explanations = {}, []
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> Self:

@@ -43,7 +43,7 @@ def compare(
         model.key, rows = key, table_diff.diff(query, old, new, shared, key, work, noise)
         if not rows.has_shared_keys:
             break
-    model.has_shared_keys = rows.has_shared_keys
+    model.has_shared_keys, model.differing_columns = rows.has_shared_keys, rows.differing_columns
     model.rows_added, model.rows_removed = rows.added, rows.removed
     model.rows_changed, model.changed_columns = rows.changed, rows.columns
     model.rows_before = (model.rows_after or 0) - rows.added + rows.removed

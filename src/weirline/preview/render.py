@@ -12,6 +12,7 @@ from weirline.progress import several
 MARK = "<!-- weirline preview -->"  # by which the workflow finds its comment again
 MAX_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 NAMED = 12  # of a list of names
+CELLS = 5  # of an added or a removed row
 CAUSES = 4  # of one changed column
 GROUPS = 10  # of the reasons and causes in Markdown
 
@@ -119,7 +120,7 @@ def _rows(model: ModelDiff) -> str:
     ]
     before, after = model.rows_before, model.rows_after or 0
     if parts:
-        rows = f"{before:,} → {after:,} rows, {', '.join(parts)}"
+        rows = f"{before:,} → {several(after, 'row')}, {', '.join(parts)}"
     else:
         rows = f"the same {several(after, 'row')}"
     return f"after a full refresh, {rows}" if model.needs_full_refresh else rows
@@ -148,21 +149,33 @@ def _details(model: ModelDiff, style: _Style) -> Iterator[str]:
     def retyped(name: str) -> str:
         return style.code(f"{name}: {' → '.join(model.types[name])}")
 
-    def counted(name: str) -> str:
-        return f"{style.code(name)} ({model.changed_columns[name]:,})"
-
     if model.columns_reordered:
         yield "Its columns come in another order."
     if model.types:
         yield f"Retyped: {style.names(model.types, retyped)}"
-    if changed := model.changed_columns:
-        yield f"Changed in {style.names(sorted(changed, key=lambda n: -changed[n]), counted)}"
+    if model.changed_columns:
+        yield f"Changed in {_with_counts(model.changed_columns, style)}"
+    if model.differing_columns:
+        yield f"Values differ in {_with_counts(model.differing_columns, style)}"
+    elif model.is_unpaired:
+        yield "The removed and added rows share each column's values, in other combinations."
     yield from _explanations(model, style)
-    if model.rows_added and model.rows_removed and not model.key:
+    if model.is_unpaired and not model.key:
         yield "It has no key, so a changed row counts as one removed and one added."
     if model.has_shared_keys:
         yield "Rows that share a key cannot be paired, so they count as removed and added."
     yield from map(style.text, model.notes)
+
+
+def _with_counts(columns: Mapping[str, int], style: _Style) -> str:
+    def counted(name: str) -> str:
+        return f"{style.code(name)} ({columns[name]:,})"
+
+    return style.names(_most_first(columns), counted)
+
+
+def _most_first(columns: Mapping[str, int]) -> list[str]:
+    return sorted(columns, key=lambda name: -columns[name])
 
 
 def _explanations(model: ModelDiff, style: _Style) -> Iterator[str]:
@@ -258,8 +271,9 @@ def _example(model: ModelDiff, example: Example) -> str:
         changed = (f"{n}: {value(old[n])} → {value(new[n])}" for n in new if old[n] != new[n])
         return f"~ {key}  {_listed(changed, 4)}"
     row = example.new or example.old or {}
-    names = [*model.key, *(name for name in row if name not in model.key)]
-    cells = _listed((f"{name}={value(row[name])}" for name in names), 5)
+    names = dict.fromkeys([*model.key, *_most_first(model.differing_columns), *row])
+    shown = max(CELLS, len(model.key) + min(len(model.differing_columns), CELLS))
+    cells = _listed((f"{name}={value(row[name])}" for name in names), shown)
     return f"{'-' if example.new is None else '+'} {cells}"
 
 

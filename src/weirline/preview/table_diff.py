@@ -2,27 +2,21 @@
 
 Rows that both tables have cancel out first, copy by copy. Those left are paired by key: a pair is
 a changed row, and the rest were added or removed. If more than two have one key, none is paired.
-Only counts and a few examples come back.
+Rows that cannot be paired are compared a column at a time. Only counts and examples come back.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from weirline.warehouse.sql import as_text, hash_sum, identifier, literal
+from weirline.preview import cell_text
+from weirline.warehouse.sql import hash_sum, identifier, literal
 
 EXAMPLES = 3  # of each kind
 SHOWN = 60  # characters of a value in an example
 VARIES = "(varies)"  # stands for a value that differs in any two builds
 
 Query = Callable[[str], list[tuple[Any, ...]]]
-
-# The significant digits that count. A sum of floats differs in its last ones from run to run.
-_FLOATS = {"real": 6, "double precision": 12}
-_EXACT = {"smallint", "integer", "bigint", "numeric"}
-# These are cast from text, since Redshift may read a bare number as a DECIMAL of 38 digits at most.
-_TINY, _HUGE = "cast('1e-280' as double precision)", "cast('1e280' as double precision)"
-_DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +47,7 @@ class RowDiff:
     columns: dict[str, int] = field(default_factory=dict)  # those in which some row changed
     examples: list[Example] = field(default_factory=list)
     has_shared_keys: bool = False
+    differing_columns: dict[str, int] = field(default_factory=dict)  # among the unpaired rows
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -92,13 +87,15 @@ def diff(
 
     def side(sign: int, table: ComparedTable, other: ComparedTable) -> str:
         texts = (
-            f"{_text(name, table.columns[name], other.columns[name])} as {cell}"
+            f"{cell_text.of(name, table.columns[name], other.columns[name])} as {cell}"
             for name, cell in cells.items()
         )
         return f"select {', '.join([f'{sign} as side', *texts])} from {table.name}"
 
     def hashed(names: Sequence[str]) -> str:
-        parts = (_part(cells[name], old.columns[name], new.columns[name]) for name in names)
+        parts = (
+            cell_text.in_row(cells[name], old.columns[name], new.columns[name]) for name in names
+        )
         joined = " || '|' || ".join(parts)
         return f"md5({joined or literal('')})"
 
@@ -134,14 +131,15 @@ def diff(
         from numbered where nth <= abs(surplus)"""
     )
     found = _tally(query, scratch, cells)
-    if key and found.added and found.removed:
-        unpaired = (
-            f"select 1 from {scratch} group by key_hash having min(pair) < 0 and max(pair) > 0"
-        )
-        found = replace(found, has_shared_keys=bool(query(f"{unpaired} limit 1")))
+    if found.added and found.removed:
+        found = _with_unpaired(found, query, scratch, cells, has_key=bool(key))
     if found:
-        floats = [name for name in columns if _digits(old.columns[name], new.columns[name])]
-        found.examples.extend(_examples(query, scratch, cells, floats))
+        floats = [
+            name for name in columns if cell_text.digits(old.columns[name], new.columns[name])
+        ]
+        alike = [name for name in columns if name not in found.differing_columns]
+        likeness = hashed(alike) if found.differing_columns else "key_hash"
+        found.examples.extend(_examples(query, scratch, cells, floats, likeness))
     query(f"drop table {scratch}")
     return found
 
@@ -152,7 +150,7 @@ def unequal_columns(
     """The columns whose values, in whatever order, are not the same in both tables."""
 
     def sums(table: ComparedTable) -> tuple[Any, ...]:
-        texts = (_text(name, table.columns[name], table.columns[name]) for name in columns)
+        texts = (cell_text.of(name, table.columns[name], table.columns[name]) for name in columns)
         summed = ", ".join(map(hash_sum, texts))
         return query(f"select {summed} from {table.name}")[0] if columns else ()
 
@@ -161,7 +159,7 @@ def unequal_columns(
 
 def checksum(query: Query, table: ComparedTable, columns: Sequence[str]) -> tuple[int, int]:
     """Its count of rows, and the sum of their hashes. Both add up as rows are added."""
-    texts = (_text(name, table.columns[name], table.columns[name]) for name in columns)
+    texts = (cell_text.of(name, table.columns[name], table.columns[name]) for name in columns)
     row = " || '|' || ".join(f"coalesce(md5({text}), '')" for text in texts) or literal("-")
     ((rows, hashes),) = query(f"select count(*), {hash_sum(row)} from {table.name}")
     return int(rows), int(hashes or 0)
@@ -216,22 +214,67 @@ def _tally(query: Query, differing: str, cells: Mapping[str, str]) -> RowDiff:
     return RowDiff(by_side.get(1, [0])[0], by_side.get(-1, [0])[0], changed, columns)
 
 
+def _with_unpaired(
+    found: RowDiff, query: Query, differing: str, cells: Mapping[str, str], *, has_key: bool
+) -> RowDiff:
+    """Add what is known of the removed and added rows that may be changed ones."""
+    if not has_key:
+        return replace(found, differing_columns=_differing_columns(query, differing, cells))
+    shared = f"select key_hash from {differing} group by 1 having min(pair) < 0 and max(pair) > 0"
+    if not query(f"{shared} limit 1"):
+        return found
+    unpaired = f"(select * from {differing} where key_hash in ({shared}))"
+    columns = _differing_columns(query, unpaired, cells)
+    return replace(found, has_shared_keys=True, differing_columns=columns)
+
+
+def _differing_columns(query: Query, rows: str, cells: Mapping[str, str]) -> dict[str, int]:
+    """In how many rows each column must differ, however the removed and added rows were paired.
+
+    A value that both sides have cancels out, copy by copy. One side may have more rows than the
+    other, and so more values left, which is no sign of a change. The smaller rest is the count.
+    """
+    names = list(cells)
+    places = " union all ".join(f"select {place} as place" for place in range(len(names)))
+    cases = " ".join(f"when {place} then md5({cells[name]})" for place, name in enumerate(names))
+    found = query(
+        f"""with each_cell as (
+            select place, case place {cases} end as cell_hash, side
+            from {rows} as unpaired cross join ({places}) as places
+        ),
+        each_value as (select place, sum(side) as surplus from each_cell group by place, cell_hash)
+        select place, sum(greatest(surplus, 0)), sum(greatest(-surplus, 0))
+        from each_value group by place order by place"""
+    )
+    counts = {names[place]: min(int(come), int(gone)) for place, come, gone in found}
+    return {name: number for name, number in counts.items() if number}
+
+
 def _examples(
-    query: Query, differing: str, cells: Mapping[str, str], floats: Sequence[str]
+    query: Query, differing: str, cells: Mapping[str, str], floats: Sequence[str], likeness: str
 ) -> list[Example]:
+    """A removed and an added row that agree in the SQL `likeness` are chosen first, together."""
     values = "".join(f", left({cell}, {SHOWN})" for cell in cells.values())
     found = query(
         f"""with pairs as (
-            select key_hash, pair, sum(side) as kind from {differing} group by key_hash, pair
+            select key_hash, pair, sum(side) as kind, min({likeness}) as likeness
+            from {differing} group by key_hash, pair
+        ),
+        matched as (
+            select key_hash, pair, kind, likeness,
+                max(kind) over (partition by likeness) - min(kind) over (partition by likeness)
+                as spread,
+                row_number() over (partition by likeness, kind order by key_hash, pair) as turn
+            from pairs
         ),
         ranked as (
             select key_hash, pair, kind,
-                row_number() over (partition by kind order by key_hash, pair) as nth
-            from pairs
+                row_number() over (partition by kind order by spread desc, turn, likeness) as nth
+            from matched
         )
         select kind, nth, side {values} from {differing} as each_row
         join ranked on each_row.key_hash = ranked.key_hash and each_row.pair = ranked.pair
-        where nth <= {EXAMPLES} order by kind, nth"""
+        where nth <= {EXAMPLES} order by abs(kind), nth, kind"""
     )
     pairs: dict[tuple[int, int], dict[int, dict[str, str | None]]] = {}
     for kind, nth, side, *texts in found:
@@ -239,43 +282,3 @@ def _examples(
         row |= {name: repr(float(row[name])) for name in floats if row[name] not in (None, VARIES)}
         pairs.setdefault((kind, nth), {})[side] = row
     return [Example(pair.get(-1), pair.get(1)) for pair in pairs.values()]
-
-
-def _text(name: str, own: str, other: str) -> str:
-    """A column as text that equal values share, also where its type has changed."""
-    column, kinds = identifier(name), {_kind(own), _kind(other)}
-    if digits := _digits(own, other):
-        number = f"cast({column} as double precision)"
-        # The half keeps 0.9999… and 1.0 on one side of a change of exponent. It costs a digit
-        # of some numbers, so all are given one more.
-        exponent = f"(floor(log(abs({number})) + 0.5) - {digits})"
-        return (
-            f"case when {number} = 0 then '0' when abs({number}) between {_TINY} and {_HUGE} then "
-            f"cast(cast(round({number} / power(10, {exponent})) as bigint) as varchar) || 'e' || "
-            f"cast(cast({exponent} as integer) as varchar) else cast({number} as varchar) end"
-        )
-    if len(kinds) > 1 and kinds <= _DATES:
-        column = f"cast({column} as timestamp)"
-    text = as_text(column, own)
-    if _kind(own) == "numeric" and kinds <= _EXACT:
-        bare = f"rtrim(rtrim({text}, '0'), '.')"
-        return f"case when strpos({text}, '.') > 0 then {bare} else {text} end"
-    return text
-
-
-def _part(cell: str, *types: str) -> str:
-    """A cell's share of a row's hash. Text may be long, empty or hold the separator."""
-    plain = {*map(_kind, types)} <= {*_FLOATS, *_EXACT, *_DATES, "boolean"}
-    return f"coalesce({cell if plain else f'md5({cell})'}, '')"
-
-
-def _digits(*types: str) -> int | None:
-    """How many digits of two columns to compare, if both are numbers and one a float."""
-    kinds = set(map(_kind, types))
-    if kinds <= {*_FLOATS, *_EXACT}:
-        return min((_FLOATS[kind] for kind in kinds & _FLOATS.keys()), default=None)
-    return None
-
-
-def _kind(type_name: str) -> str:
-    return type_name.partition("(")[0]

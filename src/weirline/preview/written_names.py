@@ -45,7 +45,7 @@ def _columns(preview: Preview) -> Iterator[str]:
     for model in preview.models:
         for each in filter(None, (model, model.next_run)):
             yield from (*each.columns_added, *each.columns_removed, *each.columns_retyped)
-            yield from (*each.changed_columns, *each.volatile_columns)
+            yield from (*each.changed_columns, *each.differing_columns, *each.volatile_columns)
 
 
 def _texts(version: Version) -> Iterator[str]:
