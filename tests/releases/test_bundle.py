@@ -5,9 +5,11 @@ import subprocess
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 
 from tests.fixtures.dbt import project as worker_project  # noqa: F401
 from tests.fixtures.dbt import worker  # noqa: F401
+from weirline.cli.releases import dag
 from weirline.dbt.command import Command
 from weirline.dbt.graph import Selection
 from weirline.dbt.job import END, Job
@@ -295,6 +297,22 @@ def test_a_project_past_a_limit_is_refused(root, built, monkeypatch, module, lim
     monkeypatch.setattr(module, limit, 5)
     with pytest.raises(BadInput, match=message):
         bundle.build(root, "prod")
+
+
+@pytest.mark.parametrize("when", [["--schedule", "0 6 * * *"], ["--after", "raw_data.orders"]])
+def test_an_option_alone_keeps_the_dag_s_schedule_and_other_option(tmp_path, monkeypatch, when):
+    write(tmp_path, {"weirline.toml": 'name = "shop"', "dbt/dbt_project.yml": "name: shop"})
+    monkeypatch.chdir(tmp_path)
+
+    def written(*arguments):
+        CliRunner().invoke(dag, arguments, catch_exceptions=False)
+        return (tmp_path / "dags/shop_dag.py").read_text()
+
+    with pytest.raises(BadInput, match="Give --schedule or --after"):
+        written("--test-first")
+    with_both = written(*when, "--only-changed", "--test-first")
+    assert "test_first" not in written(*when, "--only-changed")
+    assert written("--test-first") == with_both
 
 
 def test_the_dag_file_takes_a_new_schedule_but_keeps_an_edit(tmp_path):

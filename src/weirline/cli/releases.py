@@ -69,14 +69,19 @@ def dag(
     env: str,
     as_json: bool,
 ) -> None:
-    """Write a DAG file that runs the dbt project with a task per model."""
+    """Write a DAG file that runs the dbt project with a task per model.
+
+    With no --schedule or --after, the DAG keeps its schedule and the options that it has.
+    """
     from weirline import config
     from weirline.project import dag_file
 
-    if bool(schedule) == bool(after):
+    if schedule and after:
         raise click.UsageError("Give either --schedule or --after.")
+    if not (schedule or after or only_changed or test_first):
+        raise click.UsageError("Give --schedule, --after, --only-changed or --test-first.")
     root = config.find_root()
     config.load(root).environment(env)
-    path, dag_id = dag_file.write(root, schedule or dag_file.LOADS, only_changed, test_first, after)
+    path, dag_id = dag_file.write(root, schedule, only_changed, test_first, after)
     text = f"Wrote {path.relative_to(root)}, the DAG {dag_id}. Publish it with `weirline sync`."
     emit({"path": str(path), "dag_id": dag_id}, as_json, text)

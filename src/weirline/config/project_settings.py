@@ -39,7 +39,7 @@ MAX_COINS = 5_000
 # The bucket is NAME-ENV-ACCOUNT-REGION, and S3 allows it 63 characters.
 MAX_STACK_NAME = 35
 
-_ON_LOADS = "loads"
+ON_LOADS = "loads"  # in place of a cron schedule: after each load
 _NAME = r"[a-z][a-z0-9]*(-[a-z0-9]+)*"
 _NAME_IN_WORDS = "only a to z, digits and single hyphens, starting with a letter"
 
@@ -57,7 +57,7 @@ def _coin_id(value: object) -> int:
 
 
 def _cron_or_loads(value: str) -> str:
-    return _ON_LOADS if value.lower() == _ON_LOADS else cron(value)
+    return ON_LOADS if value.lower() == ON_LOADS else cron(value)
 
 
 Coin = Annotated[int, BeforeValidator(_coin_id)]
@@ -92,8 +92,8 @@ class Quotes(TomlTable):
     @property
     def marts_cron(self) -> str | None:
         """None means after each load. With `load_every` that shares the warehouse's wake-up."""
-        schedule = self.marts_schedule or (_ON_LOADS if self.load_every else "1 * * * *")
-        return None if schedule == _ON_LOADS else schedule
+        schedule = self.marts_schedule or (ON_LOADS if self.load_every else "1 * * * *")
+        return None if schedule == ON_LOADS else schedule
 
 
 class Dbt(TomlTable):

@@ -1,5 +1,6 @@
 """Write the short DAG file that runs a dbt project with a task per model."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,11 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 from weirline import config
 from weirline.config import sources
 from weirline.config.fields import Cron, nearest
+from weirline.config.project_settings import ON_LOADS
 from weirline.errors import BadInput
 from weirline.releases import contents
 
-LOADS = "loads"
 _ONLY_CHANGED, _TEST_FIRST = ", only_changed=True", ", test_first=True"
+_SCHEDULE = re.compile(r"^    schedule=(?P<timetable>\w+)\((?P<schedule>.*)\),$", re.MULTILINE)
 _TEXT = '''\
 """Build the dbt project, with a task for each model. `weirline sync` keeps the graph current."""
 
@@ -37,24 +39,47 @@ with DAG(
 
 def write(
     root: Path,
-    schedule: str = "@daily",
+    schedule: str | None = "@daily",
     only_changed: bool = False,
     test_first: bool = False,
     after: Sequence[str] = (),
 ) -> tuple[Path, str]:
-    """Write a DAG named after the dbt project. Return its path and its id."""
+    """Write a DAG named after the dbt project. Return its path and its id.
+
+    With neither `schedule` nor `after`, the present file keeps its schedule and its options.
+    """
     settings = config.load(root)
-    when = _after_any(settings, after) if schedule.strip().lower() == LOADS else _on(schedule)
     dag_id = contents.project_name(root / settings.dbt.project)
     path = root / "dags" / f"{dag_id}_dag.py"
+    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None
+    if after or (schedule or "").strip().lower() == ON_LOADS:
+        when = _after_any(settings, after)
+    elif schedule:
+        when = _on(schedule)
+    elif old is None:
+        raise BadInput(f"There is no {path} to keep the schedule of. Give --schedule or --after.")
+    else:
+        when = _as_before(path, old)
+        only_changed |= _ONLY_CHANGED in old
+        test_first |= _TEST_FIRST in old
     options = _ONLY_CHANGED * only_changed + _TEST_FIRST * test_first
     text = _TEXT.format(dag_id=dag_id, options=options, **when)
-    old = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else text
-    if _without_choices(old) != _without_choices(text):
-        raise BadInput(f"{path} has been edited. Change its schedule there, or delete it first.")
+    if old is not None and _without_choices(old) != _without_choices(text):
+        raise _edited(path)
     path.parent.mkdir(exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path, dag_id
+
+
+def _edited(path: Path) -> BadInput:
+    return BadInput(f"{path} has been edited. Make the change there, or delete it first.")
+
+
+def _as_before(path: Path, old: str) -> dict[str, str]:
+    if not (found := _SCHEDULE.search(old)):
+        raise _edited(path)
+    helper = ", source_asset" if "source_asset(" in found["schedule"] else ""
+    return {**found.groupdict(), "helper": helper}
 
 
 def _on(schedule: str) -> dict[str, str]:
