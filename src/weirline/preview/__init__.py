@@ -9,7 +9,8 @@ and each statement is redirected on its way to the warehouse.
     start, process         the caller's side, and the process that holds the time limit
     builds, versions       dbt's parse, rendering and builds of one version of the project
     changes                Which nodes would dbt send something else for?
-    statement, layers      What does a statement name, and where is it sent instead?
+    sql_text, statement    What does a statement name, and what does it do?
+    layers                 Where is it sent instead?
     sandbox, trials        build both versions, and compare what they left
     refreshes              Does the next run deliver the change, or only a full refresh?
     doubts, failures       What can a preview not know? What did the edit break?

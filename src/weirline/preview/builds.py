@@ -39,7 +39,7 @@ from weirline.errors import BadInput, WeirlineError
 from weirline.preview.driver import Connection, Driver, Gate, Stopped
 from weirline.preview.findings import Side
 from weirline.preview.layers import ReadOnly
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.versions import Rendering, Result, Version
 
 TAG = "weirline_preview"

@@ -15,7 +15,7 @@ from weirline.preview.findings import Doubt
 from weirline.preview.live import Live
 from weirline.preview.reading import Reading
 from weirline.preview.scope import Scope
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.trials import Trial
 from weirline.preview.versions import Version, dotted
 

@@ -9,7 +9,8 @@ from weirline.errors import WeirlineError
 from weirline.preview.driver import Answer, Send, TooLong
 from weirline.preview.live import Live
 from weirline.preview.schemas import Place, Scratch
-from weirline.preview.statement import Kind, Name, Statement, Table
+from weirline.preview.sql_text import Name, Table
+from weirline.preview.statement import Kind, Statement
 from weirline.preview.table_diff import Query
 
 CurrentNode = Callable[[], str]  # the id of the node that this thread works on, or ""

@@ -8,7 +8,7 @@ from functools import cached_property
 from weirline.graphs import reach
 from weirline.preview import schemas
 from weirline.preview.schemas import Place, Scratch
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.table_diff import Query
 from weirline.warehouse.sql import literal
 

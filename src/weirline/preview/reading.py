@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from weirline.preview import statement
-from weirline.preview.statement import Kind, Table
+from weirline.preview.sql_text import Table
+from weirline.preview.statement import Kind
 
 
 @dataclass

@@ -13,7 +13,7 @@ from weirline.preview.builds import Builder
 from weirline.preview.layers import DBTS_OWN, Layer
 from weirline.preview.live import Live
 from weirline.preview.schemas import Place, Scratch
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.table_diff import ComparedTable, Query
 from weirline.preview.versions import Result, Version
 from weirline.progress import several

@@ -8,7 +8,7 @@ from weirline.errors import BadInput
 from weirline.graphs import reach
 from weirline.preview import changes
 from weirline.preview.findings import Selection
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.versions import Version
 
 

@@ -9,7 +9,7 @@ from weirline.preview import changes, model_diff, table_diff
 from weirline.preview.findings import Change, Doubt, ModelDiff
 from weirline.preview.sandbox import Build, Sandbox
 from weirline.preview.scope import Scope
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 from weirline.preview.table_diff import ComparedTable
 from weirline.preview.versions import dotted
 from weirline.progress import several

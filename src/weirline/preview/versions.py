@@ -9,7 +9,7 @@ from typing import Any
 from weirline.dbt.plan.manifest import SECTIONS, Json
 from weirline.dbt.plan.project import Project, Resource
 from weirline.preview.findings import Side
-from weirline.preview.statement import Table
+from weirline.preview.sql_text import Table
 
 
 @dataclass(frozen=True)
