@@ -1,10 +1,9 @@
 """From the landing into a table: each entry of its log exactly once, and all of one or none."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
-from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -17,16 +16,16 @@ from weirline.progress import say
 from weirline.sources import (
     arrived,
     cannot_change,
+    entry_columns,
     entry_files,
     keys,
     made_text,
     migration,
-    schema,
+    placing,
     staging,
     undoing,
 )
-from weirline.sources.arrival import Arrival
-from weirline.sources.column_names import FILE, LOADED_AT, ColumnNames
+from weirline.sources.column_names import FILE
 from weirline.sources.file import File, FileRefused
 from weirline.sources.log import Entry, Log
 from weirline.sources.outcome import Outcome, counts, loading
@@ -34,9 +33,9 @@ from weirline.sources.personal import cleaning, old_versions
 from weirline.sources.personal.privacy import Privacy
 from weirline.sources.personal.sieve import Sieve
 from weirline.sources.table import Overtaken, State, Table
-from weirline.sources.types import TEXT, TIMESTAMP, UNKNOWN, Type
+from weirline.sources.types import TEXT, Type
 from weirline.warehouse.connect import connect, is_conflict
-from weirline.warehouse.sql import identifier, literal
+from weirline.warehouse.sql import literal
 
 L = TypeVar("L", bound="Loader")
 
@@ -88,7 +87,7 @@ class Loader:
         if number := self.log.summary.entries.get(request.id):
             return self.log.entry(number)
         if entry := narrow(request):
-            entry = self._apply(self._placed(entry, state), state)
+            entry = self._apply(placing.placed(self.log, entry, state), state)
             self.log.settle()
         return entry
 
@@ -127,7 +126,7 @@ class Loader:
                 "To rebuild it without them, empty it first."
             )
         for number, entry in self.log.since(start or 1):  # before any row is deleted
-            for name, spelt in self._undropped(number, entry).columns.items():
+            for name, spelt in entry_columns.undropped(self.log, number, entry).columns.items():
                 held, loaded = state.columns.get(name, TEXT), Type(*spelt)
                 if "text" not in (held.kind, loaded.kind) and held.kind != loaded.kind:
                     raise BadInput(
@@ -187,15 +186,6 @@ class Loader:
                 lease.check()
                 yield spare
 
-    def _undropped(self, number: int, entry: Entry) -> Entry:
-        """An entry without the columns that were since dropped, and added anew by a later one."""
-        gone = {name for name, last in self.log.summary.added.items() if last > number}
-        gone = gone.intersection(entry.columns).difference(entry.key)
-        return entry.but(
-            files=[f.but(reading=f.reading and f.reading.without(gone)) for f in entry.files],
-            columns={name: type for name, type in entry.columns.items() if name not in gone},
-        )
-
     def _replay(self, first: int, state: State, afresh: bool) -> State:
         before, state = state, self._load_again(first, state, afresh)
         length, is_stale = self.log.summary.length, afresh and state is before
@@ -213,7 +203,8 @@ class Loader:
         for index, (number, entry) in enumerate(self.log.since(first)):
             say(f"Loading entry {number:,} of {self.log.summary.length:,} from the landing.")
             replace = entry.replace or (afresh and index == 0)
-            entry = self._undropped(number, migration.current(self.log, number, entry))
+            entry = migration.current(self.log, number, entry)
+            entry = entry_columns.undropped(self.log, number, entry)
             if self.log.summary.withdrawn and entry.key and entry.files and not entry.replace:
                 # It may have been weighed against a withdrawn load, or not past one that replaced.
                 entry = entry.but(later=entry_files.later_entries(self.log, entry, number))
@@ -222,31 +213,6 @@ class Loader:
             if state.number != number:
                 raise Overtaken
         return state
-
-    def _placed(self, request: Entry, state: State) -> Entry:
-        """Give each file its place in the order of arrival, and find what has overtaken it."""
-        newest = next((one.newest or one.at for _, one in self.log.backwards()), None)
-        if not (files := request.files):
-            return request.but(newest=newest)
-        if not all(file.arrival for file in files):
-            stored = self.log.landing.stored_at(files[-1].key)
-            files = [
-                file.but(arrival=file.arrival or Arrival.at(request.at, index, stored))
-                for index, file in enumerate(files)
-            ]
-        files = sorted(files, key=lambda file: file.place)
-        last = files[-1].place.stored
-        entry = request.but(files=files, newest=max(last, newest or last))
-        may_be_late = newest and newest >= files[0].place.stored and state.columns
-        if not (may_be_late and (entry.replace or entry.options.key)):
-            return entry
-        later = entry_files.later_entries(self.log, entry)
-        if later and entry.replace:
-            raise BadInput(
-                f"{self.log.table} has taken newer rows since {files[0].name} arrived, and it "
-                "would replace them. Load it again if you want that."
-            )
-        return entry.but(later=later)
 
     def _apply(self, entry: Entry, state: State, number: int | None = None) -> Entry:
         """Without a `number` the entry is new, and enters the log just before the commit."""
@@ -261,12 +227,13 @@ class Loader:
             files = entry_files.read(self.log, entry, scratch)
             text: list[str] = []  # an entry that is loaded again has its types already
             if not number:
-                names = self._names(entry, state, privacy.mask.exclude if privacy else ())
+                excluded = privacy.mask.exclude if privacy else ()
+                names = entry_columns.names(self.log, entry, state, excluded)
                 for file in files:
                     file.name_columns(names)
                 text = list(map(names.resolve, entry.options.text))
                 entry = entry.but(headers=names.known, key=[*map(names.resolve, entry.options.key)])
-            types = self._types(entry, files, state, text)
+            types = entry_columns.types(self.log, table, entry, files, state, text)
             if number:
                 made_text.respell(self.log, number, entry, files, types, self._last_types)
             elif not entry.replace:
@@ -334,37 +301,3 @@ class Loader:
             return 0
         staged = staging.stage(self.log, files, key, kept, self.table.role)
         return self.table.delete_keys(staged)
-
-    def _names(self, entry: Entry, state: State, excluded: Collection[str]) -> ColumnNames:
-        known = self.log.summary.headers
-        if known is None:
-            known = migration.headers(self.log, state.columns.keys() - {FILE, LOADED_AT})
-        # A dropped column keeps its header for as long as a rebuild could bring it back.
-        kept = [one for one in known if one.column in state.columns or not entry.replace]
-        return ColumnNames(kept, state.columns, excluded)
-
-    def _types(
-        self, entry: Entry, files: list[File], state: State, text: list[str]
-    ) -> dict[str, Type]:
-        old: dict[str, Type | None] = dict(state.columns)
-        for name, type in state.columns.items():
-            if type == UNKNOWN and not self.table.has(f"{identifier(name)} is not null"):
-                old[name] = None
-        # An entry that is loaded again gets the types that it had, however they came about.
-        for name, spelt in entry.columns.items():
-            if (type := Type(*spelt)) == TEXT or (type != UNKNOWN and not old.get(name)):
-                old[name] = type
-        types = schema.plan(files, old, text, entry.replace, entry.key)
-        # An entry that is loaded again may have made text of a column that its files lack.
-        text = [*text, *(name for name, spelt in entry.columns.items() if Type(*spelt) == TEXT)]
-        commas = self.log.summary.commas.union(*(file.reading.commas for file in files))
-        for file, name in product(files, commas):
-            file.check_point(name)
-        for name in (name for name in text if name not in types):
-            if name not in state.columns and not entry.columns:
-                say(f"The option `text` names {name}, and there is no such column.")
-            elif state.columns.get(name, TEXT).kind != "text":
-                types[name] = TEXT
-        if any(file.added for file in files):
-            types |= {FILE: TEXT, LOADED_AT: TIMESTAMP}
-        return types
