@@ -33,8 +33,7 @@ def judge_batch(renewal: Renewal) -> None:
     if (count := _batch(renewal)) is None:
         return
     by_others, writer.by_others = writer.by_others, 0
-    others = [each for each in renewal.table.writers.values() if each is not writer]
-    for each in others:
+    for each in _other_writers(renewal):
         each.by_others += count
     band = batches.band(renewal.at, renewal.tuning.volume)
     is_more = not band or count > band.usual
@@ -48,18 +47,29 @@ def judge_batch(renewal: Renewal) -> None:
         if renewal.is_own_edit or (count and _has_new_level(renewal, batches, count, band)):
             batches.start_again()
             band = None
-        elif _is_meant(renewal, batches, count, band) or _is_of_timing(
-            renewal, count, band, by_others, others
-        ):
-            batches.note(renewal.at, count)
-            return
-        elif not writer.was_uneven and _may_be_uneven(renewal, count, band):
-            writer.was_uneven = True
+        elif _let_pass(renewal, count, band, by_others):
             batches.note(renewal.at, count)
             return
     writer.edited = writer.was_uneven = False
     did = "load brought" if renewal.is_load else "build wrote"
     _judge(renewal, batches, count, band, f"Its last {did} {{}}, and usually about {{}}.")
+
+
+def _let_pass(renewal: Renewal, count: int, band: Band, by_others: int) -> bool:
+    """Whether an odd batch has an excuse. Being uneven is one only once in a row."""
+    writer = renewal.writer
+    if _is_meant(renewal, writer.batches, count, band):
+        return True
+    if _is_of_timing(renewal, count, band, by_others):
+        return True
+    if writer.was_uneven or not _may_be_uneven(renewal, count, band):
+        return False
+    writer.was_uneven = True
+    return True
+
+
+def _other_writers(renewal: Renewal) -> list[Writer]:
+    return [each for each in renewal.table.writers.values() if each is not renewal.writer]
 
 
 def _judge(renewal: Renewal, volume: Volume, count: int, band: Band | None, sentence: str) -> None:
@@ -119,13 +129,12 @@ def _allowing_for_clock(renewal: Renewal, band: Band) -> Band:
     return band._replace(high=inf) if is_rare or (is_first_day and not renewal.is_load) else band
 
 
-def _is_of_timing(
-    renewal: Renewal, count: int, band: Band, by_others: int, others: list[Writer]
-) -> bool:
+def _is_of_timing(renewal: Renewal, count: int, band: Band, by_others: int) -> bool:
     """Whether a model took what there was, or took turns with another task that builds it."""
     if renewal.is_load:
         return False
     if count > band.high:
+        others = _other_writers(renewal)
         return any(count <= 2 * max(each.batches.series.normal, default=0) for each in others)
     # Rows that have not arrived are the loaded table's finding, once they are due.
     arrivals = [each.arrivals.last for each in renewal.upstream() if each.arrivals.last]

@@ -42,7 +42,7 @@ def _adopt(log: Log, privacy: Privacy, owner: str, mask: Mask, warehouse: Wareho
     """Nothing is changed unless all of it can be."""
     old, new = privacy.mask, Privacy(masks=privacy.masks | {owner: mask}).mask
     more, steps = Mask(exclude=new.exclude - old.exclude, hash=new.hash - old.hash), set()
-    if lost := privacy.cannot_tell(lambda name: name not in new.exclude, new.hash):
+    if lost := privacy.columns_needed_despite(new):
         raise BadInput(
             f"Rows of {log.table} were forgotten by {', '.join(lost)}, and would come back if that "
             "were hidden so. Load another table."

@@ -122,14 +122,14 @@ class Privacy(BaseModel):
         values = {n: pa.array([row[at] for row in rows], pa.string()) for at, n in enumerate(types)}
         rule.digests.update(filter(None, _digests(list(spelt), values, types, hashed)))
 
-    def cannot_tell(self, is_kept: Callable[[str], bool], hashed: Collection[str]) -> list[str]:
-        """The columns that must be loaded as before, for forgotten rows to be known."""
+    def columns_needed_despite(self, mask: Mask) -> list[str]:
+        """The columns that the mask would hide, and without which forgotten rows come back."""
 
         def lost(rule: Rule) -> set[str]:
             varied = {
-                name for name in rule.types if name in hashed and not rule.can_be_hashed(name)
+                name for name in mask.hash & rule.types.keys() if not rule.can_be_hashed(name)
             }
-            return varied | {name for name in rule.types if not is_kept(name)}
+            return varied | (mask.exclude & rule.types.keys())
 
         keys = [set(rule.types) for rule in self.rules if rule.is_of_keys and not lost(rule)]
         blind = (rule for rule in self.rules if not (rule.is_of_keys or set(rule.key) in keys))
