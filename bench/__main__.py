@@ -52,6 +52,8 @@ CASES = {
     **_case("edit-show", editing.case, 5, verb="show", models=300, tests=600),
     **_case("edit-build", editing.case, 5, verb="build", models=300, tests=600),
     **_case("edit-show-2000", editing.case, 3, verb="show", models=2000, tests=2000),
+    **_case("edit-jinja", editing.case, 5, verb="show", models=300, tests=600, jinja=True),
+    **_case("edit-jinja-2000", editing.case, 3, verb="show", models=2000, tests=2000, jinja=True),
     **_case("import-1000", importing.case, 5),
     **dict.fromkeys(changing.CHANGED, (changing.cases, 2)),
     **_case("test-first-all", publishing.changed_all, 2),

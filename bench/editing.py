@@ -25,8 +25,13 @@ from weirline.warm import place
 PEER = "stock_dbt"
 
 
-def case(rig: Rig, seed: int, rounds: int, *, verb: str, models: int, tests: int) -> Results:
-    """Each command is timed whole, from a shell's point of view, after an edit of its own."""
+def case(
+    rig: Rig, seed: int, rounds: int, *, verb: str, models: int, tests: int, jinja: bool = False
+) -> Results:
+    """Each command is timed whole, from a shell's point of view, after an edit of its own.
+
+    With `jinja`, the edit changes the model's config too.
+    """
     draw, files = random.Random(seed), projects.generate(seed, models, tests)
     file = draw.choice(sorted(name for name in files if name.startswith("models/layer2/m")))
     model = Path(file).stem
@@ -47,7 +52,8 @@ def case(rig: Rig, seed: int, rounds: int, *, verb: str, models: int, tests: int
         for name, (folder, program) in sides.items():
             mark = f"edit{draw.randrange(10**9)}"
             edited = files[file].replace("select id,", f"select id, '{mark}'::text as mark,")
-            (folder / file).write_text(edited)
+            config = f"{{{{ config(tags=['{mark}']) }}}}" if jinja else ""
+            (folder / file).write_text(config + edited)
             sample, said = _timed(rig, [*program, verb, "--select", model], folder)
             _check(rig, verb, model, mark, said)
             results[name].samples.append(sample)

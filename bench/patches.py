@@ -43,12 +43,13 @@ class Case:
 
 
 _PARSING = Command("build", select=("m0000",), flags=("--no-partial-parse",))
+_PER_NODE = ("sessions.install", "events.install", "contexts.install")
 _ONE = Command("build", select=("m0000",))
 _EACH = tuple(f"fqn:bench.layer{n // 200}.m{n // 10:03}[{n % 10}]" for n in range(1000))
 CASES = {
     "one-model": Case(1, 0, large=LARGE, rounds=5),
     "parse-1": Case(1, 0, _PARSING, rounds=2),
-    "100-models": Case(100, 100, large=("sessions.install", "events.install")),
+    "100-models": Case(100, 100, large=_PER_NODE, rounds=2),
     "parse-100": Case(100, 100, _PARSING),
     "full-schema": Case(20, 0, other_tables=1000),
     "exports-100": Case(100, 100, _ONE, large=("artifacts.install",), rounds=3, exports=True),

@@ -65,7 +65,10 @@ class Session:
         self.last = f"{kind} of {self.draft.touched}: {asked}"
         found, ok, was_parsed = self.compare(asked)
         tally.update([f"edit: {kind}", f"command: {self.verb}{' --schema' * bool(self.schema)}"])
-        tally["failed on both sides" if not ok else "parsed" if was_parsed else "parse kept"] += 1
+        if not ok:
+            tally["failed on both sides"] += 1
+        elif "--quiet" not in asked.words:  # That hides the sign of a whole parse.
+            tally.update(["parsed"] if was_parsed else ["parse kept", f"parse kept: {kind}"])
         return found
 
     def asked(self):
@@ -75,7 +78,9 @@ class Session:
         words += ["--vars", f"{{v: {self.draft.var}}}"] * bool(self.draft.var)
         if self.schema and self.verb == "compile" and self.draw.random() < 0.3:
             words += ["--select", "state:modified"]
-        words += ["--select", f"{parents}{self.draft.touched}"]
+        # weirline refuses a selection that matches no enabled node, where dbt only warns.
+        is_off = "enabled=false" in self.draft.model.config
+        words += ["--select", "witness" if is_off else f"{parents}{self.draft.touched}"]
         return Asked(words, {"E": self.draft.env}, self.schema)
 
     def more_flags(self):

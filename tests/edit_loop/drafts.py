@@ -21,7 +21,25 @@ SHAPES = [
 # While any model has this shape, no edit keeps the parse. So it lasts for one edit of its text.
 READS_ITSELF = "{{{{ config(meta={{'m': model.values() | select('string') | join}}) }}}}'{word}'"
 VERBS_AS_NAMES = ["clean", "deps", "parse"]
-CONFIGS = ["", "materialized='table'", "alias='{name}_x'", "schema='marts'", "tags=['t']"]
+CONFIGS = [
+    *("", "materialized='table'", "alias='{name}_x'", "schema='marts'", "tags=['t']"),
+    *("meta={{'n': 1}}", "meta={{'n': true}}", "post_hook='select 1'", "group='g'"),
+]
+# The others' parse may fail by these, so the next edit takes them back.
+RASH_CONFIGS = ["enabled=false", "group='g', access='private'", "materialized='incremental'"]
+# Further keys of a model's YAML. Some differ only in ways that dbt's partial parse does not see.
+ENTRIES = [
+    *({}, {"description": "a b"}, {"description": "a  b"}, {"description": "{{ doc('d') }}"}),
+    *({"config": {"meta": {"y": 1}}}, {"config": {"meta": {"y": True}}}),
+    *({"config": {"tags": ["a"]}}, {"config": {"schema": "marts"}}, {"config": {"group": "g"}}),
+    {"constraints": [{"type": "primary_key", "columns": ["word"]}]},
+    {"description": "{{ env_var('E') }}"},
+]
+# What else may be said of a model, in a file of its own.
+ABOUT = {
+    "exposures": {"type": "ml", "owner": {"name": "o"}, "depends_on": ["ref('MODEL')"]},
+    "unit_tests": {"model": "MODEL", "given": [], "expect": {"rows": []}},
+}
 BREAKS = [" {% if %}", " {{ ref('gone') }}", " nonsense(", " {{ 1 / 0 }}", " {# open"]
 
 
@@ -32,9 +50,14 @@ class Model:
     shape: str = SHAPES[0]
     config: str = ""
     folder: str = "models"
-    tests: list[str] = field(default_factory=lambda: ["not_null"])
-    tags: list[str] = field(default_factory=list)
+    tests: list[str | dict] = field(default_factory=lambda: ["not_null"])
+    entry: dict | None = field(default_factory=dict)  # With None, no YAML describes it.
+    described_in: str = "schema"
+    about: str | None = None
     broken: str = ""
+
+    def described(self, name):
+        return {"name": name, **self.entry, "columns": [{"name": "id", "data_tests": self.tests}]}
 
     def sql(self, name):
         config = f"{{{{ config({self.config.format(name=name)}) }}}}\n" if self.config else ""
@@ -59,12 +82,15 @@ class Draft:
         """By their paths from the project."""
         settings = {"name": "p", "profile": "p", "vars": {"w": self.words["project"]}}
         settings["models"] = {"+materialized": "table", "+meta": {"p": self.words["project"]}}
-        described = [
-            {"name": name, "config": {"tags": model.tags}}
-            | {"columns": [{"name": "id", "data_tests": model.tests}]}
-            for name, model in self.models.items()
-        ]
-        described += [{"name": "ghost"}] * self.has_warning
+        described = {"schema": [{"name": "ghost"}] * self.has_warning, "more": []}
+        about = {section: [] for section in ABOUT}
+        for name, model in self.models.items():
+            if model.entry is not None:
+                described[model.described_in].append(model.described(name))
+            if model.about:
+                said = json.dumps(ABOUT[model.about]).replace("MODEL", name)
+                about[model.about].append({"name": f"of_{name}", **json.loads(said)})
+        groups = [{"name": "g", "owner": {"name": "o"}}]
         macro = "{{% macro {}() %}}'{}'{{% endmacro %}}".format
         logs = f"{{% if not execute %}}{{{{ log('{BEING_PARSED}', true) }}}}{{% endif %}}"
         return {
@@ -78,7 +104,10 @@ class Draft:
             "seeds/ids.csv": "\n".join(["id", *map(str, range(self.rows))]),
             "tests/few.sql": f"select id from {{{{ ref('ids') }}}} where id > {self.limit}",
             "models/witness.sql": f"{logs} select 1 as id",
-            "models/schema.yml": json.dumps({"models": described}) + self.broken_yaml,
+            "models/schema.yml": json.dumps({"models": described["schema"]}) + self.broken_yaml,
+            "models/more.yml": json.dumps({"groups": groups, "models": described["more"]}),
+            "models/about.yml": json.dumps(about),
+            "models/d.md": "{% docs d %}A word.{% enddocs %}",
         } | {
             f"{model.folder}/{name}.sql": model.sql(name) + model.broken
             for name, model in self.models.items()
@@ -100,7 +129,7 @@ class Draft:
         return self.draw.choice(sorted(self.models))
 
     def other(self, choices, now):
-        return self.draw.choice([each for each in choices if each != now])
+        return self.draw.choice([each for each in choices if repr(each) != repr(now)])
 
     @property
     def model(self):
@@ -122,12 +151,32 @@ class Draft:
     def config(self):
         self.model.config = self.other(CONFIGS, self.model.config)
 
+    def rash_config(self):
+        self.model.config = self.draw.choice(RASH_CONFIGS)
+        self.planned.insert(0, "config")
+
     def yaml(self):
-        self.model.tags = self.other([[], ["a"], ["b"]], self.model.tags)
+        self.model.entry = self.other([None, *ENTRIES], self.model.entry)
+
+    def yaml_file(self):
+        self.model.described_in = self.other(["schema", "more"], self.model.described_in)
 
     def tests(self):
-        self.model.tests = self.other([[], ["unique"], ["not_null"]], self.model.tests)
+        related = {"relationships": {"arguments": {"to": f"ref('{self.pick()}')", "field": "id"}}}
+        switched_off = {"unique": {"config": {"enabled": False}}}
+        choices = [[], ["unique"], ["not_null"], ["unique", "not_null"], [related], [switched_off]]
+        self.model.tests = self.other(choices, self.model.tests)
+
+    def singular_test(self):
         self.limit = self.other([5, 6], self.limit)
+
+    def about(self):
+        """A unit test needs an input for each ref, so it would stop `build` from showing more."""
+        self.model.about = self.draw.choice(sorted(ABOUT))
+        self.planned = [self.draw.choice(["jinja", "yaml", "rash_config"]), "not_about"]
+
+    def not_about(self):
+        self.model.about = None
 
     def warning(self):
         self.has_warning = not self.has_warning
@@ -190,13 +239,11 @@ class Draft:
 
 
 # How often each is drawn. Edits of text are the most frequent, and the ones that keep a parse.
-EDITS = {"text": 20, "jinja": 3, "break_model": 2} | dict.fromkeys(
-    [
-        *("refs", "config", "yaml", "tests", "seed", "macro", "package", "project"),
-        *("vars", "env_var", "add", "delete", "rename", "break_yaml"),
-        *("warning", "reads_itself"),
-    ],
-    1,
+EDITS = (
+    {"text": 14, "jinja": 4, "yaml": 4, "tests": 4, "refs": 3, "config": 3, "break_model": 2}
+    | dict.fromkeys(["rash_config", "yaml_file", "singular_test", "about", "warning"], 1)
+    | dict.fromkeys(["seed", "macro", "package", "project", "vars", "env_var"], 1)
+    | dict.fromkeys(["add", "delete", "rename", "break_yaml", "reads_itself"], 1)
 )
 
 

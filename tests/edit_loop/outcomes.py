@@ -11,7 +11,7 @@ from weirline.errors import WeirlineError
 from weirline.releases import layout
 
 OWN_SCHEMA = "ann"
-SECTIONS = ("nodes", "disabled", "parent_map", "child_map")
+SECTIONS = ("nodes", "disabled", "parent_map", "child_map", "group_map")
 # These name a moment, or the folder in which dbt worked.
 OF_ONE_CALL = ("created_at", "root_path", "build_path", "compiled_path")
 
@@ -71,12 +71,20 @@ def _outcome(database, target, lines, ok):
     found["statuses"] = {result["unique_id"]: result["status"] for result in results}
     for section in SECTIONS:
         found |= {f"{section} {id}": each for id, each in manifest.get(section, {}).items()}
+    for id, versions in manifest.get("disabled", {}).items():
+        found[f"disabled {id}"] = [_lasting(node) for node in versions]
     for id, node in manifest.get("nodes", {}).items():
         # Building adds those of dbt's macros that it calls, and the overlay calls them otherwise.
         called = node["depends_on"]["macros"]
         called[:] = [macro for macro in called if not macro.startswith("macro.dbt.")]
-        found[f"nodes {id}"] = {name: node[name] for name in node.keys() - OF_ONE_CALL}
+        found[f"nodes {id}"] = _lasting(node)
     return found | _tables(database)
+
+
+def _lasting(node):
+    """In Python 1 equals true, so what a team may write freely is compared as text."""
+    kept = {name: node[name] for name in node.keys() - OF_ONE_CALL}
+    return kept | {"meta": json.dumps(node["config"]["meta"])}
 
 
 def _tables(database):

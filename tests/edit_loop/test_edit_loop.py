@@ -23,7 +23,7 @@ def test_after_each_edit_the_warm_command_gives_what_stock_dbt_does(redshift, mo
         found = campaign.differences(*both, tmp_path, seed=11, edits=6, tally=tally)
     assert not found, "\n".join(found)
     assert tally["parse kept"] >= 2
-    assert tally["parsed"] >= 2
+    assert tally["parsed"] >= 1
 
 
 @pytest.fixture

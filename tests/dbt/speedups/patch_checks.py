@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import random
 import tempfile
+from argparse import Namespace
 from collections import ChainMap
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -14,16 +15,19 @@ from textwrap import dedent
 from types import SimpleNamespace
 
 import sqlparse
+from dbt import flags
 from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
 from dbt.adapters.events.types import ConnectionClosed, SQLQuery
 from dbt.adapters.redshift.relation import RedshiftRelation
+from dbt.artifacts.resources import NodeConfig
 from dbt.artifacts.schemas import base
 from dbt.artifacts.schemas.results import RunStatus, TimingInfo
 from dbt.artifacts.schemas.run import RunResult
 from dbt.cli.main import dbtRunner
 from dbt.clients.jinja import get_rendered
 from dbt.compilation import Linker
+from dbt.context import providers
 from dbt.contracts.state import PreviousState
 from dbt.events import types
 from dbt.graph.selector_methods import QualifiedNameSelectorMethod
@@ -160,6 +164,8 @@ def events():
         types.JinjaLogDebug(msg=told, node_info=node.node_info),
         types.GenericExceptionOnRun(unique_id=node.unique_id, exc="it failed"),
         types.LogStartLine(description="a", index=1, total=2, node_info=node.node_info),
+        types.LogModelResult(description="é", status="OK", index=1, node_info=node.node_info),
+        types.LogTestResult(name="t", status="pass", execution_time=1.5, node_info=node.node_info),
         ConnectionClosed(conn_name="c"),
     ]
     assert {type(event).__name__ for event in fired} > READ_AT_DEBUG
@@ -174,7 +180,7 @@ def events():
         )
     )
     for event in fired:
-        manager.fire_event(event)
+        manager.fire_event(event, EventLevel.INFO if type(event).__name__[:3] == "Log" else None)
     assert "hunter2" not in log.getvalue()
     heard = map(EventReader({}).read, log.getvalue().splitlines())
     found = [what_the_engine_reads(event) for event in heard if event.name != "ConnectionClosed"]
@@ -185,8 +191,9 @@ def events():
 def what_the_engine_reads(event):
     assert abs(event.seconds - datetime.now(UTC).timestamp()) < 600
     found = [event.name, event.level, event.node, event.thread]
-    if event.level != "debug" or event.name.startswith("weirline."):
+    if event.name.startswith("weirline."):
         return [*found, event.text, event.data]
+    found += [event.invocation, event.text if event.level != "debug" else ""]
     place = event.data.get("node_info", {}).get("node_relation", {})
     result = event.data.get("run_result", {})
     of_result = ("status", "message", "execution_time", "num_failures", "adapter_response")
@@ -214,14 +221,39 @@ def locks():
     ]
 
 
+def contexts():
+    node, found = SimpleNamespace(resource_type="model", package_name="p"), []
+    before = flags.get_flags()
+    for which in ("run", "run", "build"):
+        flags.set_flags(Namespace(WHICH=which, which=which))
+        made = flags.get_flag_obj(), providers.args_to_dict(flags.get_flags())
+        found.append(repr((sorted(vars(made[0]).items()), sorted(made[1].items()))))
+        made[0].WHICH = made[1]["which"] = "changed by Jinja"
+    flags.set_flags(before)
+    try:
+        providers.wrapped_exports(node)["raise_compiler_error"]("no")
+    except DbtRuntimeError as error:
+        found.append((type(error), error.msg, error.node is node))
+    with_fqn = SimpleNamespace(fqn=[], **vars(node))
+    return found, [isinstance(each, providers.IsFQNResource) for each in (node, with_fqn)]
+
+
+def validations():
+    """Each is checked twice, since the second may be answered from the first."""
+    configs = [{"enabled": True}, {"enabled": 1}, {"enabled": Path()}, {"tags": []}, {"tags": ()}]
+    found = [outcome(NodeConfig.validate, config) for config in configs * 2]
+    assert found[0] != found[1]
+    return found
+
+
 def small_things():
     names = ChainMap({"a": None}, ChainMap({}, {"b": 1}))
-    flags = [{"name": "on", "default": True, "description": "d"}]
+    known = [{"name": "on", "default": True, "description": "d"}]
     error = str(DbtRuntimeError("the secret is hunter2"))
     assert "hunter2" not in error
     return (
         [name in names for name in "abc"],
-        [Behavior(flags, given).on.no_warn for given in ({}, {"on": False})],
+        [Behavior(known, given).on.no_warn for given in ({}, {"on": False})],
         error,
     )
 
@@ -229,7 +261,7 @@ def small_things():
 if __name__ == "__main__":
     speedups.hints["manifest"] = "compiled"  # With no hint, as in a preview, no event is logged.
     checks = (selections, events, statements, relations, templates, tables, locks, small_things)
-    checks += (artifacts,)
+    checks += (artifacts, validations, contexts)
     stock = [check() for check in checks]
     speedups.prepare(patched=True)
     assert speedups.installed == list(speedups.PATCHES)

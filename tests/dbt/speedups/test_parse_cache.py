@@ -150,7 +150,7 @@ def test_a_parse_is_kept_without_the_values_of_its_variables(tmp_path, monkeypat
     monkeypatch.setattr(memory, "_new", {})
     env = {PASSWORD: "marker"}
     parse = KeptParse(ParseInputs("key", tmp_path, env, tmp_path, 0, True, is_release=False))
-    facts = pickle.dumps(Facts([PASSWORD], [], [], [], {}))
+    facts = pickle.dumps(Facts([PASSWORD], [], [], [], {}, {}))
     for name in (FACTS, MANIFEST):
         Path(parse.hints()["parse"], name).write_bytes(facts)
     parse.call_ended()

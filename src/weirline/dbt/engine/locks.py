@@ -6,6 +6,7 @@ a job that waits does not keep Serverless awake.
 """
 
 import threading
+import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -19,6 +20,9 @@ from weirline.dbt.plan.project import Project
 from weirline.dbt.results import Node
 
 KEY = "locks/dbt.json"
+# Seconds between two reckonings of what is still needed. Each walks all the nodes that are left,
+# and counts only from the lease's next renewal.
+RECKON = 1
 
 
 def lease(bucket: str, job: Job) -> Lease:
@@ -38,6 +42,7 @@ class Locks(Observer):
         self._lease, self._project, self._store_failures = lease, project, store_failures
         self._left: set[str] = set()
         self._kept = 0  # how many nodes were left when the names were last worked out
+        self._reckoned = 0.0  # and when that was
         self._changing = threading.Lock()
 
     def take(self, nodes: Collection[str], recover: Callable[[Any], None]) -> None:
@@ -71,6 +76,6 @@ class Locks(Observer):
             self._lease.check()
             with self._changing:
                 left = set(self._left)
-            if len(left) != self._kept:
-                self._kept = len(left)
+            if len(left) != self._kept and time.monotonic() - self._reckoned >= RECKON:
+                self._kept, self._reckoned = len(left), time.monotonic()
                 self._lease.keep(*locks.needed(self._project, left, self._store_failures))

@@ -30,6 +30,7 @@ PATCHES = (
     Patch("sessions", "preload_aws", ("botocore",)),
     Patch("artifacts", "install", ("dbt-common",)),
     Patch("events", "install", ("dbt-common",)),
+    Patch("contexts", "install", ("dbt-common",)),
     Patch("templates", "keep_compiled", ("dbt-common", "jinja2")),
     Patch("templates", "keep_trees", ("dbt-common", "jinja2")),
     Patch("shortcuts", "write_only_what_is_read"),
@@ -45,6 +46,7 @@ PATCHES = (
     Patch("shortcuts", "share_test_contexts", ("dbt-common", "jinja2")),
     Patch("shortcuts", "split_only_scripts", ("sqlparse",)),
     Patch("shortcuts", "find_relations_by_name", ("dbt-adapters",)),
+    Patch("shortcuts", "validate_once", ("dbt-common",)),
 )
 
 installed: list[Patch] = []

@@ -1,6 +1,6 @@
 """dbt builds two protobuf messages for each debug event, and the engine reads few of them.
 
-This patch drops the others, and writes the few as JSON at once.
+This patch drops the others, and writes the few as JSON at once, as it does each node's own lines.
 """
 
 import json
@@ -11,10 +11,13 @@ from typing import Any
 
 from dbt_common.events.base_types import BaseEvent, EventLevel
 from dbt_common.events.event_manager import EventManager
+from dbt_common.invocation import get_invocation_id
 
 from weirline.dbt.engine.events import READ_AT_DEBUG
 from weirline.dbt.speedups import hints
 from weirline.dbt.speedups.patching import around, swap
+
+_OF_EACH_NODE = {"LogStartLine", "LogModelResult", "LogTestResult"}
 
 _build = BaseEvent.__init__
 
@@ -45,21 +48,25 @@ def _fire(
     node: Any = None,
     force_warn_or_error_handling: bool = False,
 ) -> None:
-    is_debug = (level or e.level_tag()) == EventLevel.DEBUG
+    name, tag = type(e).__name__, level or e.level_tag()
+    is_plain = not force_warn_or_error_handling and not hints.get("debug")
     # Where nothing is hinted, as in a preview, the events go to callbacks.
-    if not is_debug or force_warn_or_error_handling or hints.get("debug"):
+    if is_plain and tag == EventLevel.DEBUG:
+        if hints and name in READ_AT_DEBUG:
+            _write(manager, name, "debug", vars(e)["given"][1])
+    elif is_plain and tag == EventLevel.INFO and hints and name in _OF_EACH_NODE:
+        data = vars(e)["given"][1]
+        _write(manager, name, "info", data, e.message())
+    else:
         fire(manager, e, level, node, force_warn_or_error_handling)
-    elif hints and (name := type(e).__name__) in READ_AT_DEBUG:
-        info = {
-            "name": name,
-            "level": "debug",
-            "msg": "",
-            "thread": threading.current_thread().name,
-        }
-        info["ts"] = datetime.now(UTC).isoformat()
-        line = json.dumps({"info": info, "data": vars(e)["given"][1]}, default=str, skipkeys=True)
-        for logger in manager.loggers:
-            (handler,) = logger._python_logger.handlers
-            with handler.lock:
-                handler.stream.write(f"{logger.scrubber(line)}\n")
-                handler.stream.flush()
+
+
+def _write(manager: Any, name: str, level: str, data: dict[str, Any], text: str = "") -> None:
+    info = {"name": name, "level": level, "msg": text, "thread": threading.current_thread().name}
+    info |= {"ts": datetime.now(UTC).isoformat(), "invocation_id": get_invocation_id()}
+    line = json.dumps({"info": info, "data": data}, default=str, skipkeys=True)
+    for logger in manager.loggers:
+        (handler,) = logger._python_logger.handlers
+        with handler.lock:
+            handler.stream.write(f"{logger.scrubber(line)}\n")
+            handler.stream.flush()

@@ -2,8 +2,9 @@
 
 It serves again only if the project's files, the command, the profile and each variable that it
 asked for are unchanged, and it never read the clock. The one change that it outlasts is an edit
-of a model that `text_edits` proves harmless. This is the job's side, and `parse_cache` is the patch
-that makes and restores a parse in dbt's process. They talk through the job's folder.
+of a model that `text_edits` proves harmless. After other edits of models or of YAML, the next parse
+starts from it, by `partial_parse`. This is the job's side, and `parse_cache` is the patch that
+makes and restores a parse in dbt's process. They talk through the job's folder.
 """
 
 import os
@@ -26,7 +27,7 @@ from weirline.warm import memory
 T = TypeVar("T")
 
 MANIFEST, FACTS = "manifest", "facts"  # the files that a parse leaves
-MOST_EDITS = 50  # Each job proves every edit since the whole parse, so there must be an end.
+MOST_EDITS = 50  # Each job proves every edit since the last parse, so there must be an end.
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,27 @@ class Facts:
     warnings: Sequence[str]
     # The id and the code of each model whose text may be edited, by its path from the root.
     models: Mapping[str, tuple[str, str]]
+    # The id of each file whose edit may need no whole parse, by its path: those models, and YAML.
+    files: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Kept:
-    """A whole parse, and the project as it was then."""
+    """A parse, and the project as it was then."""
 
     facts: Facts
     stamps: Stamps
     values: str  # a digest of those of the facts' variables, among which may be a password
     identity: str  # Each thing that follows from this parse is kept with this.
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """A kept parse that the next may start from."""
+
+    key: str  # of its manifest
+    edited: Sequence[str]  # the ids of files
+    variables: Sequence[str]  # those that it asked for
 
 
 class KeptParse(Parse):
@@ -57,18 +69,18 @@ class KeptParse(Parse):
         self._folder = Path(tempfile.mkdtemp(dir=inputs.folder))
         self._identity: str | None = None  # It is set while the warm process has this parse.
         self._is_new = True
-        self._edits: Mapping[str, Code] = {}  # since the whole parse
-        if inputs.may_be_kept and (pickled := memory.recall(inputs.key)):
-            kept: Kept = pickle.loads(pickled)
-            if memory.recall(self._key(MANIFEST)) and (edits := self._edited(kept)) is not None:
-                self._identity, self._is_new, self.is_steady = kept.identity, False, True
-                self._edits, self.warnings = edits, kept.facts.warnings
+        self._edits: Mapping[str, Code] = {}  # since the parse
+        self._outdated: Outdated | None = None
+        pickled = inputs.may_be_kept and memory.recall(inputs.key)
+        if pickled and memory.recall(self._key(MANIFEST)):
+            self._start_from(pickle.loads(pickled))
 
     def hints(self) -> dict[str, Any]:
         return {
             "parse": str(self._folder),
             "kept": None if self._is_new else self._key(MANIFEST),
             "edits": {id: vars(code) for id, code in self._edits.items()},
+            "outdated": self._outdated and vars(self._outdated),
             "memory": str(self._inputs.folder),
         }
 
@@ -118,20 +130,30 @@ class KeptParse(Parse):
     def _values(self, facts: Facts) -> str:
         return digest([self._inputs.env.get(name) for name in facts.variables])
 
-    def _edited(self, kept: Kept) -> dict[str, Code] | None:
-        """The new code of each edited model, or None if anything else may have changed."""
-        source, before = self._inputs.source, kept.stamps.files
-        now = file_stamps.take(source, kept.facts.folders).files
+    def _start_from(self, kept: Kept) -> None:
+        facts, before = kept.facts, kept.stamps.files
+        now = file_stamps.take(self._inputs.source, facts.folders).files
         changed = {path for path, _ in now.items() ^ before.items()}
-        if self._values(kept.facts) != kept.values or len(changed) > MOST_EDITS:
+        if self._values(facts) != kept.values or not changed <= facts.files.keys() & now.keys():
+            return
+        if (edits := self._text_edits(facts, changed)) is None:
+            edited = sorted(facts.files[path] for path in changed)
+            self._outdated = Outdated(self._key(MANIFEST), edited, facts.variables)
+            return
+        self._identity, self._is_new, self.is_steady = kept.identity, False, True
+        self._edits, self.warnings = edits, facts.warnings
+
+    def _text_edits(self, facts: Facts, changed: set[str]) -> dict[str, Code] | None:
+        """The new code of each edited model, or None if more than their text may have changed."""
+        if len(changed) > MOST_EDITS:
             return None
         edits = {}
         for path in changed:
             # Only a process that has dbt can import this.
             from weirline.dbt.speedups import text_edits
 
-            id, text = kept.facts.models.get(path, (None, ""))
-            if not id or not (code := text_edits.proved(source / path, text)):
+            id, text = facts.models.get(path, (None, ""))
+            if not id or not (code := text_edits.proved(self._inputs.source / path, text)):
                 return None
             edits[id] = code
         return edits

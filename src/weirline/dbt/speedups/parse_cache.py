@@ -6,7 +6,7 @@ dbt's own partial parsing takes longer to read and check its file than a small m
 import os
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 from dbt.adapters.factory import get_adapter, get_adapter_package_names
 from dbt.cli import requires
 from dbt.context.query_header import generate_query_header_context
+from dbt.contracts.files import SchemaSourceFile
 from dbt.flags import get_flags
 from dbt.parser.manifest import ManifestLoader
 from dbt_common.clients import jinja
@@ -24,6 +25,7 @@ from weirline.dbt.speedups import (
     clock,
     hints,
     manifest_pickle,
+    partial_parse,
     text_edits,  # noqa: F401  # Each job would import it.
 )
 from weirline.dbt.speedups.kept_parse import FACTS, MANIFEST, Facts
@@ -63,20 +65,34 @@ def _manifest(parse: Callable[..., Any], config: Any, **named: Any) -> Any:
             return _restored(pickled, config)
         said: list[Any] = []
         get_event_manager().callbacks.append(said.append)
-        manifest = parse(config, **named)
+        whole_parse = partial(parse, config, **named)
+        outdated = hints.get("outdated")
+        manifest = (outdated and _updated(outdated, config, whole_parse)) or whole_parse()
         get_event_manager().callbacks.remove(said.append)
     unsteady = set(clock.read)
     if any(getattr(node, "deprecation_date", None) for node in manifest.nodes.values()):
         unsteady.add("deprecation_date")
     warnings = [event.info.msg for event in said if event.info.level == "warn"]
     variables = sorted({*clock.variables, *manifest.env_vars})
-    models = {} if clock.code_read else _models(manifest, config)
-    facts = Facts(variables, list(_folders(config)), sorted(unsteady), warnings, models)
-    whole = manifest_pickle.dumps(manifest), config.project_root
-    for name, value in ((MANIFEST, whole), (FACTS, facts)):
-        Path(hints["parse"], name).write_bytes(pickle.dumps(value))
+    models, files = ({}, {}) if clock.code_read else _editable(manifest, config)
+    facts = Facts(variables, list(_folders(config)), sorted(unsteady), warnings, models, files)
+    pickled = pickle.dumps((manifest_pickle.dumps(manifest), config.project_root))
+    Path(hints["parse"], MANIFEST).write_bytes(pickled)
+    Path(hints["parse"], FACTS).write_bytes(pickle.dumps(facts))
+    _offer_as_parsed(pickled, config)
     if hints.get("templates"):
         _compile_templates(manifest)
+    return manifest
+
+
+def _updated(outdated: Mapping[str, Any], config: Any, parse: Callable[[], Any]) -> Any:
+    """The kept manifest with its edited files parsed again, or None if that will not do."""
+    if not (pickled := memory.recall(outdated["key"])):
+        return None
+    clock.variables.update(outdated["variables"])
+    manifest = partial_parse.after_edits(parse, _unpickled(pickled, config), outdated["edited"])
+    if manifest:
+        manifest.build_flat_graph()
     return manifest
 
 
@@ -98,11 +114,15 @@ def _unpickled(pickled: bytes, config: Any) -> Any:
     return manifest
 
 
+def _offer_as_parsed(pickled: bytes, config: Any) -> None:
+    """With this, `shortcuts` need not write the manifest before running has changed it."""
+    hints["as_parsed"] = partial(_unpickled, pickled, config)
+
+
 def _restored(pickled: bytes, config: Any) -> Any:
     """Do what parsing does besides making the manifest."""
     manifest = _unpickled(pickled, config)
-    # With this, `shortcuts` need not write the manifest before running has changed it.
-    hints["as_parsed"] = partial(_unpickled, pickled, config)
+    _offer_as_parsed(pickled, config)
     manifest.build_parent_and_child_maps()
     manifest.build_group_map()
     manifest.build_flat_graph()
@@ -112,8 +132,11 @@ def _restored(pickled: bytes, config: Any) -> Any:
     return manifest
 
 
-def _models(manifest: Any, config: Any) -> dict[str, tuple[str, str]]:
-    """Those that are switched on, are written in SQL, and are all that their file gives."""
+def _editable(manifest: Any, config: Any) -> tuple[dict[str, tuple[str, str]], dict[str, str]]:
+    """The `models` and the `files` of `Facts`.
+
+    A model counts if it is switched on, is written in SQL, and is all that its file gives.
+    """
     disabled = (node for nodes in manifest.disabled.values() for node in nodes)
     parts = (*manifest.nodes.values(), *manifest.macros.values(), *manifest.docs.values())
     readers = Counter(each.file_id for each in (*parts, *disabled))
@@ -121,13 +144,18 @@ def _models(manifest: Any, config: Any) -> dict[str, tuple[str, str]]:
         name: os.path.relpath(project.project_root, config.project_root)
         for name, project in config.load_dependencies().items()
     }
-    found = {}
+
+    def path_of(file: Any) -> str:
+        return os.path.normpath(f"{roots[file.project_name]}/{file.path.original_file_path}")
+
+    models = {}
+    files = [file for file in manifest.files.values() if isinstance(file, SchemaSourceFile)]
     for id, node in manifest.nodes.items():
         is_sql_model = node.resource_type == "model" and node.original_file_path.endswith(".sql")
         if is_sql_model and node.raw_code and readers[node.file_id] == 1:
-            path = os.path.normpath(f"{roots[node.package_name]}/{node.original_file_path}")
-            found[path] = id, node.raw_code
-    return found
+            files.append(file := manifest.files[node.file_id])
+            models[path_of(file)] = id, node.raw_code
+    return models, {path_of(file): file.file_id for file in files}
 
 
 def _folders(config: Any) -> Iterator[tuple[str, bool]]:

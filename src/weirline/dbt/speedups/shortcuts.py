@@ -3,6 +3,7 @@
 `python -m bench.patches` measures what each saves. One that saves under 3% in every case goes.
 """
 
+import marshal
 import os
 import re
 import threading
@@ -25,6 +26,7 @@ from dbt.task import runnable
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.clients import agate_helper
 from dbt_common.clients.jinja import MacroFuzzTemplate, NativeSandboxTemplate
+from dbt_common.dataclass_schema import dbtClassMixin
 from dbt_common.events import functions as event_functions
 from dbt_common.exceptions import base as exceptions
 
@@ -137,6 +139,24 @@ def find_relations_by_name() -> None:
     around(BaseAdapter, "_make_match", _match)
     around(BaseAdapter, "_get_cache_schemas", _schemas)
     swap(RelationsCache, "get_relations", _relations)
+
+
+def validate_once() -> None:
+    """Parsing checks each node's config against a JSON schema several times, and many are alike."""
+    validate, valid = vars(dbtClassMixin)["validate"].__func__, set[tuple[type, bytes]]()
+
+    def if_new(kind: type, data: Any) -> None:
+        try:
+            # This tells 1 from true, and takes only plain values. Version 2 writes equals alike.
+            key = kind, marshal.dumps(data, 2)
+        except ValueError:
+            validate(kind, data)
+            return
+        if key not in valid:
+            validate(kind, data)
+            valid.add(key)
+
+    swap(dbtClassMixin, "validate", classmethod(if_new))
 
 
 class _OnFirstUse:
