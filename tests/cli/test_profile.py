@@ -20,6 +20,8 @@ FILES = {
     "dbt/models/sources.yml": "sources: [{name: crm, database: lake, tables: [{name: people}]}]",
     "dbt/models/people.sql": "{{ config(materialized='table') }} "
     "select * from {{ source('crm', 'people') }}",
+    "dbt/snapshots/s.yml": """snapshots: [{name: s, relation: ref('people'), config:
+        {target_schema: dbt, unique_key: id, strategy: check, check_cols: all}}]""",
 }
 
 
@@ -41,16 +43,16 @@ def profile(warehouse, tmp_path, monkeypatch):
     return printed
 
 
-def test_plain_dbt_needs_nothing_else_to_build_from_a_raw_table(profile, warehouse, tmp_path):
+def test_plain_dbt_reads_a_raw_table_and_writes_no_live_one(profile, warehouse, tmp_path):
     warehouse.query("create schema crm")
     warehouse.query("create table crm.people as select 7 as id")
     (tmp_path / "dbt/profiles.yml").write_text(text := profile("--schema", "Mine"))
     assert profile("--schema", "mine") == text
     bare = {name: os.environ[name] for name in ("PATH", "DO_NOT_TRACK")}
-    dbt = [venvs.dbt() / "bin/dbt", "run", "--no-send-anonymous-usage-stats"]
+    dbt = [venvs.dbt() / "bin/dbt", "build", "--no-send-anonymous-usage-stats"]
     done = subprocess.run(dbt, cwd=tmp_path / "dbt", env=bare, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert warehouse.query("select id from mine.people") == [(7,)]
+    assert "permission denied for schema dbt" in done.stdout  # The snapshot names a live schema.
+    assert warehouse.admin("select id from mine.people") == [(7,)]
 
 
 def test_on_aws_it_holds_no_secret(profile, tmp_path):

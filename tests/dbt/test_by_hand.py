@@ -1,4 +1,5 @@
 import socket
+from functools import partial
 
 import pytest
 
@@ -7,7 +8,9 @@ from tests.fixtures.live_release import go_live
 from weirline.dbt.by_hand import by_hand, command_of
 from weirline.deployment import SCHEMA_VARIABLE, VARIABLE
 from weirline.errors import BadInput, WeirlineError
+from weirline.local import analyst
 from weirline.releases import layout
+from weirline.warehouse import data_api
 
 pytestmark = pytest.mark.slow
 
@@ -22,8 +25,16 @@ def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(tmp_path, wareho
     assert "PASS=1" in lines[-1]
 
     lines.clear()
-    by_hand(["compile", "--quiet", "-s", "a"], tmp_path, {"WHO": "me"}, lines.append)
-    assert lines == ["select 'me'::text as who"]
+    by_hand(
+        ["compile", "--quiet", "-s", "a"],
+        tmp_path,
+        {"WHO": "my_id", "SORT_KEY": "my_id"},
+        lines.append,
+    )
+    assert lines == ["select 'my_id'::text as who"]
+
+    by_hand(["docs", "generate", "--no-compile"], tmp_path, {"WHO": "me"}, print)
+    assert (tmp_path / "target/index.html").exists()
 
 
 def test_a_caller_without_grants_is_told_so(tmp_path, warehouse, monkeypatch):
@@ -90,11 +101,46 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
         "where schemaname ~ '^(ann|dbt|marts|history)'"
     )
     assert {name: warehouse.query(f"select id from {name}")[0][0] for (name,) in made} == ids
-    with pytest.raises(BadInput, match="could build in marts, where the live release has"):
+    with pytest.raises(BadInput, match="could build in marts, which the live release uses"):
         by_hand(["run", "--vars", "{id: 2}"], project, {}, print, "MARTS")
     # A schema that weirline.toml names is not live before a sync.
-    with pytest.raises(BadInput, match="could build in dbt, where the live release has"):
+    with pytest.raises(BadInput, match="could build in dbt, which the live release uses"):
         by_hand(["run", "--vars", "{id: 2}"], project, {SCHEMA_VARIABLE: "next"}, print, "dbt")
+
+
+def test_on_a_laptop_the_warehouse_keeps_a_schema_of_ones_own_from_live_tables(tmp_path, warehouse):
+    project = write(tmp_path / "p", LIVE | {"models/a.sql": "select 1 as id"})
+    go_live(warehouse.bucket, project, tmp_path / "bundle")
+    warehouse.query("create table dbt.a as select 1 as id")
+    warehouse.query("create schema uploads")
+    warehouse.query("create table uploads.a as select 5 as id")
+    (tmp_path / ".weirline").mkdir()
+    place, lines = warehouse.deployment.warehouse, []
+
+    def dbt(schema, *words):
+        login = partial(analyst.login, tmp_path, place)
+        by_hand(words, project, {}, lines.append, schema, own_login=login)
+
+    hook = "{{ config(post_hook=\"delete from {{ ref('a') }}\") }}"
+    write(project, {"models/hooked.sql": f"{hook} select 1 as id"})
+    with pytest.raises(WeirlineError, match=r"(?s)permission denied.*only to schemas that it"):
+        dbt("ann", "run", "-s", "hooked", "b")
+    with pytest.raises(WeirlineError, match="permission denied for schema uploads"):
+        dbt("uploads", "run", "-s", "a")
+    assert warehouse.query("select a.id, u.id from dbt.a, uploads.a as u") == [(1, 5)]
+    drafted = data_api.stream(place, place.reader_secret_arn, "select id from ann_marts.b")
+    assert [dict(row) for row in drafted] == [{"id": 1}]
+
+    lines.clear()
+    dbt("ann", "ls", "--quiet", "-s", "state:modified")
+    assert lines == ["p.hooked"]
+
+
+@pytest.mark.parametrize("results", ["{}", "[]", '{"args": {"which": "run"}, "results": []}'])
+def test_what_another_dbt_has_left_is_not_retried_in_the_live_schemas(tmp_path, warehouse, results):
+    write(tmp_path, FILES | {"other/run_results.json": results})
+    with pytest.raises(BadInput, match="other was no build by `weirline dbt`"):
+        by_hand(["retry", "--target-path", "other"], tmp_path, {}, print)
 
 
 def test_a_flags_value_is_not_taken_for_the_verb():

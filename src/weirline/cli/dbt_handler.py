@@ -6,7 +6,9 @@ here: each command reads weirline.toml and asks for the stack again.
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from weirline import config
 from weirline.cli import failures
@@ -14,6 +16,7 @@ from weirline.cli.target import attach
 from weirline.config.fields import TomlTable
 from weirline.dbt.by_hand import by_hand, command_of
 from weirline.dbt.command import BUILDS
+from weirline.local import analyst
 from weirline.local.mwaa.components import ACCESS_KEY
 from weirline.progress import say
 from weirline.project_root import warm_folder
@@ -38,7 +41,9 @@ def handle(request: str) -> int:
 
 def _run(env: str, schema: str | None, args: Sequence[str]) -> None:
     target = attach(env)
+    own_login: Callable[[], Mapping[str, Any]] = dict
     if env == config.LOCAL:
+        own_login = partial(analyst.login, target.root, target.deployment.warehouse)
         # Airflow's user owns the models, and on the laptop we can be that user.
         os.environ["AWS_ACCESS_KEY_ID"] = ACCESS_KEY
     elif schema is None and command_of(args).verb in BUILDS:
@@ -50,7 +55,8 @@ def _run(env: str, schema: str | None, args: Sequence[str]) -> None:
     project = target.root / target.config.dbt.project
     variables, quotes = target.config.dbt_variables(env), target.config.quotes
     variables = (schedule.dbt_variables(quotes.schedule) if quotes else {}) | variables
-    by_hand(args, project, variables, _echo, schema, requirements, warm_folder(target.root))
+    folder = warm_folder(target.root)
+    by_hand(args, project, variables, _echo, schema, requirements, folder, own_login)
 
 
 def _echo(text: str) -> None:

@@ -89,12 +89,12 @@ def _print_profile(target: "Target", schema: str | None, as_json: bool) -> None:
     from weirline.config import LOCAL
     from weirline.operate import own_profile
 
-    env, password = target.deployment.env, None
+    env, login = target.deployment.env, None
     if env == LOCAL:
-        from weirline.local import dbt_password
+        from weirline.local import analyst
 
-        password = dbt_password.ensure(target.root, target.deployment.warehouse)
-    made = own_profile.make(target.root, target.config, target.deployment, schema, password)
+        login = analyst.login(target.root, target.deployment.warehouse)
+    made = own_profile.make(target.root, target.config, target.deployment, schema, login)
     emit(made, as_json, yaml.safe_dump(made, sort_keys=False).rstrip())
     if variables := target.config.dbt.env | target.config.environment(env).dbt.env:
         pairs = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())

@@ -2,22 +2,23 @@
 
 import json
 import os
-import re
 import socket
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from weirline import venvs
-from weirline.dbt import flags, retry_by_hand
+from weirline.dbt import flags, own_schema, retry_by_hand
 from weirline.dbt.command import SELECTS, Command
-from weirline.dbt.job import Job, Profile, is_own
+from weirline.dbt.job import PASSWORD, Job, Profile
+from weirline.dbt.overlay import names
 from weirline.dbt.results import Result
 from weirline.dbt.run import run
 from weirline.dbt.runner import Local
 from weirline.deployment import Deployment, Warehouse
-from weirline.errors import BadInput, WeirlineError
+from weirline.errors import WeirlineError
 
 NO_PROJECT = {"deps", "clean", ""}  # verbs; `--help` and `--version` have none
 VERBS = {verb.split()[0] for verb in SELECTS} | {"retry", "run-operation", "parse", "list"}
@@ -36,17 +37,19 @@ def by_hand(
     schema: str | None = None,
     requirements: str | None = None,
     warm_folder: Path | None = None,
+    own_login: Callable[[], Mapping[str, Any]] = dict,
 ) -> None:
     """With `schema`, build there, and read what is not built there from the live schemas.
 
     With `warm_folder`, a warm process that is listed there keeps the parse for the next command.
+    `own_login` gives the settings of dbt-redshift for a `schema`, if IAM is not to decide.
     """
     warehouse = Deployment.current().warehouse
     job = Job(command_of(words), str(project), writable=True, artifacts=str(project / "target"))
     if job.command.verb not in OFFLINE:
         _reach(warehouse)
     if job.command.verb == "retry":
-        job = retry_by_hand.job_for(job, project / "target")
+        job = retry_by_hand.job_for(job, project / _target_path(words))
         schema = job.own_schema if schema is None else schema
     # A person may override a variable. Their AWS settings are for weirline, not for the project.
     shell = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
@@ -59,22 +62,29 @@ def by_hand(
 
     with tempfile.TemporaryDirectory() as state:
         if schema is not None and job.command.verb not in NO_PROJECT:
-            schema = _checked(schema)
+            schema = own_schema.checked(schema)
             parse = Command("parse", vars=job.command.vars, flags=flags.only(words, "--vars"))
             # The release has variables of its own. Those of weirline.toml may not be live yet.
             run(Job(parse, artifacts=state, parse_only=True), runner).check()
-            _refuse_live(schema, Path(state, "manifest.json"))
+            _prepare_state(schema, Path(state, "manifest.json"))
+            settings = {**own_login(), "schema": schema}
             env |= {"DBT_DEFER": "true", "DBT_STATE": state}
-            job = replace(job, profile=Profile(settings={"schema": schema}), own_schema=schema)
+            env |= {PASSWORD: settings.pop("password")} if "password" in settings else {}
+            job = replace(job, profile=Profile(settings=settings), own_schema=schema)
         result = dbt(job)
         if not result.ok and "package(s) installed" in result.explain():
             dbt(replace(job, command=Command("deps", flags=flags.only(words, "--vars")))).check()
             result = dbt(job)
-    as_airflow = Deployment.current().env == "local"
-    if not result.ok and not as_airflow and any(sign in result.explain() for sign in REFUSALS):
+    is_refused = not result.ok and any(sign in result.explain() for sign in REFUSALS)
+    if is_refused and Deployment.current().env != "local":
         raise WeirlineError(
             f"{result.explain()}\ndbt by hand logs in as your own IAM identity, not as "
             f"{warehouse.user}, so it needs a route to the warehouse and grants there. {INSTEAD}"
+        )
+    if is_refused and job.own_schema:
+        raise WeirlineError(
+            f"{result.explain()}\nWith --schema, dbt may write only to schemas that it has made "
+            "itself. Choose a new name, or keep the hook or macro from writing to a live table."
         )
     result.check()
 
@@ -91,23 +101,19 @@ def command_of(words: Sequence[str]) -> Command:
     return Command(verb, flags=rest)
 
 
-def _checked(schema: str) -> str:
-    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema.lower()):
-        raise BadInput(
-            f"{schema[:70]!r} cannot name a schema. Use up to 63 letters, digits and underscores, "
-            "starting with a letter."
-        )
-    return schema.lower()
+def _target_path(words: Sequence[str]) -> str:
+    return ["target", *flags.values(words, "--target-path")][-1]
 
 
-def _refuse_live(schema: str, manifest: Path) -> None:
+def _prepare_state(schema: str, manifest: Path) -> None:
+    """The live release's manifest must differ from the folder's only by the team's own edits."""
     live = json.loads(manifest.read_bytes())
-    for node in (*live["nodes"].values(), *live["sources"].values()):
-        if node.get("relation_name") and is_own(node["schema"], schema):
-            raise BadInput(
-                f"--schema {schema} could build in {node['schema']}, where the live release has "
-                f"{node['unique_id']}. Choose another name, such as your own."
-            )
+    nodes = [*live["nodes"].values(), *live["sources"].values()]
+    own_schema.refuse_live(schema, (node["schema"] for node in nodes if node.get("relation_name")))
+    if snapshots := [node for node in nodes if "target_schema" in node["unrendered_config"]]:
+        for snapshot in snapshots:
+            names.write_plain_schema(snapshot)
+        manifest.write_text(json.dumps(live))
 
 
 def _reach(warehouse: Warehouse) -> None:

@@ -69,7 +69,9 @@ def details(nodes: Sequence[Node]) -> Iterator[Line]:
             yield Line(f"{node.id} was not run. {node.reason}")
         elif node.relation and node.passed:
             counts = {"written": node.rows, "in all": node.table_rows}
-            rows = "".join(f", {n:,} rows {what}" for what, n in counts.items() if n is not None)
+            rows = "".join(
+                f", {several(n, 'row')} {what}" for what, n in counts.items() if n is not None
+            )
             yield Line(f"Built {node.relation} in {node.seconds:.2f} s{rows}.")
         elif node.readers_copy:
             yield Line(f"{node.id} is held back. {node.readers_copy}", "warn")

@@ -107,7 +107,7 @@ class Result:
             more = f" and {len(skipped) - NAMED} more" if len(skipped) > NAMED else ""
             lines.append(f"Skipped: {', '.join(skipped[:NAMED])}{more}")
         lines += [f"Held back: {id}. {copy}" for id, copy in held.items()]
-        return f"dbt {self.verb} failed: " + "\n".join(lines)
+        return f"{f'dbt {self.verb}'.strip()} failed: " + "\n".join(lines)
 
     def summary(self) -> dict[str, Any]:
         """A value for XCom, whose size does not grow with the project."""

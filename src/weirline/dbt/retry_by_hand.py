@@ -19,7 +19,13 @@ def job_for(retry: Job, target: Path) -> Job:
         last = json.loads((target / "run_results.json").read_bytes())
     except (OSError, ValueError):
         raise BadInput(f"There is nothing to retry: {target} has no run_results.json.") from None
-    asked = last["args"]
+    asked = last.get("args", {}) if isinstance(last, dict) else {}
+    # Another dbt may have built in a schema of one's own, which its results do not name.
+    if "own_schema" not in asked:
+        raise BadInput(
+            f"There is nothing to retry: the last command in {target} was no build by "
+            "`weirline dbt`. Give the command again, or retry with the dbt that ran it."
+        )
     failed = {each["unique_id"]: each for each in last["results"] if each["status"] not in PASSED}
     nodes = tuple(id for id in failed if not id.startswith(("operation.", "exposure.")))
     if asked["which"] not in WRITES or not nodes:
@@ -33,7 +39,7 @@ def job_for(retry: Job, target: Path) -> Job:
     )
     batches = {id: (each.get("batch_results") or {}).get("failed") for id, each in failed.items()}
     starts = {id: min(start for start, _ in each) for id, each in batches.items() if each}
-    return replace(retry, command=command, failed_from=starts, own_schema=asked.get("own_schema"))
+    return replace(retry, command=command, failed_from=starts, own_schema=asked["own_schema"])
 
 
 def _flags(asked: Mapping[str, Any]) -> Iterator[str]:

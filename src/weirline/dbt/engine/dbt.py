@@ -106,6 +106,7 @@ class Dbt:
 
         If either raises, or the job is interrupted, dbt is stopped first, and is heard to the end.
         """
+        self.target.mkdir(parents=True, exist_ok=True)  # `docs generate --no-compile` makes none.
         process = self._space.keeper.start(self._call(command, env or {}, hints or {}))
         ending, failures = Exit(), list[Exception]()
         reader = threading.Thread(

@@ -38,7 +38,9 @@ def of_job(job: Job, folder: Path, project: Mapping[str, str]) -> dict[str, str]
             env[_SETTINGS.sub(r"DBT_\1", name) if _SETTINGS.fullmatch(name) else name] = layer[name]
     for name, value in env.items():
         may_be_secret = len(value) >= _SHORTEST and value.lower() != "false"
-        if name.startswith(SECRET) or (_SECRET_NAME.search(name) and may_be_secret):
+        # What a person runs by hand goes to their terminal alone, where stars would hide data.
+        is_guessed = not job.writable and may_be_secret and _SECRET_NAME.search(name)
+        if name.startswith(SECRET) or is_guessed:
             report.hide(value)
     # dbt would look for a .env in every folder above the project.
     env["PYTHON_DOTENV_DISABLED"] = "1"

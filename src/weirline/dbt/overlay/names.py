@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from weirline.dbt.overlay import jinja_text
 from weirline.dbt.overlay.folders import ProjectFolder
@@ -67,3 +68,10 @@ def rewritten(names: Names, folders: Sequence[ProjectFolder], ours: Path) -> dic
 def with_plain_schema(yaml: str) -> str:
     """A snapshot's `target_schema` passes no naming macro, and its `schema` does."""
     return re.sub(r"\btarget_schema(?=['\"]?\s*:)", "schema", yaml)
+
+
+def write_plain_schema(snapshot: dict[str, Any]) -> None:
+    """Make a manifest's snapshot read as it does in the copy. It stays where it is built."""
+    code, config = snapshot["raw_code"], snapshot["unrendered_config"]
+    snapshot["raw_code"] = jinja_text.with_config_renamed(code, "target_schema", "schema")
+    config["schema"] = config.pop("target_schema")

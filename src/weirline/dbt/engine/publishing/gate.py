@@ -24,6 +24,7 @@ from weirline.deployment import Deployment
 from weirline.errors import BadInput
 from weirline.graphs import reach
 from weirline.history.timing import span
+from weirline.progress import several
 from weirline.warehouse.sharing import CANDIDATES
 
 UNDONE = "written by start hooks"  # the entry of a task's progress that lists such twins
@@ -149,7 +150,9 @@ class Gate(Observer):
             return self._held(replace(node, status="skipped", table_rows=None), why)
 
         ends = list(map(end, passed.values()))
-        report.say(f"Published {len(publisher.published)} of {len(self.names)} relations.")
+        report.say(
+            f"Published {len(publisher.published)} of {several(len(self.names), 'relation')}."
+        )
         for node in (node for node in ends if node.readers_copy):
             said = (
                 f"{self._project[node.id].name}: {node.reason or node.message} {node.readers_copy}"
