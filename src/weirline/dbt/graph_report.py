@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from weirline.dbt.graph import Task
 from weirline.dbt.results import NAMED, UNCHANGED, Line, Node, held_by
+from weirline.progress import several
 
 LOG_LINES = 60
 LINE_LENGTH = 1000
