@@ -5,19 +5,29 @@ import pytest
 
 from tests.fixtures.dbt import write
 from tests.fixtures.live_release import go_live
-from weirline.dbt.by_hand import by_hand, command_of
+from weirline.dbt import by_hand as module
+from weirline.dbt.by_hand import command_of
 from weirline.deployment import SCHEMA_VARIABLE, VARIABLE
 from weirline.errors import BadInput, WeirlineError
 from weirline.local import analyst
 from weirline.releases import layout
 from weirline.warehouse import data_api
+from weirline.warm import place
 
 pytestmark = pytest.mark.slow
 
 FILES = {"dbt_project.yml": "name: p", "models/a.sql": "select '{{ env_var('WHO') }}'::text as who"}
 
 
-def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(tmp_path, warehouse):
+@pytest.fixture(scope="module")
+def by_hand(tmp_path_factory):
+    """Warm, as the command is."""
+    folder = tmp_path_factory.mktemp("warm")
+    yield partial(module.by_hand, warm_folder=folder)
+    place.stop_all(folder)
+
+
+def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(by_hand, tmp_path, warehouse):
     lines = []
     by_hand(["--fail-fast", "run", "-s", "a"], write(tmp_path, FILES), {"WHO": "me"}, lines.append)
     assert warehouse.query("select who from dbt.a") == [("me",)]
@@ -37,7 +47,7 @@ def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(tmp_path, wareho
     assert (tmp_path / "target/index.html").exists()
 
 
-def test_a_caller_without_grants_is_told_so(tmp_path, warehouse, monkeypatch):
+def test_a_caller_without_grants_is_told_so(by_hand, tmp_path, warehouse, monkeypatch):
     on_aws = warehouse.deployment.model_copy(update={"env": "dev"})
     monkeypatch.setenv(VARIABLE, on_aws.model_dump_json())
     warehouse.admin("alter schema dbt owner to reader")
@@ -45,7 +55,7 @@ def test_a_caller_without_grants_is_told_so(tmp_path, warehouse, monkeypatch):
         by_hand(["run"], write(tmp_path, FILES), {"WHO": "me"}, print)
 
 
-def test_a_caller_without_a_route_is_told_so(tmp_path, warehouse, monkeypatch):
+def test_a_caller_without_a_route_is_told_so(by_hand, tmp_path, warehouse, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         deployment = warehouse.deployment
@@ -70,7 +80,9 @@ LIVE = {
 }
 
 
-def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_path, warehouse):
+def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(
+    by_hand, tmp_path, warehouse
+):
     project = write(tmp_path / "p", LIVE)
     go_live(warehouse.bucket, project, tmp_path / "bundle")
     by_hand(["run", "--vars", "{id: 1}"], project, {}, print)
@@ -108,17 +120,19 @@ def test_a_schema_of_ones_own_reads_live_parents_and_writes_no_live_table(tmp_pa
         by_hand(["run", "--vars", "{id: 2}"], project, {SCHEMA_VARIABLE: "next"}, print, "dbt")
 
 
-def test_on_a_laptop_the_warehouse_keeps_a_schema_of_ones_own_from_live_tables(tmp_path, warehouse):
+def test_on_a_laptop_the_warehouse_keeps_a_schema_of_ones_own_from_live_tables(
+    by_hand, tmp_path, warehouse
+):
     project = write(tmp_path / "p", LIVE | {"models/a.sql": "select 1 as id"})
     go_live(warehouse.bucket, project, tmp_path / "bundle")
     warehouse.query("create table dbt.a as select 1 as id")
     warehouse.query("create schema uploads")
     warehouse.query("create table uploads.a as select 5 as id")
     (tmp_path / ".weirline").mkdir()
-    place, lines = warehouse.deployment.warehouse, []
+    stack, lines = warehouse.deployment.warehouse, []
 
     def dbt(schema, *words):
-        login = partial(analyst.login, tmp_path, place)
+        login = partial(analyst.login, tmp_path, stack)
         by_hand(words, project, {}, lines.append, schema, own_login=login)
 
     hook = "{{ config(post_hook=\"delete from {{ ref('a') }}\") }}"
@@ -128,7 +142,7 @@ def test_on_a_laptop_the_warehouse_keeps_a_schema_of_ones_own_from_live_tables(t
     with pytest.raises(WeirlineError, match="permission denied for schema uploads"):
         dbt("uploads", "run", "-s", "a")
     assert warehouse.query("select a.id, u.id from dbt.a, uploads.a as u") == [(1, 5)]
-    drafted = data_api.stream(place, place.reader_secret_arn, "select id from ann_marts.b")
+    drafted = data_api.stream(stack, stack.reader_secret_arn, "select id from ann_marts.b")
     assert [dict(row) for row in drafted] == [{"id": 1}]
 
     lines.clear()
@@ -137,7 +151,9 @@ def test_on_a_laptop_the_warehouse_keeps_a_schema_of_ones_own_from_live_tables(t
 
 
 @pytest.mark.parametrize("results", ["{}", "[]", '{"args": {"which": "run"}, "results": []}'])
-def test_what_another_dbt_has_left_is_not_retried_in_the_live_schemas(tmp_path, warehouse, results):
+def test_what_another_dbt_has_left_is_not_retried_in_the_live_schemas(
+    by_hand, tmp_path, warehouse, results
+):
     write(tmp_path, FILES | {"other/run_results.json": results})
     with pytest.raises(BadInput, match="other was no build by `weirline dbt`"):
         by_hand(["retry", "--target-path", "other"], tmp_path, {}, print)
@@ -149,6 +165,6 @@ def test_a_flags_value_is_not_taken_for_the_verb():
 
 
 @pytest.mark.parametrize("name", ["", "1st", 'a"; drop', "pg_temp", "é", "a" * 64])
-def test_a_name_that_is_no_schemas_is_refused(tmp_path, warehouse, name):
+def test_a_name_that_is_no_schemas_is_refused(by_hand, tmp_path, warehouse, name):
     with pytest.raises(BadInput, match="cannot name a schema"):
         by_hand(["run"], tmp_path, {}, print, name)
