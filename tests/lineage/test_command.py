@@ -15,12 +15,15 @@ from weirline.aws import s3
 from weirline.cli import target
 from weirline.cli.lineage import lineage
 from weirline.dbt.job import Attempt
+from weirline.dbt.probe import exposures
 from weirline.errors import BadInput
 from weirline.history.keys import Try
 from weirline.history.reader import Reader
 from weirline.history.record import NodeRun, Record, pack
 from weirline.history.writer import Writer
+from weirline.lineage.models import Models
 from weirline.lineage.stored import inputs
+from weirline.lineage.stored.project import LiveProject
 from weirline.quotes import quote_table
 from weirline.releases import layout, pointer
 from weirline.sources.copies import columns as copy_columns
@@ -33,7 +36,7 @@ SHOP = {
     "models/sales.sql": """select id, {{ dollars('cents') }} * rate as amount
         from {{ ref('paid') }} p join {{ ref('rates') }} r on p.currency = r.currency""",
     "models/ledger.sql": """{{ config(materialized='incremental') }}
-        select id, {% if is_incremental() %} amount {% else %} id * 1.0 {% endif %} as total
+        select id, {% if load_relation(this) %} amount {% else %} id * 1.0 {% endif %} as total
         from {{ ref('sales') }}""",
     "models/by_name.sql": "select cents from raw_data.payments",
     "models/notes.sql": "select * from {{ source('raw', 'notes') }}",
@@ -41,7 +44,16 @@ SHOP = {
         select id, 0 as n from {{ ref('sales') }}""",
     "models/patched.sql": """{{ config(post_hook="grant select on {{ this }} to public; "
         "update {{ this }} set n = rate from {{ ref('rates') }}, raw_data.payments p "
-        "where p.status = 'paid'") }} select 1 as one, 0 as n""",
+        "where p.status = 'paid'") }}
+        select 1 as one, {{ config.get('meta', {}).get('n', 0) }} as n""",
+    "macros/publish.sql": """{% macro publish() %}drop table if exists dbt.published;
+        create table dbt.published as select * from {{ this }}{% endmacro %}""",
+    "models/maker.sql": """{{ config(post_hook='{{ publish() }}') }}
+        select cents from {{ ref('published') }}""",
+    "models/published.sql": """{{ config(materialized='ephemeral') }}
+        select cents, id from raw_data.payments""",
+    "models/copied.sql": "select cents from dbt.published -- after {{ ref('maker') }}",
+    "seeds/floor.csv": "least\n1\n",
     "macros/tidy.sql": "{% macro tidy() %}select 1{% endmacro %}",
     "models/asking.sql": """{{ config(post_hook='{{ tidy() }}') }}
         {% set rows = run_query('select min(status) from raw_data.payments') %}
@@ -59,6 +71,9 @@ SHOP = {
           config: {unique_key: currency, strategy: check, check_cols: all}""",
     "models/shop.yml": """sources:
         - {name: raw, schema: raw_data, tables: [{name: payments}, {name: notes}]}""",
+    "seeds/floor.yml": """seeds:
+        - name: floor
+          config: {post_hook: 'update {{ this }} set "least" = id from raw_data.payments'}""",
 }
 
 
@@ -120,6 +135,9 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
         roles = {each["column"]: each["role"] for each in found["columns"]}
         return found["sources"], roles, " ".join(map(str, found["unknown"]))
 
+    def is_in_order(table):
+        return Models(LiveProject(bucket, {})).seen(table).items[0].is_placed
+
     site.load("id,cents,currency,status\n1,100,eur,paid\n", table="raw_data.payments")
     warehouse.query("create table raw_data.notes as select 1 as body")
     warehouse.query(quote_table.DDL)
@@ -157,6 +175,12 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     store(replace(first, artifacts={}))  # as an earlier weirline has left it
     assert "queries the warehouse" in ask("asking.first")[2]
     store(first)
+    assert "a hook of maker names it" in ask("copied.cents")[2]
+    assert ask("copied.cents")[0] == ["dbt.published.cents"]  # It is not the ephemeral model.
+    assert "hook that may write" in ask("floor.least")[2]
+    _, fed, _ = ask("payments.cents", "--downstream")
+    assert fed["copied.cents"] == fed["dbt.floor.least"] == "unknown"
+    assert not is_in_order("dbt.rates") and is_in_order("dbt.ledger")
     assert "not all known" in ask("notes.body")[2]
     assert "only the SQL of its full build" in ask("ledger.total")[2]
     as_backfill = (
@@ -175,6 +199,7 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
             say(asked)
 
     run("two", select=("ledger", "quote"))
+    assert not is_in_order("dbt.ledger")
     assert "not all known" in ask("quote.price")[2]  # It may be a team's own table of that name.
     writer = Writer(bucket, of := Try("prices", "one", "load", first.of.started), print)
     load = NodeRun("load.public.quote", "public.quote", "success")
@@ -182,6 +207,7 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     assert ask("quote.price")[::2] == (["public.quote.price"], "")
 
     run("docs", "docs generate", {"publish_docs": True}, flags=("--static",))
+    assert is_in_order("dbt.rates") and is_in_order("dbt.ledger")
     assert ask("notes.body")[::2] == (["raw_data.notes.body"], "")
     assert ask("ledger.total")[::2] == ([*ask("sales.amount")[0], "raw_data.payments.id"], "")
     _, fed, _ = ask("raw_data.payments.cents", "--downstream")
@@ -200,6 +226,13 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
         assert ask(asked, "--downstream")[1][fed] == "unknown"
         assert "has moved" in ask(fed)[2]
 
+    project.write({"models/meta.yml": "models: [{name: patched, config: {meta: {n: 1}}}]"})
+    project.write({"macros/ours.sql": "{% macro redshift__tidy() %}select 2{% endmacro %}"})
+    publish(bucket, "indirect", project.folder, manifest)
+    assert "edited" in ask("patched.one")[2] and "edited" in ask("tidied.one")[2]
+    assert not ask("by_name.cents")[2]
+    (project.folder / "macros/ours.sql").unlink()
+
     hook = "models: [{name: by_name, config: {post_hook: 'update {{ this }} set cents = 0'}}]"
     tidy = "{% macro tidy() %}update {{ this }} set one = 2{% endmacro %}"
     project.write({"models/new.yml": hook, "macros/tidy.sql": tidy})
@@ -213,6 +246,25 @@ def test_a_shop_is_followed_both_ways_through_its_runs_and_edits(
     assert not ask("paid.cents")[2]
     assert "edited" in ask("by_name.cents")[2] and "edited" in ask("tidied.one")[2]
     assert ask("raw.notes.body", "--downstream")[1]["new.*"] == "unknown"
+
+    writer = Writer(bucket, of := Try("repair", "one", "restore", first.of.started + 1), print)
+    writer.begin(of.started)
+    restored = NodeRun("model.p.notes", "notes", "success")
+    writer.save(Record(of, 1, "restore", "success", nodes=(restored,)))
+    assert "it was restored" in ask("notes.body")[2]
+
+
+def test_an_exposure_of_a_metric_reads_the_model_under_it():
+    def on(*ids):
+        return SimpleNamespace(depends_on_nodes=ids, label="Board")
+
+    manifest = SimpleNamespace(
+        exposures={"exposure.p.e": on("metric.p.ratio")},
+        metrics={"metric.p.ratio": on("metric.p.sum"), "metric.p.sum": on("semantic_model.p.s")},
+        semantic_models={"semantic_model.p.s": on("model.p.paid")},
+        saved_queries={},
+    )
+    assert exposures.by_node(manifest)["model.p.paid"] == {"Board"}
 
 
 def test_a_copy_s_own_columns_are_those_that_the_loader_makes():

@@ -117,6 +117,16 @@ class Queries:
         step = "select b, a, f + 1 from w where f < 2"
         return f"with recursive w (a, b, f) as ({start} union all {step}) select * from w", [*"abf"]
 
+    def model(self, table):
+        """A contract, or an earlier build, may have given its table another order of columns."""
+        sql, names = self.query(depth=1)
+        shuffled = self.random.sample(names, 3)
+        contract = {"materialized": "table", "contract": {"enforced": True}}
+        config = self.random.choice([{}, {}, contract, {"materialized": "incremental"}])
+        self.tables[table] = shuffled if config else names
+        hooks = [self.hook(table) for _ in range(self.random.randrange(3))]
+        return Model([sql], config=config, hooks=hooks, listed=shuffled)
+
     def hook(self, table):
         """A statement that writes the table, from a source's."""
         (x, y, z), other = self.random.sample(self.tables[table], 3), self.random.choice([*TABLES])
@@ -150,13 +160,13 @@ def test_no_column_changes_that_was_not_named(seed):
         rows = ", ".join(str((draw(5), draw(5), draw(5))) for _ in range(8))
         database.execute(f"create table {table} as from (values {rows}) v({', '.join(columns)})")
     for name in ("one", "two"):
-        sql, made.tables[f"m.{name}"] = made.query(depth=1)
-        models[name] = Model([sql], hooks=[made.hook(f"m.{name}") for _ in range(draw(3))])
+        models[name] = made.model(f"m.{name}")
 
     def contents():
         found = {}
         for name, model in models.items():
-            database.execute(f"create or replace table m.{name} as {model.sql[0]}")
+            stored = f"select {', '.join(made.tables[f'm.{name}'])} from ({model.sql[0]})"
+            database.execute(f"create or replace table m.{name} as {stored}")
             for hook in model.hooks:
                 database.execute(hook)
             rows = database.execute(f"from m.{name}").fetchall()
@@ -165,16 +175,18 @@ def test_no_column_changes_that_was_not_named(seed):
         return found
 
     before = contents()
+    has_grown = any(each.config.get("materialized") == "incremental" for each in models.values())
     known = Small({table: " ".join(columns) for table, columns in TABLES.items()}, **models)
     for table, name in ((each, column) for each in TABLES for column in TABLES[each]):
         database.execute(f"update {table} set {name} = 5 - {name}")
         changed = {column for column, values in contents().items() if values != before[column]}
         database.execute(f"update {table} set {name} = 5 - {name}")
-        assert not known.down(table, name).unknown, models
+        assert has_grown or not known.down(table, name).unknown, models
         # With no table's columns known there are gaps, and still nothing may be left out.
         for project in (known, Small({}, **models)):
             named = project.down(table, name).roles
             missed = {c for c in changed if c not in named and (c.table, ROWS) not in named}
             assert not missed, (table, name, models)
         for column in changed:
-            assert (table, name) in known.up(*column).roles, (column, models)
+            found = known.up(*column)
+            assert (table, name) in found.roles or (has_grown and found.unknown), (column, models)

@@ -4,9 +4,11 @@ import pytest
 
 from weirline.lineage import layouts, walk
 from weirline.lineage.models import Model, Models
+from weirline.lineage.sql import parsing
 from weirline.lineage.traces import Column
 
 KNOWN = {"s.t": "a b c", "s.u": "a d", "s.doc": "id body"}
+CONTRACT, GROWS = {"contract": {"enforced": True}}, {"materialized": "incremental"}
 
 
 class Small:
@@ -79,6 +81,10 @@ CASES = {
     "select n as x from s.doc d, d.body i, i n": "doc.body",
     "select i as x from s.doc, s.doc.body i": "doc.body",
     "select (select max(d.id) from d.body d) as x from s.doc d": "doc.body",
+    "select approximate count(distinct a) as x from s.t": "t.a",
+    "select approximate percentile_disc(0.5) within group (order by a) as x from s.t": "t.a",
+    "select n as x from s.doc d, d.body.list[0].sub as e at n": "doc.body",
+    "select k as x from s.doc d, unpivot d.body[0] as v at k": "doc.body",
     "select w.x from s.t s join s.w on true": "w.x",
     "select (select d.b from s.u) as x from s.t d": "t.b",
     "select * from ((select a as x, b from s.t) order by b limit 1) q": "t.a t.b:orders",
@@ -111,6 +117,8 @@ GAPS = {
     "select y as x from s.open; select 1": "not one query",
     "select y as x from s.open, some_function(1)": "not followed",
     "select y as x from open": "no schema",
+    "select y as x from s.t, open where (": "does not parse",
+    "select y.z as x from s.other s join s.open y on true": "may be a table, or an array",
     f"select {'(' * 500}y{')' * 500} as x from s.open": "does not parse",
 }
 
@@ -118,7 +126,6 @@ GAPS = {
 @pytest.mark.parametrize("sql", GAPS, ids=range(len(GAPS)))
 def test_what_is_not_resolved_is_met_from_both_ends(sql):
     project = Small({**KNOWN}, q=sql, after="select x from m.q")
-    project.has = lambda table: True
     down = project.down("s.open", "y")
     for found in (project.up("m.after", "x"), down):
         assert GAPS[sql] in str(found.unknown)
@@ -178,6 +185,49 @@ def test_what_a_model_s_jinja_looked_up_shapes_it_and_other_data_stays_a_doubt_d
     assert "with other data" in str(project.down("s.doc", "body").unknown)
     unread = Small(q=Model(["select a as x from s.t"], lookups=["select * from f(1)"]))
     assert "queries the warehouse" in str(unread.up("m.q", "x").unknown)
+
+
+@pytest.mark.parametrize(
+    ("model", "second"),
+    [
+        ({"config": {"materialized": "table", **CONTRACT}, "listed": ["a", "c", "b"]}, "t.c"),
+        ({"config": {"materialized": "view", **CONTRACT}, "listed": ["a", "c", "b"]}, "t.b"),
+        ({"config": GROWS, "is_new": True}, "t.b"),
+        ({"config": GROWS, "documented": ["a", "b", "c"]}, "t.b"),
+        ({"config": GROWS, "documented": ["a", "c", "b"]}, None),
+        ({"config": GROWS}, None),
+        ({"config": {"materialized": "snapshot"}}, None),
+    ],
+)
+def test_a_star_has_the_order_of_the_table_and_not_of_its_query(model, second):
+    union = "select 1, 2 as x, 3 union all select * from m.q"
+    found = Small(q=Model(["select a, b, c from s.t"], **model), after=union).up("m.after", "x")
+    assert said(found) == ({second} if second else set())
+    assert ("not every position is known" in str(found.unknown)) == (not second)
+
+
+def test_a_subquery_in_a_setting_is_followed_or_else_unknown():
+    def project(predicate):
+        config = {**GROWS, "incremental_predicates": [predicate]}
+        return Small(q=Model(["select a as x from s.t"], config=config))
+
+    found = project("DBT_INTERNAL_DEST.x > (select max(d) from s.u)").up("m.q", "x")
+    assert (said(found), found.unknown) == ({"t.a", "u.d:filters"}, {})
+    assert "a setting has SQL" in str(
+        project("x > (select {{ d }} from s.u)").down("s.u", "d").unknown
+    )
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "with vips as (select * from vips) select 1",
+        'select 1 from s.t, /* all */ "Vips" v',
+        "select 1 from (vips join s.t on true)",
+    ],
+)
+def test_a_table_with_no_schema_is_found_in_the_text(sql):
+    assert "vips" in parsing.possible_tables(sql)
 
 
 def test_long_chains_and_unions_need_no_deep_stack():

@@ -6,6 +6,7 @@ that it may hide, so a walk in either direction meets it.
     traces, layouts    what a value is made from, and the columns that a query gives
     sql/               resolves one query against the tables that it reads
     models             adds what dbt does around the query, and resolves each model once
+    order              where a table's columns are not in the order of its query
     walk               follows a column up or down through the models
     stored/            the live project, as the bucket knows it
     names, report      reads the question, and words the answer

@@ -14,6 +14,7 @@ _PLAIN = {"table", "view", "ephemeral", "materialized_view", "incremental", "sna
 _STRATEGIES = {
     *(None, "default", "append", "delete+insert", "merge", "microbatch", "check", "timestamp")
 }
+_EXPRESSIONS = ("incremental_predicates", "predicates", "unique_key", "updated_at", "check_cols")
 
 
 def own_way(config: Config) -> str | None:
@@ -25,6 +26,22 @@ def own_way(config: Config) -> str | None:
     if kind in ("snapshot", "incremental") and strategy not in _STRATEGIES:
         return f"it has a strategy of the project's own, {strategy}"
     return None
+
+
+def grows(config: Config) -> bool:
+    return config.get("materialized") in ("incremental", "snapshot")
+
+
+def is_made_by_contract(config: Config) -> bool:
+    """A view's contract is only checked."""
+    is_enforced = (config.get("contract") or {}).get("enforced")
+    return bool(is_enforced) and config.get("materialized") in ("table", "incremental")
+
+
+def with_subqueries(config: Config) -> list[str]:
+    """The expressions in its settings that may read other tables."""
+    texts = (text for setting in _EXPRESSIONS for text in _texts(config.get(setting)))
+    return [text for text in texts if grows(config) and re.search(r"(?i)\bselect\b|\{[{%]", text)]
 
 
 def apply(query: Layout, config: Config) -> Layout:
@@ -53,11 +70,15 @@ def _snapshot(query: Layout, config: Config) -> Layout:
     return Layout((*query.items, *added), rows)
 
 
+def _texts(setting: object) -> list[str]:
+    return list(map(str, setting if isinstance(setting, list) else [setting] if setting else []))
+
+
 def _named(query: Layout, setting: object) -> Trace:
     """The columns in a setting, which is a name, an expression, or a list of those."""
     found = []
-    for text in setting if isinstance(setting, list) else [setting] if setting else []:
-        words = [a or b for a, b in re.findall(r'"([^"]+)"|(\w+)', str(text).lower())]
+    for text in _texts(setting):
+        words = [a or b for a, b in re.findall(r'"([^"]+)"|(\w+)', text.lower())]
         for word in words:
             if word in query.names or len(words) == 1:
                 found.append(query.column(word))

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import Any, Protocol
 
 from sqlglot import exp
 
-from weirline.lineage import layouts, materializations, traces
+from weirline.lineage import layouts, materializations, order, traces
 from weirline.lineage.layouts import Field, Layout, Rest
 from weirline.lineage.sql import parsing, queries, writes
 from weirline.lineage.traces import Read, Trace
@@ -31,6 +32,9 @@ class Model:
     may_have_more_columns: bool = False
     lookups: Sequence[str] = ()  # the queries that its Jinja sent
     hooks: Sequence[str] = ()  # the statements that write its table, each with a `writes.target`
+    listed: Collection[str] = ()  # the columns in its YAML, in order
+    is_new: bool = False  # Its table grows, and the last build made it anew.
+    documented: Sequence[str] = ()  # its table's columns, as the docs site's catalog has them
     cte: str = ""  # An ephemeral model is this CTE of another model's SQL.
 
 
@@ -91,23 +95,25 @@ class Models:
             try:
                 branches.append(queries.resolve(self._query(sql, model.cte), tables))
             except parsing.Unreadable as why:
-                branches.append(layouts.unresolved(self._unread(sql, str(why), model.parents)))
-        shaping = traces.merged(self._looked_up(sql, model, tables) for sql in model.lookups)
+                branches.append(layouts.unresolved(_unread(sql, str(why), model.parents)))
+        besides = traces.merged(self._looked_up(sql, model, tables) for sql in model.lookups)
         reasons = filter(None, [*model.doubts, materializations.own_way(model.config)])
         hidden = {*model.parents, *model.may_read, *tables.read}
         doubts = traces.merged(traces.unknown(why, hidden) for why in reasons)
         if not branches:
             return layouts.unresolved(doubts)
         if model.lookups and ASKS_THE_WAREHOUSE not in model.doubts:
-            shaping |= traces.unknown(OTHER_DATA, hidden, is_ahead=True)
-        found = materializations.apply(reduce(_either, branches), model.config)
+            besides |= traces.unknown(OTHER_DATA, hidden, is_ahead=True)
+        found = _in_order(materializations.apply(reduce(_either, branches), model.config), model)
+        for text in materializations.with_subqueries(model.config):
+            besides |= self._of_setting(text, table, model, tables)
         more = [Rest("", frozenset(found.names), doubts)] * model.may_have_more_columns
-        found = Layout((*found.items, *more), found.rows | doubts | shaping)
+        found = Layout((*found.items, *more), found.rows | doubts | besides)
         for sql in model.hooks:
             try:
                 found = writes.apply(parsing.statement(sql), found, tables)
             except parsing.Unreadable as why:
-                gap = self._unread(sql, f"a hook is not followed: {why}", {table, *hidden})
+                gap = _unread(sql, f"a hook is not followed: {why}", {table, *hidden})
                 found = Layout(found.items, found.rows | gap)
         return found
 
@@ -116,15 +122,19 @@ class Models:
         try:
             answer = queries.resolve(self._parse(sql), tables)
         except parsing.Unreadable:
-            return self._unread(sql, ASKS_THE_WAREHOUSE, model.parents)
+            return _unread(sql, ASKS_THE_WAREHOUSE, model.parents)
         read = answer.values | answer.rows
         return Trace(frozenset(Read(each.column, "shapes") for each in read.reads), read.gaps)
 
-    def _unread(self, sql: str, reason: str, tables: Collection[str]) -> Trace:
-        """The SQL may also read tables by name, and then its text has those names."""
-        return traces.unknown(
-            reason, {*tables, *filter(self._project.has, parsing.dotted_names(sql))}
-        )
+    def _of_setting(self, text: str, table: str, model: Model, tables: "_Tables") -> Trace:
+        """dbt puts such an expression in a statement that has the table under these aliases."""
+        itself = ".".join(f'"{part}"' for part in table.split(".", 1))
+        both = f"{itself}, {itself} as dbt_internal_dest, {itself} as dbt_internal_source"
+        if "{" not in text:
+            with suppress(parsing.Unreadable):
+                sql = f"select 1 from {both} where ({text}\n)"
+                return queries.resolve(self._parse(sql), tables).rows
+        return _unread(text, "a setting has SQL that is not followed", model.parents)
 
     def _query(self, sql: str, cte: str) -> exp.Expression:
         query = self._parse(sql)
@@ -156,6 +166,19 @@ class _Tables:
 
     def inlined(self, cte: str) -> str | None:
         return self.project.inlined(cte, self.reader) if cte.startswith(INLINED) else None
+
+
+def _unread(sql: str, reason: str, tables: Collection[str]) -> Trace:
+    """The SQL may also read tables by name, and then its text has those names."""
+    return traces.unknown(reason, {*tables, *parsing.possible_tables(sql)})
+
+
+def _in_order(found: Layout, model: Model) -> Layout:
+    if materializations.is_made_by_contract(model.config):
+        found = order.as_listed(found, [name.lower().strip('"') for name in model.listed])
+    if materializations.grows(model.config) and not model.is_new:
+        return order.if_confirmed(found, model.documented)
+    return found
 
 
 def _nothing_known(table: str) -> Layout:

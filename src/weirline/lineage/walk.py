@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from weirline.lineage import traces
-from weirline.lineage.layouts import Field, Rest
+from weirline.lineage.layouts import Field, Layout, Rest
 from weirline.lineage.models import Models
 from weirline.lineage.traces import ANY, ROWS, Column, Read, Role, Trace
 
@@ -70,9 +70,8 @@ class _Uses:
 
     def __init__(self, models: Models, table: str) -> None:
         self._uses: dict[Column, list[tuple[str, Role, str]]] = defaultdict(list)
-        made = models.made(table)
-        assert made
-        self._names = set(made.names)
+        # A table that is no model uses a column only if a hook may write it.
+        made = models.made(table) or Layout(rows=Trace(gaps=models.given(table).rows.gaps))
         self._rests = [item for item in made.items if isinstance(item, Rest)]
         self._note(ROWS, made.rows)
         for item in made.items:

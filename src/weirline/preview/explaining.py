@@ -103,7 +103,8 @@ class _EditedProject:
         hooks = (text for text in rendering.sql if text not in sql)
         if any(table in targets or ANYTHING in targets for targets in map(_written, hooks)):
             doubts.append("a hook may write its table")
-        return Model(sql, self._parents(table), self._version.nodes[id]["config"], doubts)
+        entry = self._version.nodes[id]
+        return Model(sql, self._parents(table), entry["config"], doubts, listed=entry["columns"])
 
     def given(self, table: str) -> Layout:
         # An edited seed may have other columns than its live table has.

@@ -25,7 +25,7 @@ from weirline.dbt.plan import candidates
 from weirline.dbt.plan import manifest as manifests
 from weirline.dbt.plan.built_relations import BuiltRelations
 from weirline.dbt.plan.project import Project, Relation, Resource
-from weirline.dbt.probe import context
+from weirline.dbt.probe import context, exposures
 from weirline.dbt.probe.inputs import Inputs
 from weirline.dbt.speedups.patching import swap
 from weirline.graphs import reach
@@ -96,14 +96,11 @@ def relations(folder: str, task: Inputs) -> dict[str, Any]:
         for id, node in (manifest.nodes | manifest.sources).items()
         if id.startswith(("model.", "seed.", "snapshot.", "source."))
     }
-    tests, exposures = defaultdict(set), defaultdict(set)
+    tests, exposed = defaultdict(set), exposures.by_node(manifest)
     for id, node in manifest.nodes.items():
         if id.startswith("test."):
             for tested in _tested_by(node, manifest.sources):
                 tests[tested].add(id)
-    for exposure in manifest.exposures.values():
-        for read in exposure.depends_on_nodes:
-            exposures[read].add(exposure.label or exposure.name)
     return {
         "nodes": {
             id: [
@@ -115,7 +112,7 @@ def relations(folder: str, task: Inputs) -> dict[str, Any]:
         },
         "disabled": sorted(manifest.disabled),
         "tests": {id: sorted(tests[id]) for id in known if id in tests},
-        "exposures": {id: sorted(exposures[id]) for id in known if id in exposures},
+        "exposures": {id: sorted(exposed[id]) for id in known if id in exposed},
         "tunings": {
             id: value
             for id, node in known.items()

@@ -126,12 +126,15 @@ def _array(path: Sequence[str], scope: Scope) -> Trace | None:
     """None if the path is a table's name."""
     if len(path) < 2:
         is_array = bool(path) and path[0] not in scope.ctes and scope.is_element(path[0])
-    else:
-        # An alias may be a schema's name too, so its table must be able to have the column.
-        sources = ((scope.source(path[:n]), path[n]) for n in range(1, len(path)))
-        is_array = not scope.tables.has(".".join(path[-2:])) and (
-            any(source and source.may_have(name) for source, name in sources)
-            or bool(layouts.fields(scope.items, path[0]))
-            or scope.is_element(path[0])
-        )
-    return scope.column(path) if is_array else None
+        return scope.column(path) if is_array else None
+    # An alias may be a schema's name too, so its table must be able to have the column.
+    if scope.tables.has(table := ".".join(path[-2:])):
+        return None
+    sources = [(source, path[n]) for n in range(1, len(path)) if (source := scope.source(path[:n]))]
+    is_listed = any(name in source.names for source, name in sources)
+    if is_listed or layouts.fields(scope.items, path[0]) or scope.is_element(path[0]):
+        return scope.column(path)
+    if any(source.may_have(name) for source, name in sources):
+        reason = f"{table} may be a table, or an array in a column that is not known"
+        return scope.column(path) | traces.unknown(reason, [table])
+    return None

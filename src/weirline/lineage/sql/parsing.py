@@ -13,9 +13,12 @@ from sqlglot.errors import ParseError, SqlglotError
 _NAME = r'(?:\w+|"[^"]+")'
 # Without brackets, sqlglot takes every excluded name but the first for one more selected column.
 _BARE_EXCLUDE = re.compile(rf"(?i)\bexclude\s+({_NAME}(?:\s*,\s*{_NAME})+)(?=\s+from\b)")
+_NUMBERED = re.compile(r"(?i)(?<!array)\[\d+\]")
 _DOTTED = re.compile(r"(?<![\w$])([\w$]+)\s*\.\s*(?=([\w$]+))")
-_READ_BARE = re.compile(r"\b(?:from|join)\s+(\w+)\b(?!\s*\.)")
-_DEFINED = re.compile(r"\b(\w+)\s+as\s*\(")
+_MAY_BE_READ = re.compile(r"(?:\b(?:from|join|using)\b|[,(])\s*([\w$]+)(?![\w$]|\s*\.)")
+_COMMENT = re.compile(r"(?s)--[^\n]*|/\*.*?\*/")
+# sqlglot knows this word only with its own functions. It does not change what is read.
+_APPROXIMATE = re.compile(r"(?i)\bapproximate\s+(?=(?:count|percentile_disc)\s*\()")
 
 # sqlglot warns on standard error of a statement that it does not know. That is reported as a gap.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -40,7 +43,15 @@ def parse(sql: str) -> exp.Expression:
 
 
 def statement(sql: str) -> exp.Expression:
-    dialect, sql = Redshift(), _BARE_EXCLUDE.sub(r"exclude (\1)", sql)
+    try:
+        return _statement(sql)
+    except Unreadable:
+        # sqlglot refuses some subscripts in FROM. A number in one reads no column, so it can go.
+        return _statement(_NUMBERED.sub("", sql))
+
+
+def _statement(sql: str) -> exp.Expression:
+    dialect, sql = Redshift(), _BARE_EXCLUDE.sub(r"exclude (\1)", _APPROXIMATE.sub("", sql))
     try:
         found = _Parser(dialect=dialect).parse(dialect.tokenize(sql), sql)
     except ParseError as error:
@@ -94,7 +105,8 @@ def dotted_names(sql: str) -> set[str]:
     return set(map(".".join, _DOTTED.findall(sql.lower().replace('"', ""))))
 
 
-def bare_tables(sql: str) -> set[str]:
-    """The names with no schema that follow FROM or JOIN, less those that a CTE seems to have."""
-    text = sql.lower().replace('"', "")
-    return set(_READ_BARE.findall(text)) - set(_DEFINED.findall(text))
+def possible_tables(sql: str) -> set[str]:
+    """Every table that the text reads, with a schema or with none, among much that is no table."""
+    text = sql.lower().replace('"', " ")
+    # What looks like a comment may be within a string, so the text is read both ways.
+    return dotted_names(sql).union(_MAY_BE_READ.findall(f"{text} {_COMMENT.sub(' ', text)}"))

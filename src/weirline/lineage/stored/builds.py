@@ -27,6 +27,7 @@ class Build:
     # The queries that its Jinja sent, with None for any that history has not kept. This is empty
     # in the history of an earlier weirline too.
     lookups: Sequence[str | None]
+    is_taken_back: bool  # `weirline restore` has since put other rows in its table.
 
 
 class Builds:
@@ -40,10 +41,14 @@ class Builds:
         """Newest first. A record is read only when the caller asks for more."""
         tries = (each for task in self._tasks.get(_name(id), ()) for each in self._markers(*task))
         newest = sorted(tries, key=lambda each: -each.started)
+        is_restored = False
         for position, each in enumerate(newest):
             if not (found := self._passed(id, each)):
                 continue
             record, node = found
+            if record.command == "restore":
+                is_restored = True
+                continue
             shared = (self.read(record.shared_sql) if record.shared_sql else None) or {}
             if sql := node.sql or shared.get(id, [None])[0] or self._as_written(id, record):
                 change, older = node.change, islice(newest, position + 1, None)
@@ -53,7 +58,8 @@ class Builds:
                     intent == "backfill" and not any(self._passed(id, e) for e in older)
                 )
                 sent = record.artifacts.get(lookups.ARTIFACT, {}).get(id, ())
-                yield Build(sql, record, change.own_definition if change else "", is_first, sent)
+                definition = change.own_definition if change else ""
+                yield Build(sql, record, definition, is_first, sent, is_restored)
 
     def has_load_of(self, table: str) -> bool:
         return table in self._tasks

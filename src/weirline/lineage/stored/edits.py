@@ -10,13 +10,20 @@ from functools import lru_cache
 
 import yaml
 
+from weirline.dbt.overlay.jinja_text import defined
 from weirline.dbt.plan.manifest import Json
-from weirline.lineage.stored.jinja import Jinja, hooks_of
+from weirline.dbt.plan.project import called_as, words
+from weirline.lineage.stored.jinja import Jinja, hooks_of, tags
 from weirline.lineage.stored.release import SETTINGS, Release
 
 _READS_VALUES = re.compile(r"\b(?:env_)?var\s*\(")
 _SETTINGS_THAT_COUNT = re.compile(
     r"hook|sql_header|unique_key|predicates|strategy|check_cols|updated_at|event_time"
+    r"|contract|dispatch"
+)
+# Jinja that reads these may turn any setting into SQL. A call of `config` only gives settings.
+_READS_SETTINGS = re.compile(
+    r"\b(?:config|model|graph)\s*[.[]|[(,=]\s*(?:config|model|graph)\s*[,)]"
 )
 
 
@@ -33,14 +40,21 @@ def is_edited(node: Json, jinja: Jinja, built: Release, live: Release) -> bool:
     for macro in jinja.macros(with_hooks):
         file = live.text(macro["package_name"], macro["original_file_path"]) or ""
         is_same &= _plain(macro["macro_sql"]) in _plain(file)
-    if _READS_VALUES.search(jinja.with_macros(with_hooks)):
+    all_code = jinja.with_macros(with_hooks)
+    # A new macro may take the place of one that it calls, by dispatch or by having its name.
+    is_same &= _new_macros(built, live).isdisjoint(words(tags(all_code)))
+    if _READS_VALUES.search(all_code):
         is_same &= built.values == live.values
     project = jinja.manifest["metadata"]["project_name"]
     owner, _, properties = (node.get("patch_path") or "").partition("://")
     files = {(project, SETTINGS), (package, SETTINGS), (owner, properties)}
-    for file_of in files | _changed_properties(built, live)[node["name"]]:
+    reads_settings = _READS_SETTINGS.search(tags(all_code))
+    described = _changed_properties(built, live)
+    for name in list(described) if "graph" in words(tags(all_code)) else [node["name"]]:
+        files |= described[name]
+    for file_of in files:
         now, then = live.text(*file_of), built.text(*file_of)
-        if now != then and _SETTINGS_THAT_COUNT.search(f"{now} {then}"):
+        if now != then and (reads_settings or _SETTINGS_THAT_COUNT.search(f"{now} {then}")):
             is_same &= _without_prose(now) == _without_prose(then)
     return not is_same
 
@@ -51,12 +65,22 @@ def _changed_properties(built: Release, live: Release) -> dict[str, set[tuple[st
     found = defaultdict(set)
     for file_of in live.files(".yml", ".yaml"):
         text = live.text(*file_of) or ""
-        if _SETTINGS_THAT_COUNT.search(text) and text != built.text(*file_of):
+        if text != built.text(*file_of):
             with suppress(yaml.YAMLError, AttributeError, TypeError, KeyError):
                 listed = yaml.safe_load(text)
                 for each in (*(listed.get("models") or ()), *(listed.get("snapshots") or ())):
                     found[each["name"]].add(file_of)
     return found
+
+
+@lru_cache(maxsize=16)
+def _new_macros(built: Release, live: Release) -> set[str]:
+    """Those that a file has gained, each by the name that calls it."""
+    found = set()
+    for file_of in live.files(".sql"):
+        if now := defined(live.text(*file_of) or "", "macro"):
+            found |= now - defined(built.text(*file_of) or "", "macro")
+    return set(map(called_as, found))
 
 
 def _plain(text: str) -> str:

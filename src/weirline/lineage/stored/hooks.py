@@ -1,8 +1,6 @@
 """What hooks write. History has no hook as it was rendered, so only plain ones are followed."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -16,7 +14,11 @@ from weirline.warehouse.sql import first_word
 
 MAY_WRITE = "it has a hook that may write"
 
-_CHANGES_ROWS = re.compile(r"(?i)\b(?:insert|update|delete|merge|truncate|copy|call|alter|into)\b")
+# As a word of SQL, or as a part of a name such as `drop_relation`.
+_CHANGES_ROWS = re.compile(
+    r"(?i)(?<![a-z])(?:insert|update|delete|merge|truncate|copy|call|alter|into|create|drop|rename)"
+    r"(?![a-z])"
+)
 _KEEP_ROWS = {"grant", "revoke", "analyze", "vacuum", "comment", "lock", "unload"}
 
 
@@ -28,6 +30,23 @@ class Writing:
     others: list[str] = field(default_factory=list)  # whole hooks, as they are written
 
 
+@dataclass(frozen=True)
+class Writer:
+    """A hook that may write, and is not followed."""
+
+    owner: str  # the id of its node
+    names: set[str]  # Each table that it may write has one of these names, without its schema.
+    targets: set[str]  # those that it is seen to write, as SCHEMA.TABLE
+    reads: set[str]  # the tables that it may read
+
+    @property
+    def reason(self) -> str:
+        whose = (
+            "the project" if self.owner.startswith("operation.") else self.owner.split(".", 2)[2]
+        )
+        return f"a hook of {whose} names it, and may write"
+
+
 class Hooks:
     """Of one manifest."""
 
@@ -36,43 +55,45 @@ class Hooks:
         self._may_write = cache(self._judge)
         self.of = cache(self._of)
 
-    def naming(self, names: set[str], own_id: str) -> Iterator[str]:
-        """The reason of a gap for each other node whose hook may write a table of these names."""
-        for id in sorted({id for name in names for id in self._writers.get(name, ())} - {own_id}):
-            owner = "the project" if id.startswith("operation.") else id.split(".", 2)[2]
-            yield f"a hook of {owner} names it, and may write"
+    @cached_property
+    def writers(self) -> list[Writer]:
+        nodes = self._jinja.manifest["nodes"]
+        return [self._writer(hook, nodes[id]) for id in nodes for hook in self.of(id).others]
 
     def _of(self, id: str) -> Writing:
         node, found = self._jinja.manifest["nodes"][id], Writing()
         hooks = [node["raw_code"]] if id.startswith("operation.") else hooks_of(node)
         for hook in filter(self._may_write, hooks):
-            if followed := self._own_writes(hook, node):
-                found.followed += followed
+            written = self._plain_writes(hook, node)
+            if id.startswith(("model.", "snapshot.")) and {t for t, _ in written} == {
+                table_of(node)
+            }:
+                found.followed += [sql for _, sql in written]
             else:
                 found.others.append(hook)
         return found
 
-    def _own_writes(self, hook: str, node: Json) -> list[str]:
-        """None of them, unless all that the hook writes is its model's table."""
-        if node["resource_type"] not in ("model", "snapshot") or self._jinja.macros(hook):
-            return []
-        sql = plainly_rendered(hook, node, self._jinja.manifest) or ""
-        writing = list(filter(_changes_rows, sqlparse.split(sql)))
+    def _plain_writes(self, hook: str, node: Json) -> list[tuple[str, str]]:
+        """The target and the SQL of each statement that writes, if every one can be followed."""
+        sql = not self._jinja.macros(hook) and plainly_rendered(hook, node, self._jinja.manifest)
+        writing = list(filter(_changes_rows, sqlparse.split(sql or "")))
         try:
-            targets = {writes.target(parsing.statement(each)) for each in writing}
+            targets = [writes.target(parsing.statement(each)) or "" for each in writing]
         except parsing.Unreadable:
             return []
-        return writing if targets == {table_of(node)} else []
+        return list(zip(targets, writing, strict=True)) if all(targets) else []
 
-    @cached_property
-    def _writers(self) -> dict[str, set[str]]:
-        """By each word of a hook that may write and is not followed, the nodes that have one."""
-        found = defaultdict(set)
-        named = cache(lambda hook: set(re.findall(r"\w+", self._jinja.with_macros(hook).lower())))
-        for id in self._jinja.manifest["nodes"]:
-            for word in (word for hook in self.of(id).others for word in named(hook)):
-                found[word].add(id)
-        return found
+    def _writer(self, hook: str, node: Json) -> Writer:
+        code, manifest = self._jinja.with_macros(hook), self._jinja.manifest
+        if targets := {table for table, _ in self._plain_writes(hook, node)}:
+            names = {table.rpartition(".")[2] for table in targets}
+        else:
+            names = set(re.findall(r"\w+", code.lower()))
+            targets = {".".join(each.split(".")[-2:]) for each in statements.targets(code)}
+        ids = node.get("depends_on", {}).get("nodes", ())
+        parents = (manifest["nodes"].get(id) or manifest["sources"].get(id) for id in ids)
+        reads = {*map(table_of, filter(None, [node, *parents])), *parsing.dotted_names(code)}
+        return Writer(node["unique_id"], names, {each for each in targets if "." in each}, reads)
 
     def _judge(self, hook: str) -> bool:
         """One that calls macros is judged by its words."""

@@ -55,6 +55,9 @@ class Inputs:
         in_order = sorted(columns.values(), key=lambda column: column["index"])
         return layouts.table(table, (each["name"].lower() for each in in_order), is_whole=True)
 
+    def documented_order(self, table: str) -> list[str]:
+        return found.names if (found := self.documented(table)) else []
+
     @cached_property
     def _catalog(self) -> dict[str, Any]:
         """The docs site is one page, which has dbt's catalog.json in a script."""

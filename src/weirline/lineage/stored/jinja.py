@@ -7,13 +7,19 @@ from functools import cache
 from weirline.dbt.plan.manifest import BUILT_IN, Json
 from weirline.dbt.plan.project import called_as, words
 from weirline.graphs import reach
-from weirline.lineage.models import QUERIES
+from weirline.lineage.models import INLINED, QUERIES
 
 _COMMENT = re.compile(r"(?s)\{#.*?#\}")
 _TAG = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}")
 _THIS = re.compile(r"\{\{\s*this\s*\}\}")
 _CONFIG = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
 _NAMES_A_TABLE = re.compile(r"\{\{-?\s*(?:ref|source)\s*\(([\w\s,'\"]+)\)\s*-?\}\}")
+# The ways in which Jinja can tell a full build from an increment. Any use of `this` may be one,
+# apart from writing its name.
+_ASKS_IF_IT_IS_NEW = re.compile(
+    r"(?s)is_incremental|(?i:full_refresh)\b(?!\s*=[^=])|\b(?:load_(?:cached_)?|get_)relation\b"
+    r"|list_relations|\{%(?:(?!%\}).)*\bthis\b|\(\s*this\s*[,)]"
+)
 # A block that only adds to the query. The SQL of an increment then has all of a first build's.
 _ADDED_IN_INCREMENTS = re.compile(
     r"(?s)\{%[-+]?\s*if\s+is_incremental\(\)\s*[-+]?%\}(?:(?!\{%).)*\{%[-+]?\s*endif"
@@ -41,17 +47,22 @@ class Jinja:
         return _COMMENT.sub("", " ".join([code, *(m["macro_sql"] for m in self.macros(code))]))
 
     def may_query(self, node: Json) -> bool:
-        return bool(QUERIES.search(" ".join(_TAG.findall(self.with_macros(node["raw_code"])))))
+        return bool(QUERIES.search(tags(self.with_macros(node["raw_code"]))))
 
     def has_branches(self, node: Json) -> bool:
-        return "is_incremental" in self.with_macros(node["raw_code"])
+        return bool(_ASKS_IF_IT_IS_NEW.search(self.with_macros(node["raw_code"])))
 
     def only_adds_in_increments(self, node: Json) -> bool:
-        rest = _ADDED_IN_INCREMENTS.sub("{%", node["raw_code"])
-        return "is_incremental" not in self.with_macros(rest)
+        rest = _ADDED_IN_INCREMENTS.sub("{% endif", node["raw_code"])
+        return not _ASKS_IF_IT_IS_NEW.search(self.with_macros(rest))
 
     def _calls(self, code: str) -> set[str]:
-        return self._macros.keys() & words(" ".join(_TAG.findall(_COMMENT.sub("", code))))
+        return self._macros.keys() & words(tags(code))
+
+
+def tags(code: str) -> str:
+    """The Jinja of a text, without its SQL."""
+    return " ".join(_TAG.findall(_COMMENT.sub("", code)))
 
 
 def plainly_rendered(code: str, node: Json, manifest: Json) -> str | None:
@@ -62,7 +73,9 @@ def plainly_rendered(code: str, node: Json, manifest: Json) -> str | None:
         meant = {parent for parent in node["depends_on"]["nodes"] if parent.endswith(ending)}
         if len(meant) != 1:
             return call[0]
-        return _quoted(manifest["nodes"].get(only := meant.pop()) or manifest["sources"][only])
+        parent = manifest["nodes"].get(only := meant.pop()) or manifest["sources"][only]
+        is_inlined = parent["config"].get("materialized") == "ephemeral"
+        return _quoted(parent, INLINED if is_inlined else "")
 
     sql = _NAMES_A_TABLE.sub(table, _CONFIG.sub("", _COMMENT.sub("", code)))
     sql = _THIS.sub(lambda _: _quoted(node), sql)
@@ -73,8 +86,8 @@ def table_of(node: Json) -> str:
     return _quoted(node).replace('"', "").lower()
 
 
-def _quoted(node: Json) -> str:
-    return f'"{node["schema"]}"."{node.get("alias") or node["identifier"]}"'
+def _quoted(node: Json, prefix: str = "") -> str:
+    return f'"{node["schema"]}"."{prefix}{node.get("alias") or node["identifier"]}"'
 
 
 def hooks_of(node: Json) -> list[str]:

@@ -8,13 +8,14 @@ from functools import cache, cached_property
 from weirline.dbt.plan.manifest import Json
 from weirline.errors import WeirlineError
 from weirline.graphs import reach
-from weirline.lineage import layouts, traces
+from weirline.lineage import layouts, materializations, order, traces
 from weirline.lineage.layouts import Layout
 from weirline.lineage.models import ASKS_THE_WAREHOUSE, INLINED, Model
-from weirline.lineage.sql.parsing import bare_tables, dotted_names
+from weirline.lineage.sql.parsing import dotted_names, possible_tables
 from weirline.lineage.stored import edits, inputs
 from weirline.lineage.stored.builds import Build, Builds
-from weirline.lineage.stored.hooks import MAY_WRITE, Hooks, Writing
+from weirline.lineage.stored.hooked_tables import HookedTables
+from weirline.lineage.stored.hooks import MAY_WRITE, Hooks
 from weirline.lineage.stored.jinja import Jinja, table_of
 from weirline.lineage.stored.release import Release
 from weirline.releases import pointer
@@ -25,6 +26,7 @@ NOT_INLINED = "it is ephemeral, and no recent run has built a model that reads i
 EDITED = "it was edited after its last build, and only that build's SQL is known"
 MOVED = "since its last build, it or a table that it reads has moved or is materialized otherwise"
 NO_MANIFEST = "its last build left no manifest, so its settings and any later edit are not known"
+RESTORED = "it was restored after its last build, so other SQL may have made its rows"
 ONLY_FIRST = "only the SQL of its full build is known, and not that of an increment"
 ONLY_INCREMENT = "only the SQL of an increment is known, and not that of its full build"
 
@@ -61,10 +63,14 @@ class LiveProject:
         return self._inputs.loaded(table) is not None
 
     def readers(self, table: str) -> list[str]:
-        """The models that depend on it, and those whose SQL names it with no `ref` or `source`."""
+        """The models that depend on it, and those whose SQL names it with no `ref` or `source`.
+
+        So is each table that a hook may fill from it.
+        """
         ids = {child for id in self.ids.get(table, ()) for child in self._children[id]}
         ids |= self._naming.get(table, set()) | self._naming.get(table.partition(".")[2], set())
-        return sorted({self._table(id) for id in ids if _is_model(id)})
+        models = {self._table(id) for id in ids if _is_model(id)}
+        return sorted(models | self._hooked.filled_from(table))
 
     def inlined(self, cte: str, reader: str) -> str | None:
         above = self._through_ephemerals(self.ids[reader][0], upwards=True)
@@ -83,9 +89,20 @@ class LiveProject:
             return replace(model, doubts=[NO_MANIFEST], may_have_more_columns=True)
         jinja = self._jinja(build.record.manifest)
         own_hooks = self._hooks(jinja).of(id)
-        model = replace(model, hooks=own_hooks.followed)
-        hooks = [*[MAY_WRITE] * bool(own_hooks.others), *self._written_by_hooks(table)]
+        writers = self._hooked.other_writers(table)
+        hooks = [*[MAY_WRITE] * bool(own_hooks.others), *(each.reason for each in writers)]
+        hooks_read = dotted_names(jinja.with_macros(" ".join(own_hooks.others)))
+        model = replace(
+            model,
+            hooks=own_hooks.followed,
+            may_read=hooks_read.union(model.may_read, *(each.reads for each in writers)),
+            listed=node["columns"],
+            is_new=build.is_first and not build.is_taken_back,
+        )
+        if materializations.grows(node["config"]):
+            model = replace(model, documented=self._inputs.documented_order(table))
         doubts = [*hooks, *[MOVED] * self._has_moved(node, manifest)]
+        doubts += [RESTORED] * build.is_taken_back
         asks = jinja.may_query(node) or (build.lookups and not self._cte(id))
         if asks and not self._has_all_lookups(id, build):
             doubts.append(ASKS_THE_WAREHOUSE)
@@ -100,7 +117,10 @@ class LiveProject:
             elif not jinja.only_adds_in_increments(node):
                 doubts.append(ONLY_INCREMENT)
         doubts += [EDITED] * is_edited
-        return replace(model, config=node["config"], doubts=doubts, may_have_more_columns=is_edited)
+        may_differ = is_edited or build.is_taken_back
+        return replace(
+            model, config=node["config"], doubts=doubts, may_have_more_columns=may_differ
+        )
 
     def given(self, table: str) -> Layout:
         found = self._seed(table) or self._inputs.loaded(table) or self._inputs.documented(table)
@@ -109,8 +129,9 @@ class LiveProject:
         listed = [name.lower() for node in self._entries(table) for name in node["columns"]]
         # YAML need not list every column, and so it is only a start.
         found = found or layouts.table(table, dict.fromkeys(listed), is_whole=False)
-        hooks = traces.merged(map(traces.unknown, self._written_by_hooks(table)))
-        return Layout(found.items, found.rows | hooks)
+        gaps = [traces.unknown(e.reason, e.reads) for e in self._hooked.other_writers(table)]
+        gaps += [traces.unknown(MAY_WRITE, e.reads) for e in self._hooked.own_writers(table)]
+        return Layout(found.items, found.rows | traces.merged(gaps))
 
     def _lookups(self, id: str, build: Build) -> list[str]:
         """An ephemeral model's build is its reader's, and so are that build's queries."""
@@ -123,16 +144,23 @@ class LiveProject:
 
     def _besides_its_query(self, id: str, build: Build) -> list[str]:
         manifest = self._builds.manifest(build.record)
-        is_there = manifest and id in manifest["nodes"]
-        hooks = self._hooks(self._jinja(build.record.manifest)).of(id) if is_there else Writing()
-        return [*self._lookups(id, build), *hooks.followed, *hooks.others]
+        if not (manifest and (node := manifest["nodes"].get(id))):
+            return self._lookups(id, build)
+        jinja = self._jinja(build.record.manifest)
+        hooks, settings = (
+            self._hooks(jinja).of(id),
+            materializations.with_subqueries(node["config"]),
+        )
+        others = map(jinja.with_macros, hooks.others)
+        return [*self._lookups(id, build), *hooks.followed, *others, *settings]
 
     def _seed(self, table: str) -> Layout | None:
         for id in self.ids.get(table, ()):
             kind, package, name = id.split(".", 2)
             if kind == "seed" and (text := self._live.seed(package, name)):
                 delimiters = (node["config"].get("delimiter") for node in self._entries(table))
-                return inputs.of_seed(table, text, next(delimiters, None) or ",")
+                header = inputs.of_seed(table, text, next(delimiters, None) or ",")
+                return order.if_confirmed(header, self._inputs.documented_order(table))
         return None
 
     def _entries(self, table: str) -> Iterator[Json]:
@@ -141,11 +169,10 @@ class LiveProject:
                 if node := manifest["nodes"].get(id) or manifest["sources"].get(id):
                     yield node
 
-    def _written_by_hooks(self, table: str) -> list[str]:
-        ids = self.ids.get(table) or [""]
-        names = {table.partition(".")[2], *(id.rpartition(".")[2].lower() for id in ids)}
+    @cached_property
+    def _hooked(self) -> HookedTables:
         jinja = self._newest_jinja
-        return list(self._hooks(jinja).naming(names, ids[0])) if jinja else []
+        return HookedTables(self._hooks(jinja).writers if jinja else [], self.ids)
 
     @cached_property
     def _newest_jinja(self) -> Jinja | None:
@@ -195,7 +222,7 @@ class LiveProject:
             if build := next(self._builds.of(id), None):
                 inlined = [e for e in self._through_ephemerals(id, upwards=True) if self._cte(e)]
                 sql = "\n".join([build.sql, *self._besides_its_query(id, build)])
-                for name in dotted_names(sql) | bare_tables(sql):
+                for name in possible_tables(sql):
                     found[name].update([id, *inlined])
         return found
 
@@ -216,12 +243,14 @@ class LiveProject:
         return reach([id], step) - {id}
 
     def _table(self, id: str) -> str:
-        return self._nodes[id].table
+        """An ephemeral model makes no table, so a real one may have its schema and its name."""
+        table, cte = self._nodes[id].table, self._cte(id)
+        return f"{table.partition('.')[0]}.{cte}" if cte else table
 
     def _cte(self, id: str) -> str:
         """Empty for a node that is not ephemeral."""
         is_ephemeral = self._nodes[id].materialized == "ephemeral"
-        return INLINED + self._table(id).partition(".")[2] if is_ephemeral else ""
+        return INLINED + self._nodes[id].table.partition(".")[2] if is_ephemeral else ""
 
 
 def _is_model(id: str) -> bool:
