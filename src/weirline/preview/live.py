@@ -98,9 +98,17 @@ class Live:
 
     @cached_property
     def views(self) -> dict[Table, str]:
-        """The definition of each."""
+        """The definition of each.
+
+        Only live schemas are asked for. Reading a definition opens the view, which fails if another
+        preview is dropping it.
+        """
+        live = sorted({place.schema for place, kind in self._listed.values() if kind == "VIEW"})
+        if not live:
+            return {}
         found = self._query(
-            f"select schemaname, viewname, definition from pg_views where schemaname {_NOT_SYSTEM}"
+            "select schemaname, viewname, definition from pg_views "
+            f"where schemaname in ({', '.join(map(literal, live))})"
         )
         views = {(schema.lower(), name.lower()): sql or "" for schema, name, sql in found}
         return {view: sql for view, sql in views.items() if view in self}
