@@ -177,9 +177,67 @@ def test_another_databases_tables_are_kept_apart_from_this_ones(db):
     assert [row[:4] for row in db.query("show columns from table lake.s.t limit 1")] == [
         ("lake", "s", "t", "n")
     ]
-    assert [row[1] for row in db.query("show schemas from database lake")] == ["s"]
+    assert [row[:2] for row in db.query("show schemas from database lake like 's'")] == [
+        ("lake", "s")
+    ]
     assert db.query("show databases like 'lake'")[0][0] == "lake"
     db.query("drop schema lake.s cascade")
+
+
+def test_a_table_of_another_database_is_read_wherever_a_query_names_it(db):
+    queries = (
+        "select n as lake from lake.s.t",
+        "select lake.n from lake.s.t lake",
+        "select lake.n from lake.s.t lake join lake.s.t b using (n)",
+        "with lake as (select * from lake.s.t) select n from lake",
+        "select n from (select * from lake.s.t) lake",
+        "select n from s.t lake where false union all select n from lake.s.t",
+        "select a.n from ((lake.s.t a join lake.s.t b on a.n = b.n) join s.t c on true)",
+        "select a.n from s.t a join s.t b on a.n = b.n, lake.s.t c",
+        "select lake.s.t.n from lake.s.t where lake.s.t.n > 0 order by 1, lake.s.t.word",
+        "select n from (select lake.s.t.* from lake.s.t) a",
+        f"select {database(db)}.s.t.n from {database(db)}.s.t",
+    )
+    for query in queries:
+        assert db.query(query) == [(1,)], query
+    run(db, "create table s.u (like lake.s.t)", "insert into s.u values (1, 'a'), (2, 'b')")
+    db.query("delete from s.u using lake.s.t where lake.s.t.n = u.n")
+    assert db.query("select n from s.u") == [(2,)]
+    run(db, "create schema lake.s", "create table lake.s.t as select 9 as n, 'z' as word")
+    for query in queries[:4] + queries[8:10]:
+        assert db.query(query) == [(9,)], query
+    db.query("drop schema lake.s cascade")
+
+
+def test_a_path_of_three_parts_after_its_alias_is_no_database(db):
+    db.query("""create table s.o as select json_parse('{"items": [7]}') as doc""")
+    for tables in ("s.o lake", "(s.o lake join s.t on true)", "(select * from s.o) lake"):
+        assert db.query(f"select i::int from {tables}, lake.doc.items i") == [(7,)], tables
+
+
+def test_the_catalog_lists_in_another_database_what_a_query_would_read_there(db):
+    run(
+        db, "create table s.u (home int)", "create schema lake.s", "create table lake.s.u (far int)"
+    )
+    tables = db.query("show tables from schema lake.s")
+    assert [row[:3] for row in tables] == [("lake", "s", "t"), ("lake", "s", "u")]
+    assert [row[3] for row in db.query("show columns from table lake.s.t")] == ["n", "word"]
+    asked = (
+        "select database_name, column_name from svv_redshift_columns where table_name = 'u' and "
+    )
+    assert db.query(asked + "database_name = 'lake'") == [("lake", "far")]
+    both = db.query(asked + f"database_name in ('sea', '{database(db)}')")
+    assert sorted(both) == sorted([("sea", "home"), (database(db), "home")])
+    db.query("drop schema lake.s cascade")
+
+
+def test_listing_tables_keeps_no_lock_on_them(db):
+    db.query("begin")
+    (listed,) = db.query(f"show tables from schema {database(db)}.s")
+    held = db.admin("select mode from pg_locks where relation = 's.t'::regclass")
+    db.query("rollback")
+    assert isinstance(listed[8], datetime)  # when it was last written
+    assert held == []
 
 
 def test_the_query_group_starts_as_default(db):

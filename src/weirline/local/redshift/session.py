@@ -14,7 +14,8 @@ from weirline.local.redshift import wire
 from weirline.local.redshift.describe import Describer
 from weirline.local.redshift.dialect.case import keep_case
 from weirline.local.redshift.dialect.copy import Column, Transfer
-from weirline.local.redshift.dialect.names import Foreign, shorten
+from weirline.local.redshift.dialect.databases import Foreign
+from weirline.local.redshift.dialect.names import shorten
 from weirline.local.redshift.dialect.resolve import resolve
 from weirline.local.redshift.dialect.tokens import Refused, identifier
 from weirline.local.redshift.dialect.translate import from_psql, translate

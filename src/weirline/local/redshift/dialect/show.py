@@ -1,5 +1,6 @@
 """Redshift's SHOW commands, as queries of the catalog."""
 
+from weirline.local.redshift.dialect.databases import LISTINGS, listing
 from weirline.local.redshift.dialect.expressions import write
 from weirline.local.redshift.dialect.refusals import not_served
 from weirline.local.redshift.dialect.tokens import (
@@ -48,5 +49,7 @@ def query(statement: Tokens, database: str) -> str:
     if key_at(statement, like) == "like":
         where.append(f"{matched} {write(statement[like:limit])}")
     order = "ordinal_position" if words[0] == "columns" else matched
+    if view in LISTINGS and parts[0] != database:
+        view = listing(view, parts[:1])
     condition = " and ".join(where) or "true"
     return f"select * from {view} where {condition} order by {order} {write(statement[limit:])}"

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from weirline.local.redshift.dialect import (
     copy,
+    databases,
     definitions,
     names,
     privileges,
@@ -45,11 +46,11 @@ class Translation:
     long_names: frozenset[str] = frozenset()
     reads_catalog: bool = False
     alone: bool = False  # whether Redshift refuses it inside a transaction
-    foreign: frozenset[names.Foreign] = frozenset()  # what it reads in other databases
+    foreign: frozenset[databases.Foreign] = frozenset()  # what it reads in other databases
 
 
 def translate(
-    sql: str, database: str = "dev", at_home: frozenset[names.Foreign] = frozenset()
+    sql: str, database: str = "dev", at_home: frozenset[databases.Foreign] = frozenset()
 ) -> Translation:
     """Raises `Refused` for what Redshift would not run."""
     if len(sql) > MAX_BYTES:
@@ -73,20 +74,21 @@ def from_psql(sql: str, database: str) -> Translation:
 
 
 def _translate(
-    sql: str, database: str, at_home: frozenset[names.Foreign] = frozenset()
+    sql: str, database: str, at_home: frozenset[databases.Foreign] = frozenset()
 ) -> Translation:
     statements = list(filter(None, split(parse(sql), ";")))
     verbs = [statement[0].key for statement in statements]
     reads_catalog, has_long = bool(names.CATALOG.search(sql)), bool(names.LONG.search(sql))
     texts, transfers, long_names = [], [], set[str]()
-    foreign: set[names.Foreign] = set()
+    foreign: set[databases.Foreign] = set()
 
     def rename(tokens: Tokens) -> Tokens:
         definitions.unpack(tokens)
         if reads_catalog and tokens[0].key not in ("grant", "revoke"):
             names.catalog(tokens)
+            databases.list_stand_ins(tokens, database)
         if tokens[0].key != "show":
-            foreign.update(names.other_databases(tokens, database, at_home))
+            foreign.update(databases.redirect(tokens, database, at_home))
         if has_long:
             long_names.update(names.long(tokens, in_strings=reads_catalog))
         return tokens

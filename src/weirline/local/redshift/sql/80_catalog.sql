@@ -154,6 +154,21 @@ create view svv_redshift_schemas as
 select database_name, schema_name, schema_owner, schema_type, schema_acl, schema_option
 from svv_all_schemas;
 
+-- When a table's newest rows were committed. Tables are listed while others build and drop them, so
+-- this keeps no lock, and gives null for a table that is gone or stays locked.
+create function weirline_last_insert(relation regclass) returns timestamp stable
+language plpgsql cost 100000 set lock_timeout = '2s' as $$
+declare latest timestamptz;
+begin
+    execute format(
+        'select max(pg_xact_commit_timestamp(id)) from (select xmin from %s group by 1) as ids (id)',
+        relation) into latest;
+    raise no_data_found;  -- Only leaving the block by an error gives its lock back.
+exception when no_data_found or undefined_table or invalid_schema_name or syntax_error
+    or lock_not_available then
+    return latest at time zone 'UTC';
+end $$;
+
 create view svv_all_tables as
 select database_name, schema_name, table_name, table_type, table_acl, remarks
 from weirline_relations;
@@ -162,7 +177,9 @@ select database_name, schema_name, table_name, table_type, table_acl, remarks, o
 from weirline_relations;
 create view weirline_show_tables as
 select database_name, schema_name, table_name, table_type, table_acl, remarks, owner,
-    null::timestamp as last_altered_time, null::timestamp as last_modified_time,
+    null::timestamp as last_altered_time,
+    case when relkind = 'r' and has_table_privilege(id, 'select')
+        then weirline_last_insert(id) end as last_modified_time,
     case when relkind <> 'v' then weirline_diststyle(id) end as dist_style,
     case when relkind = 'm' then 'MATERIALIZED VIEW' when weirline_is_late(id)
         then 'LATE BINDING VIEW' else 'REGULAR ' || table_type end as table_subtype
@@ -177,6 +194,28 @@ select database_name, schema_name, table_name, column_name, ordinal_position,
     full_type as data_type, column_default, is_nullable, 'none'::text as encoding, distkey, sortkey,
     null::text as column_acl, remarks
 from weirline_columns;
+
+-- svv_all_tables('lake') is that view, and also the laptop's own tables as those of the database
+-- lake, where it has none of the same name. The proxy calls these: see dialect/databases.py.
+do $$
+declare listing text;
+begin
+    foreach listing in array array['svv_all_schemas', 'svv_all_tables', 'svv_all_columns',
+        'svv_redshift_schemas', 'svv_redshift_tables', 'svv_redshift_columns', 'weirline_show_tables']
+    loop
+        execute format($sql$
+            create function %1$I(variadic text[]) returns setof %1$I stable language sql as $body$
+                select * from %1$I
+                union all
+                select %2$s from %1$I as home, unnest($1) as other
+                where home.database_name = current_database()::text and not exists (
+                    select from pg_namespace left join pg_class on relnamespace = pg_namespace.oid
+                    where nspname = other || '.' || home.schema_name and %3$s)
+            $body$
+        $sql$, listing, weirline_select_list(listing::regclass, '{"database_name": "other"}'),
+            case when listing ~ 'schemas' then 'true' else 'relname = home.table_name' end);
+    end loop;
+end $$;
 
 create view svv_tables as
 select table_catalog, table_schema, table_name, table_type,
@@ -233,14 +272,7 @@ select ''::text as redshift_database_name, ''::text as schemaname, ''::text as t
     ''::text as is_nullable
 where false;
 
--- Only what dbt's freshness reads: each table's last insert, from when its rows were committed.
-create function weirline_last_insert(relation regclass) returns timestamp stable
-language plpgsql cost 100000 as $$
-declare latest timestamptz;
-begin
-    execute format('select max(pg_xact_commit_timestamp(xmin)) from %s', relation) into latest;
-    return latest at time zone 'UTC';
-end $$;
+-- Only what dbt's freshness reads.
 create view sys_query_detail as
 select oid as table_id, relname::text as table_name, 'insert'::text as step_name,
     weirline_last_insert(oid) as start_time
