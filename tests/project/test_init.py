@@ -37,7 +37,8 @@ def test_the_starter_is_this_repositorys_own_project_under_the_folders_name(tmp_
     for name in ("app.py", "cdk.json", "dags/bitcoin_price.py", "dbt/dbt_project.yml"):
         assert (root / name).read_bytes() == shipped.path(name).read_bytes()
     assert ".github/workflows/weirline.yml" in listing(root)
-    assert ".weirline/" in (root / ".gitignore").read_text().split()
+    ignored = set((root / ".gitignore").read_text().split())
+    assert {".weirline/", "dbt/profiles.yml", "dbt/.user.yml"} <= ignored
     assert not [name for name in listing(root) if "__pycache__" in name]
 
 

@@ -57,6 +57,7 @@ def test_an_unedited_project_becomes_a_new_one_and_then_stays(old, new, saved):
     for name in ("app.py", "stacks/iam.py", workflow.PATH):
         (old / name).write_bytes(saved((old / name).read_bytes()))
     theirs = {name: body for name, body in tree(old).items() if name.startswith(THEIRS)}
+    theirs[".gitignore"] += b"dbt/profiles.yml\ndbt/.user.yml\n"
 
     changes = {change.file: change.action for change in upgrade(old)}
 
@@ -104,6 +105,21 @@ def test_a_workflow_keeps_its_dags_its_edits_or_its_absence(old, first):
         before = tree(old).get(workflow.PATH)
         upgrade(old)
         assert tree(old).get(workflow.PATH) == before
+
+
+@pytest.mark.parametrize(
+    ("theirs", "expected"),
+    [
+        ("mine", "mine\nwork/profiles.yml\nwork/.user.yml\n"),
+        ("!work/profiles.yml\r\n", "!work/profiles.yml\r\nwork/.user.yml\n"),
+        ("/work/profiles.yml\nwork/.user.yml", "/work/profiles.yml\nwork/.user.yml"),
+    ],
+)
+def test_gitignore_gains_the_personal_files_that_it_does_not_name(new, theirs, expected):
+    edit(new / "weirline.toml", 'project = "dbt"', 'project = "work"')
+    (new / ".gitignore").write_bytes(theirs.encode())
+    assert [change.file for change in upgrade(new)] == [".gitignore"] * (theirs != expected)
+    assert (new / ".gitignore").read_bytes() == expected.encode()
 
 
 def test_a_later_version_changes_only_what_is_new_in_it(new, monkeypatch):

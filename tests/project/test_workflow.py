@@ -187,11 +187,12 @@ def test_dev_is_proved_by_its_dags_and_then_its_status(tmp_path, dags, called, p
 
 
 @pytest.mark.parametrize("prove", ["true", "false"])
-def test_a_deploy_ends_with_status_unless_the_proof_follows(tmp_path, prove):
-    fakes = {"weirline": 'echo "$1"', "python": "echo 2", "npx": 'echo "$3"'}
+def test_a_deploy_is_followed_by_a_sync_and_by_status_unless_the_proof_follows(tmp_path, prove):
+    fakes = {"weirline": 'echo "$1:$3"', "python": "echo 2", "npx": 'echo "$3"'}
     step = "Deploy ${{ env.TARGET }}"
     done = run_step("deliver", step, tmp_path, fakes, TARGET="dev", PROVE=prove)
-    assert done.stdout.split() == ["doctor", "deploy", *["status"] * (prove == "false")]
+    status = ["status:dev"] * (prove == "false")
+    assert done.stdout.split() == ["doctor:dev", "deploy", "sync:dev", *status]
 
 
 @needs_jq

@@ -12,14 +12,12 @@ from weirline import config, files, shipped, versions
 from weirline.dbt.probe import asking
 from weirline.errors import BadInput
 from weirline.progress import say
-from weirline.project import dag_file, owned, workflow
+from weirline.project import dag_file, gitignore, owned, workflow
 from weirline.releases import contents
 
 DBT = "dbt"
 DAG_FOR_ANY_PROJECT = "dags/dbt_docs.py"
 NAME_LENGTH = 20
-_IGNORED = (".weirline/", ".venv/", ".env", "__pycache__/", "cdk.out/")
-_IGNORED_OF_DBT = ("target/", "logs/", "dbt_packages/")
 
 
 def init(folder: Path, dbt_project: Path | None = None) -> str | None:
@@ -56,9 +54,8 @@ def _write(root: Path, name: str, dbt_project: Path | None) -> str | None:
         quoted = json.dumps(place, ensure_ascii=False)
         settings = settings.replace(f'project = "{DBT}"', f"project = {quoted}")
     (root / config.FILE).write_text(settings, encoding="utf-8")
-    ignored = [*_IGNORED, *(f"{place}/{folder}" for folder in _IGNORED_OF_DBT)]
-    ignored += [] if dbt_project else ["report.html"]
-    (root / ".gitignore").write_text("\n".join([*ignored, ""]), encoding="utf-8")
+    ignored = gitignore.text(place, has_report=not dbt_project)
+    (root / gitignore.NAME).write_text(ignored, encoding="utf-8")
     dag_id = dag_file.write(root)[1] if dbt_project else None
     bodies = owned.current(workflow.text([dag_id]) if dag_id else workflow.text())
     bodies[versions.RECORD] = owned.record_text(owned.record_of(bodies))
@@ -114,7 +111,7 @@ def _copy(source: Path, target: Path) -> None:
 
 def _move_in(draft: Path, folder: Path) -> None:
     """A repository may already have a .gitignore, tests and workflows, which are added to."""
-    ignore = folder / ".gitignore"
+    ignore = folder / gitignore.NAME
     names = [file.relative_to(draft) for file in files.walk(draft, lambda _: False)]
     claimed = {n if n.parts[0] in ("tests", ".github") else Path(n.parts[0]) for n in names}
     if taken := sorted(str(n) for n in claimed if (folder / n).exists() and folder / n != ignore):

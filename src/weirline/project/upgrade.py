@@ -7,8 +7,8 @@ from difflib import SequenceMatcher, unified_diff
 from itertools import count
 from pathlib import Path
 
-from weirline import versions
-from weirline.project import owned, workflow
+from weirline import config, versions
+from weirline.project import gitignore, owned, workflow
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ def upgrade(root: Path) -> list[Change]:
     version = versions.of_project(root)
     if versions.is_newer(version):
         versions.require_project(root)
+    dbt_folder = config.load(root).dbt.project
     before = owned.read_record(root)
     if not (root / versions.RECORD).exists():  # the files that tell the version are about to go
         owned.write(root / versions.RECORD, owned.record_text(before, version))
@@ -34,6 +35,10 @@ def upgrade(root: Path) -> list[Change]:
         for name in sorted(before.keys() | new.keys())
         if (change := _upgrade(root, name, before.get(name), new.get(name), version))
     ]
+    ignored = _read(root / gitignore.NAME)
+    if (more := gitignore.with_personal_files(ignored or b"", dbt_folder)) != ignored:
+        owned.write(root / gitignore.NAME, more)
+        changes.append(Change(gitignore.NAME, "added" if ignored is None else "updated"))
     if _read(root / versions.RECORD) != (record := owned.record_text(owned.record_of(new))):
         owned.write(root / versions.RECORD, record)
     return changes

@@ -173,6 +173,8 @@ jobs:
           weirline doctor --env "$TARGET"
           cdk=$(python -c 'from weirline.local.tools import CDK_CLI; print(CDK_CLI)')
           npx --yes "aws-cdk@$cdk" deploy -c "env=$TARGET" --require-approval never
+          # A deploy of the same dbt files as the last leaves a release that was synced since live.
+          weirline sync --env "$TARGET"
           if [ "$PROVE" != true ]; then weirline status --env "$TARGET" --wait 900; fi
       - name: Prove it before it is promoted
         id: prove
