@@ -16,6 +16,7 @@ import requests
 
 from weirline.local import processes
 from weirline.operate import rest
+from weirline.releases import pointer
 
 WHERE_AM_I = """
     import os, time
@@ -163,6 +164,9 @@ def test_a_second_up_keeps_the_stack_that_is_running(laptop):
     }
     assert laptop.pid("scheduler") == scheduler
 
+    # This `up` reads the emulator's own disk, and would sync if it found no pointer there.
+    assert "The stack is already up\n" in laptop.up().stderr
+
     with laptop.changed():
         laptop.write({"dags/broken.py": "import airflow.no_such_dag_module"})
         refused = laptop.cli("up", check=False)
@@ -195,12 +199,15 @@ def test_up_after_a_crash_loses_nothing_and_moves_off_ports_that_are_taken(lapto
 
 def test_down_leaves_no_process_and_up_finds_the_data_without_a_deploy(laptop, run):
     before, password = laptop.sql(QUOTES.format("dbt")), laptop.stack.airflow_password
-    assert "holds its output" not in laptop.cli("down").stderr
+    at_hand = laptop.sync()
+    with laptop.changed({"dbt/models/taken_back.sql": "select 1 as id"}):
+        assert "holds its output" not in laptop.cli("down").stderr
     assert everything_of(laptop) == []
     assert not processes.machine(laptop.folder).exists()
 
     said = laptop.up().stderr
     assert "up to date" in said and password in said
+    assert pointer.read(laptop.stack.bucket).live.release == at_hand
     assert laptop.sql(QUOTES.format("dbt")) == before
     with laptop.attached():
         assert "dbt.quote" in run.log("dbt")

@@ -1,8 +1,7 @@
 import pytest
 
 from weirline.errors import WeirlineError
-from weirline.local import deploy_inputs, state
-from weirline.project import init
+from weirline.local import state
 
 
 def test_the_users_own_aws_and_airflow_settings_are_hidden(monkeypatch):
@@ -27,18 +26,3 @@ def test_a_record_of_another_version_asks_for_a_restart(tmp_path, monkeypatch, r
     (state.make(state.folder(tmp_path)) / "running.json").write_text(record)
     with pytest.raises(WeirlineError, match="Start it with `weirline up`"):
         state.enter(tmp_path)
-
-
-def test_only_what_a_deploy_reads_calls_for_another(tmp_path):
-    init.init(tmp_path)
-
-    def calls_for_a_deploy(name):
-        before = deploy_inputs.Inputs.of_project(tmp_path).digest(tmp_path)
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        with (tmp_path / name).open("a") as file:
-            file.write("\n")
-        return deploy_inputs.Inputs.of_project(tmp_path).digest(tmp_path) != before
-
-    read = ["weirline.toml", "app.py", "stacks/new.py", "dags/new.py", "dbt/models/new.sql"]
-    unread = ["report.html", "dbt/target/x.json", "dbt/logs/dbt.log", "dags/__pycache__/x.pyc"]
-    assert [name for name in read + unread if calls_for_a_deploy(name)] == read

@@ -32,16 +32,16 @@ local_option = click.option(
 @json_option
 def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
     """Deploy to this machine and start Airflow, in the background."""
-    from weirline.local import deploy_inputs, state
+    from weirline.local import deploy_inputs, state, up_to_date
     from weirline.project_root import find_root
 
     root, options = find_root(), state.Options(schedule, live, workers)
-    if (inputs := deploy_inputs.unchanged(root, options)) and (stack := state.running(root)):
+    if stack := up_to_date.stack(root, options):
         say("The stack is already up")
     else:
         from weirline.local import control
 
-        stack, inputs = control.up(root, options), deploy_inputs.Inputs.of_project(root)
+        stack = control.up(root, options)
     say(f"Log in to Airflow as {stack.airflow_user}, with the password {stack.airflow_password}")
     if (root / "samples").is_dir():
         from weirline.cli.target import attach
@@ -57,7 +57,7 @@ def up(schedule: bool, live: bool, workers: int, as_json: bool) -> None:
         f"DAGs run {'on their schedules' if schedule else 'on demand: `weirline run DAG_ID`'}",
         "Stop it with `weirline down`.",
     ]
-    if inputs.has_quotes:
+    if deploy_inputs.noted(state.folder(root, live)).has_quotes:
         lines.insert(2, f"Quotes   from {'CoinMarketCap' if live else 'a simulated market'}")
     emit(found, as_json, "\n".join(lines))
 

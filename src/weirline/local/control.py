@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import boto3
 import psutil
 from filelock import FileLock, Timeout
 
@@ -18,35 +19,45 @@ from weirline.local.mwaa import mirror
 from weirline.local.redshift.postgres import Postgres
 from weirline.local.redshift.service import Redshift
 from weirline.progress import say
-from weirline.releases import bundle
+from weirline.releases import bundle, last_build, publishing
 from weirline.warm import place
 
 
 def up(root: Path, options: state.Options) -> state.Running:
-    """Return once the stack is ready. One that already runs these files this way is kept."""
+    """Return once the stack is ready, and the files at hand are its live release.
+
+    A running stack is kept, unless the options or the inputs of a deploy have changed.
+    """
     versions.require_project(root)
-    inputs = deploy_inputs.Inputs.of_project(root)
-    digest = inputs.digest(root)
+    config.load(root)  # Bad settings are refused before anything is made or stopped.
     folder = state.make(state.folder(root, options.live))
     with _turn(root):
-        if stack := state.running(root):
-            if deploy_inputs.unchanged(root, options):  # Another `up` may just have ended.
-                say("The stack is already up")
+        library = last_build.library_digest()
+        if state.running(root):
+            built = bundle.build(root, config.LOCAL)  # A broken project leaves the stack running.
+            if stack := deploy_inputs.stack_to_keep(root, options, library):
+                _sync(stack, built)
                 return stack
-            bundle.build(root, config.LOCAL)  # a broken project is refused while the stack runs on
-            say("The files or the options have changed, so the stack will restart")
+            say("The stack's own files or the options have changed, so it will restart")
+        inputs = deploy_inputs.Inputs.of_project(root)
         # Installing may ask for a password, which needs this terminal.
         for tool in (tools.POSTGRES, tools.NODE, *[tools.REDIS] * bool(options.workers)):
             tools.require(tool)
         stop(root)
-        deploy_inputs.note(folder, options, inputs, digest)
+        deploy_inputs.note(folder, options, inputs, inputs.digest(library))
         try:
-            stack = _follow(folder)
-            bundle.build(root, config.LOCAL)  # built by now; it names what it left out
-            return stack
+            return _follow(folder)
         except BaseException:
             stop(root)
             raise
+
+
+def _sync(stack: state.Running, built: Path) -> None:
+    """Like any other command on the laptop, this leaves the process pointed at the stack."""
+    state.adopt(stack.environment)
+    boto3.setup_default_session()  # An earlier one would keep the credentials that it had found.
+    live = publishing.sync(stack.bucket, built)
+    say(f"The stack is already up. Release {live.release} is live")
 
 
 @contextmanager

@@ -1,13 +1,14 @@
-"""All that a deploy reads, so that `up` can skip one that would change nothing.
+"""What only a deploy and a restart can put into effect, so that `up` knows when to spare them.
 
-Telling that takes less time than importing what deploys, so only `of_project` imports any of it.
+dags/ and the dbt project are not among it, since a sync publishes those. Telling takes less time
+than importing what deploys, so only `of_project` imports any of that.
 """
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from weirline import files, shipped
+from weirline import files
 from weirline.local import state
 
 RECORD = "asked.json"
@@ -21,22 +22,17 @@ class Inputs:
     @classmethod
     def of_project(cls, root: Path) -> Self:
         from weirline import config
-        from weirline.releases import bundle
+        from weirline.local import app_files
 
         root = root.resolve()
         settings = config.load(root)
         setup_sql = settings.environment(config.LOCAL).warehouse.setup_sql
-        tops = [
-            *(root / name for name in (*shipped.OWNED, config.FILE, "dags", setup_sql) if name),
-            root / settings.dbt.project,
-            *bundle.watched(root, config.LOCAL),
-        ]
-        return cls(sorted(set(map(str, tops))), bool(settings.quotes))
+        tops = app_files.find(root) | {root / name for name in (config.FILE, setup_sql) if name}
+        return cls(sorted(map(str, tops)), bool(settings.quotes))
 
-    def digest(self, root: Path) -> str:
-        ours = shipped.PACKAGE, shipped.path("requirements")
-        tops = {*map(Path, self.tops), *root.resolve().glob("*.py"), *ours}
-        return files.digest(file for top in tops for file in files.walk(top, files.is_leftover))
+    def digest(self, library: str) -> str:
+        """`library` is the digest of weirline itself."""
+        return library + files.digest(file for top in self.tops for file in files.walk(Path(top)))
 
 
 def note(folder: Path, options: state.Options, inputs: Inputs, digest: str) -> None:
@@ -45,12 +41,16 @@ def note(folder: Path, options: state.Options, inputs: Inputs, digest: str) -> N
     state.write(folder / RECORD, asked)
 
 
-def unchanged(root: Path, options: state.Options) -> Inputs | None:
-    """Those of a stack that is ready, if it already runs these files in this way."""
+def noted(folder: Path) -> Inputs:
+    """Those that the stack in `folder` was started from."""
+    return Inputs(**state.read(folder / RECORD)["read"])
+
+
+def stack_to_keep(root: Path, options: state.Options, library: str) -> state.Running | None:
+    """The stack, if it is ready and was started from these inputs and with these options."""
     folder = state.folder(root, options.live)
     asked = state.read(folder / RECORD)
     if asked.get("options") != asdict(options) or "read" not in asked:
         return None
-    inputs = Inputs(**asked["read"])
-    is_ready = (folder / "running.json").exists() and state.running(root)
-    return inputs if is_ready and inputs.digest(root) == asked["inputs"] else None
+    stack = state.running(root) if (folder / "running.json").exists() else None
+    return stack if stack and Inputs(**asked["read"]).digest(library) == asked["inputs"] else None

@@ -21,6 +21,7 @@ from weirline.local.mwaa import boot_files, components, metadata
 from weirline.local.mwaa.mirror import Mirror
 from weirline.progress import say
 from weirline.quotes import market
+from weirline.releases import bundle, publishing
 from weirline.releases.mwaa_files import dbt_requirements
 
 PAUSE = 0.5
@@ -41,6 +42,8 @@ class Stack:
         reach = cloud.environment() | ({} if options.live else _start_market(folder))
         state.adopt(reach)
         deployment = deploy.deploy(cloud, inputs)
+        # A deploy may be skipped, and even one that runs leaves an earlier sync or rollback live.
+        publishing.sync(deployment.bucket, bundle.build(root, config.LOCAL))
         if not options.live:
             _store_market_key(deployment.secrets_prefix)
 

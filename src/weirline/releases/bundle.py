@@ -3,20 +3,19 @@
 import json
 import shutil
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from filelock import FileLock
 
-from weirline import config, files, versions
+from weirline import config, versions
 from weirline.dbt.probe.inputs import NOTHING, Inputs
 from weirline.progress import say
-from weirline.releases import fetch, layout, mwaa_files
+from weirline.releases import fetch, last_build, layout
 from weirline.releases.check import Checked, check
 
 KEPT = 3
-_RECORD = "last.json"
 
 
 def build(root: Path, env: str) -> Path:
@@ -28,21 +27,21 @@ def build(root: Path, env: str) -> Path:
     versions.require_project(root)
     settings = config.load(root)
     settings.environment(env)
-    work = _work(root, env)
+    work = last_build.folder(root, env)
     (work / "bundles").mkdir(parents=True, exist_ok=True)
     with FileLock(work / "lock"):
-        last = _last(root, env)
-        tree = _digest(root, last["watched"])
-        if tree != last["tree"] or not (work / "bundles" / last["bundle"]).is_dir():
+        last, library = last_build.read(root, env), last_build.library_digest()
+        tree = last_build.tree_digest(root, last["watched"], library)
+        if not last_build.bundle_of(root, env, last, tree):
             say("Reading the dbt project and importing the DAG files")
             checked = check(root, settings, env, work)
-            # A digest from before the reading notices an edit made meanwhile.
-            tree = tree if checked.watched == last["watched"] else _digest(root, checked.watched)
+            # The digest from before the reading is the better one: it notices an edit meanwhile.
+            if checked.watched != last["watched"]:
+                tree = last_build.tree_digest(root, checked.watched, library)
             last = {"tree": tree, "bundle": _save(checked, work), "watched": checked.watched}
             last |= {"inputs": checked.inputs, "notes": checked.notes}
             last |= {"schedules": checked.schedules, "schemas": checked.schemas}
-            (work / "last.partial").write_text(json.dumps(last))
-            (work / "last.partial").rename(work / _RECORD)
+            last_build.write(root, env, last)
     for note in filter(None, [*last["notes"], versions.edits_problem(root)]):
         say(note)
     return work / "bundles" / str(last["bundle"])
@@ -57,40 +56,18 @@ def checkout(root: Path, env: str, into: Path) -> fetch.Release:
 
 def task_inputs(root: Path, env: str) -> Inputs:
     """The `vars` and `env` of the dbt tasks in the last build, taken together."""
-    return cast(Inputs, _last(root, env).get("inputs", NOTHING))
+    return cast(Inputs, last_build.read(root, env).get("inputs", NOTHING))
 
 
 def schedules(root: Path, env: str) -> list[dict[str, Any]]:
     """When each of the working folder's DAGs runs."""
     build(root, env)
-    return list(_last(root, env)["schedules"])
+    return list(last_build.read(root, env)["schedules"])
 
 
 def dbt_schemas(root: Path, env: str) -> tuple[str, ...]:
     """The schemas that the dbt project of the last build has to itself."""
-    return tuple(_last(root, env)["schemas"])
-
-
-def watched(root: Path, env: str) -> list[Path]:
-    """The files and folders of the dbt project that the last build read."""
-    return list(map(Path, _last(root, env)["watched"]))
-
-
-def _work(root: Path, env: str) -> Path:
-    return root / ".weirline" / "build" / env
-
-
-def _last(root: Path, env: str) -> dict[str, Any]:
-    record = _work(root, env) / _RECORD
-    return json.loads(record.read_bytes()) if record.exists() else {"tree": "", "watched": []}
-
-
-def _digest(root: Path, watched: Iterable[str]) -> str:
-    tops = [root / config.FILE, root / "dags", *map(Path, watched)]
-    # dbt reads a model wherever it lies, so next to nothing is skipped.
-    unread = {".git", ".weirline", "__pycache__"}
-    read = (file for top in tops for file in files.walk(top, lambda path: path.name in unread))
-    return layout.digest(mwaa_files.plugins(), files.digest(read).encode())
+    return tuple(last_build.read(root, env)["schemas"])
 
 
 def _save(checked: Checked, work: Path) -> str:

@@ -9,7 +9,7 @@ from weirline.errors import WeirlineError
 from weirline.releases import layout
 
 KEY = layout.DAGS + layout.POINTER
-MARK = "# Published by weirline as "
+MARK = layout.MARK
 
 Mover = Literal["sync", "deploy", "rollback"]
 
@@ -39,7 +39,7 @@ class Move:
 
         A change to SQL alone leaves it the same, since tasks read the pointer for themselves.
         """
-        return f"{MARK}{self.dags}-{self.graph}"
+        return layout.mark(self.dags, self.graph)
 
 
 @dataclass(frozen=True)

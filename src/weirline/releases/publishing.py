@@ -22,8 +22,6 @@ from weirline.releases.pointer import Move, Mover, Pointer
 KEPT_MOVES = 20
 # A run may still be pinned to a release for this long after it stopped being live.
 GRACE = timedelta(days=7)
-# Which files under dags/ are ours, and for which move they were all copied.
-_COPIED = layout.PREFIX + "copied.json"
 
 
 def sync(bucket: str, bundle: Path) -> Move:
@@ -148,7 +146,7 @@ def _recent(history: tuple[Move, ...]) -> tuple[Move, ...]:
 
 def _copy_dags(bucket: str, move: Move) -> None:
     """Make dags/ match, leaving alone any file that something else put there."""
-    found = s3.get(bucket, _COPIED)
+    found = s3.get(bucket, layout.COPIED)
     last = json.loads(found[0]) if found else {"files": [], "mark": None}
     etags = {item["Key"]: item["ETag"].strip('"') for item in s3.listing(bucket, layout.DAGS)}
     if last["mark"] == move.mark and all(layout.DAGS + name in etags for name in last["files"]):
@@ -157,7 +155,7 @@ def _copy_dags(bucket: str, move: Move) -> None:
         files = {name: archive.read(name) for name in archive.namelist()}
 
     def note(names: Iterable[str], mark: str | None) -> None:
-        s3.put(bucket, _COPIED, json.dumps({"files": sorted(names), "mark": mark}).encode())
+        s3.put(bucket, layout.COPIED, json.dumps({"files": sorted(names), "mark": mark}).encode())
 
     note({*last["files"], *files}, None)
     # Python files go last, so that the settings and data they read are there before them.
@@ -172,7 +170,7 @@ def _copy_dags(bucket: str, move: Move) -> None:
 
 
 def _prune(bucket: str, now: Pointer) -> None:
-    needed = {_COPIED} | {layout.PREFIX + name for move in now.history for name in move.files}
+    needed = {layout.COPIED} | {layout.PREFIX + name for move in now.history for name in move.files}
     for item in s3.listing(bucket, layout.PREFIX):
         # A young file that no move names may belong to a sync that is under way.
         if item["Key"] not in needed and not _young(item["LastModified"]):

@@ -1,15 +1,17 @@
 """What Airflow boots from: the files and options that the MWAA resource names."""
 
 import compileall
+import hashlib
 import io
 import shutil
+import sys
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import boto3
 
-from weirline import venvs
+from weirline import files, venvs
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ def fetch(name: str, bucket: str, folder: Path, dbt: Path | None = None) -> Imag
         return found["Body"].read()
 
     plugins = folder / "plugins"
-    shutil.rmtree(plugins, ignore_errors=True)
-    zipfile.ZipFile(io.BytesIO(file("Plugins"))).extractall(plugins)
-    compileall.compile_dir(plugins, quiet=2)
+    unpack_plugins(file("Plugins"), plugins)
     startup = folder / "startup.sh"
     startup.write_bytes(file("StartupScript"))
     # The constraints that the file names are online. The image's own pins hold in their place.
@@ -53,3 +53,19 @@ def fetch(name: str, bucket: str, folder: Path, dbt: Path | None = None) -> Imag
         options=environment.get("AirflowConfigurationOptions", {}),
         prefix=environment["DagS3Path"].rstrip("/") + "/",
     )
+
+
+def unpack_plugins(archive: bytes, folder: Path) -> None:
+    """Compiling them is slow, so the last start's are kept if they are the same and intact."""
+    record = folder.with_suffix(".digest")
+
+    def digest() -> str:
+        unpacked = files.digest(files.walk(folder, lambda _: False))
+        return f"{sys.implementation.cache_tag} {hashlib.sha256(archive).hexdigest()} {unpacked}"
+
+    if record.exists() and record.read_text() == digest():
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    compileall.compile_dir(folder, quiet=2)
+    record.write_text(digest())
