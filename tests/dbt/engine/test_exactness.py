@@ -15,6 +15,7 @@ from tests.fixtures.dbt import until
 from weirline import shipped
 from weirline.aws import s3
 from weirline.dbt.engine.only_changed import table_hashes
+from weirline.dbt.engine.only_changed.catalog import Catalog
 from weirline.dbt.job import Attempt, Profile
 from weirline.history.record import unpack
 
@@ -325,3 +326,15 @@ def test_a_reason_and_an_error_show_no_secret(project, warehouse, run):
     assert '"*****.gone" does not exist' in nodes["model.p.b"].message
     for key in s3.keys(warehouse.bucket, "history/runs/"):
         assert "hunter2" not in str(unpack(s3.get(warehouse.bucket, key)[0])).lower()
+
+
+def test_looking_at_one_view_waits_for_no_other_that_is_being_replaced(warehouse):
+    for name in ("a", "b"):
+        warehouse.query(f"create view dbt.{name} as select '{name}'::text as word")
+    warehouse.query("set statement_timeout to 3000")
+    catalog = Catalog(warehouse.query, ())
+    with warehouse.instance.postgres.connect(warehouse.deployment.warehouse.database) as other:
+        other.execute("begin; lock table dbt.b")
+        before = catalog.describe("dbt.a")
+    warehouse.query("create or replace view dbt.a as select 'new'::text as word")
+    assert Catalog(warehouse.query, ()).describe("dbt.a").digest != before.digest

@@ -30,7 +30,7 @@ _TABLES = """select nspname, relname, coalesce(array_to_string(relacl, ','), '')
         case when has_table_privilege(c.oid, 'select') then 'yes' else 'no' end,
         cast(relkind as text), cast(coalesce(foreign_keys, 0) as text),
         cast(pg_get_userbyid(relowner) as text),
-        case when relkind = 'v' and coalesce(attnum, 1) = 1 then pg_get_viewdef(c.oid) else '' end,
+        case when relkind = 'v' and coalesce(attnum, 1) = 1 then {definition} else '' end,
         coalesce(cast(attname as text), ''), coalesce(format_type(atttypid, atttypmod), '')
     from pg_class as c join pg_namespace as n on n.oid = relnamespace
     left join (select conrelid, count(*) as foreign_keys from pg_constraint
@@ -41,6 +41,7 @@ _TABLES = """select nspname, relname, coalesce(array_to_string(relacl, ','), '')
 
 @dataclass(frozen=True)
 class Described:
+    is_view: bool
     leans_on_others: bool  # A view or a foreign key goes when the table that it names is replaced.
     is_readable: bool
     columns: tuple[tuple[str, str], ...]  # each name and type
@@ -98,11 +99,10 @@ class Catalog:
         with self._lock:
             self._catch_up()
             if schema not in self._listed:
-                self._described |= self._read(f"lower(nspname) = {literal(schema)}")
-                self._listed.add(schema)
-            elif table in self._stale:
+                self._list(schema)
+            if table in self._stale:
                 where = f"nspname = {literal(schema)} and relname = {literal(name)}"
-                self._described[table] = self._read(where).get(table)
+                self._described[table] = self._read(where, "pg_get_viewdef(c.oid)").get(table)
             self._stale.discard(table)
             return self._described.get(table)
 
@@ -117,6 +117,18 @@ class Catalog:
     def forget_all(self) -> None:
         self._forgotten.append(None)
 
+    def _list(self, schema: str) -> None:
+        """Each view is read when it is asked for, since reading its definition locks it.
+
+        dbt may be replacing two others. A query that held one and waited for the second would
+        wait for ever, as dbt commits nothing while it drops the first.
+        """
+        found = self._read(f"lower(nspname) = {literal(schema)}", definition="''")
+        self._described |= found
+        self._stale -= found.keys()
+        self._stale |= {name for name, each in found.items() if each and each.is_view}
+        self._listed.add(schema)
+
     def _catch_up(self) -> None:
         while self._forgotten:
             if table := self._forgotten.pop():
@@ -128,9 +140,9 @@ class Catalog:
         known = self._described.copy()
         return {name for name, found in known.items() if found and found.leans_on_others}
 
-    def _read(self, where: str) -> dict[str, Described | None]:
+    def _read(self, where: str, definition: str) -> dict[str, Described | None]:
         grouped: dict[tuple[str, str], list[Sequence[Any]]] = defaultdict(list)
-        for schema, name, *rest in self.query(_TABLES.format(where=where)):
+        for schema, name, *rest in self.query(_TABLES.format(where=where, definition=definition)):
             grouped[schema, name].append(rest)
         found: dict[str, Described | None] = {}
         for (schema, name), rows in grouped.items():
@@ -140,8 +152,9 @@ class Catalog:
             defaults = sorted(each for each in self._defaults if each[0] in ("", live) and each[1])
             access = digest(self._theirs(grants), defaults, comment, [row[2] for row in rows])
             shape = digest([list(map(self._as_live, row[4:])) for row in rows])
+            is_view = kind == "v"
             found[f"{schema}.{name}"] = Described(
-                kind == "v" or foreign_keys != "0", readable == "yes", columns, shape, access
+                is_view, is_view or foreign_keys != "0", readable == "yes", columns, shape, access
             )
         # Where case counts, a name in the SQL could mean either table.
         return found | {table.lower(): None for table in found if table != table.lower()}
