@@ -1,3 +1,4 @@
+import json
 import socket
 from functools import partial
 
@@ -45,6 +46,11 @@ def test_dbt_runs_on_the_working_folder_with_the_stacks_profile(by_hand, tmp_pat
 
     by_hand(["docs", "generate", "--no-compile"], tmp_path, {"WHO": "me"}, print)
     assert (tmp_path / "target/index.html").exists()
+    for _ in ("parsed", "kept"):
+        (tmp_path / "target/manifest.json").unlink()
+        by_hand(["docs", "generate", "--static"], tmp_path, {"WHO": "me"}, print)
+        manifest = json.loads((tmp_path / "target/manifest.json").read_text())
+        assert manifest["nodes"]["model.p.a"]["compiled_code"] == "select 'me'::text as who"
 
 
 def test_a_caller_without_grants_is_told_so(by_hand, tmp_path, warehouse, monkeypatch):

@@ -20,6 +20,7 @@ import sqlparse
 from dbt.adapters.base import BaseAdapter
 from dbt.adapters.cache import RelationsCache
 from dbt.compilation import Compiler
+from dbt.flags import get_flags
 from dbt.graph.selector_methods import QualifiedNameSelectorMethod
 from dbt.parser import manifest as parser
 from dbt.task import runnable
@@ -42,7 +43,9 @@ def write_only_what_is_read() -> None:
 
     def after_the_parse(write: Callable[..., None], manifest: Any, target: str) -> None:
         wanted = hints.get("manifest", "parsed")
-        if wanted == "compiled" and (as_parsed := hints.get("as_parsed")):
+        # `docs generate` writes its only manifest by this function, and may read it back.
+        may_wait = wanted == "compiled" and get_flags().WHICH != "generate"
+        if may_wait and (as_parsed := hints.get("as_parsed")):
             # The first write counts only if the command fails before the second.
             Path(target, "manifest.json").unlink(missing_ok=True)
             at_end.callback(if_unwritten, write, as_parsed, target)
