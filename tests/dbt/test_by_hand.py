@@ -165,6 +165,16 @@ def test_what_another_dbt_has_left_is_not_retried_in_the_live_schemas(
         by_hand(["retry", "--target-path", "other"], tmp_path, {}, print)
 
 
+def test_a_retry_after_a_draft_that_never_ran_builds_no_live_table(by_hand, tmp_path, warehouse):
+    write(tmp_path, FILES | {"models/a.sql": "select nonsense"})
+    with pytest.raises(WeirlineError, match="nonsense"):
+        by_hand(["run"], tmp_path, {}, print)
+    with pytest.raises(BadInput, match="cannot name a schema"):
+        by_hand(["run"], tmp_path, {}, print, "my draft")
+    with pytest.raises(BadInput, match="nothing to retry"):
+        by_hand(["retry"], tmp_path, {}, print)
+
+
 def test_a_flags_value_is_not_taken_for_the_verb():
     command = command_of(["--target", "test", "run", "-s", "deps"])
     assert (command.verb, command.flags) == ("run", ("--target", "test", "-s", "deps"))

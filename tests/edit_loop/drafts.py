@@ -16,6 +16,7 @@ SHAPES = [
     "'{word}' || {{{{ own() }}}} || {{{{ lib.theirs() }}}}",
     "'{word}' || '{{{{ var('v', 'v') }}}}{{{{ env_var('E') }}}}'",
     "{{{{ config(tags=[var('v', 'v') ~ var('w') ~ env_var('E')]) }}}}'{word}'",
+    "{{{{ config(meta={{'n': graph.get('nodes', {{}}) | length}}) }}}}'{word}'",
     "{{{{ config(alias=model.name ~ env_var('E')) }}}}'{word}'",
 ]
 # While any model has this shape, no edit keeps the parse. So it lasts for one edit of its text.
@@ -41,6 +42,10 @@ ABOUT = {
     "unit_tests": {"model": "MODEL", "given": [], "expect": {"rows": []}},
 }
 BREAKS = [" {% if %}", " {{ ref('gone') }}", " nonsense(", " {{ 1 / 0 }}", " {# open"]
+
+
+def related(parent):
+    return {"relationships": {"arguments": {"to": f"ref('{parent}')", "field": "id"}}}
 
 
 @dataclass
@@ -158,13 +163,19 @@ class Draft:
     def yaml(self):
         self.model.entry = self.other([None, *ENTRIES], self.model.entry)
 
+    def yaml_of_many(self):
+        """Several entries change, go or move before the next command."""
+        for name in self.draw.sample(sorted(self.models), 3):
+            self.touched = name
+            self.model.entry = self.draw.choice([None, self.draw.choice(ENTRIES)])
+            self.draw.choice([self.tests, self.yaml_file, self.text])()
+
     def yaml_file(self):
         self.model.described_in = self.other(["schema", "more"], self.model.described_in)
 
     def tests(self):
-        related = {"relationships": {"arguments": {"to": f"ref('{self.pick()}')", "field": "id"}}}
         switched_off = {"unique": {"config": {"enabled": False}}}
-        choices = [[], ["unique"], ["not_null"], ["unique", "not_null"], [related], [switched_off]]
+        choices = [[], ["unique"], ["unique", "not_null"], [related(self.pick())], [switched_off]]
         self.model.tests = self.other(choices, self.model.tests)
 
     def singular_test(self):
@@ -204,6 +215,8 @@ class Draft:
         self.touched = f"m{self.made}"
         self.models[self.touched] = Model([], shape=self.draw.choice(SHAPES))
         self.refs()
+        if parents := self.model.parents:
+            self.model.tests = [related(parents[0])]
 
     def delete(self):
         if len(self.models) > 3:
@@ -241,6 +254,7 @@ class Draft:
 # How often each is drawn. Edits of text are the most frequent, and the ones that keep a parse.
 EDITS = (
     {"text": 14, "jinja": 4, "yaml": 4, "tests": 4, "refs": 3, "config": 3, "break_model": 2}
+    | {"yaml_of_many": 4}
     | dict.fromkeys(["rash_config", "yaml_file", "singular_test", "about", "warning"], 1)
     | dict.fromkeys(["seed", "macro", "package", "project", "vars", "env_var"], 1)
     | dict.fromkeys(["add", "delete", "rename", "break_yaml", "reads_itself"], 1)

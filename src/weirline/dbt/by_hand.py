@@ -11,7 +11,7 @@ from typing import Any
 
 from weirline import venvs
 from weirline.dbt import flags, own_schema, retry_by_hand
-from weirline.dbt.command import SELECTS, Command
+from weirline.dbt.command import SELECTS, WRITES, Command
 from weirline.dbt.job import PASSWORD, Job, Profile
 from weirline.dbt.overlay import names
 from weirline.dbt.results import Result
@@ -46,6 +46,8 @@ def by_hand(
     """
     warehouse = Deployment.current().warehouse
     job = Job(command_of(words), str(project), writable=True, artifacts=str(project / "target"))
+    if job.command.verb in WRITES:
+        retry_by_hand.forget(project / _target_path(words))
     if job.command.verb not in OFFLINE:
         _reach(warehouse)
     if job.command.verb == "retry":

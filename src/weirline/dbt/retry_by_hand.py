@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -24,7 +25,7 @@ def job_for(retry: Job, target: Path) -> Job:
     if "own_schema" not in asked:
         raise BadInput(
             f"There is nothing to retry: the last command in {target} was no build by "
-            "`weirline dbt`. Give the command again, or retry with the dbt that ran it."
+            "`weirline dbt`, or ran no node. Give that command again."
         )
     failed = {each["unique_id"]: each for each in last["results"] if each["status"] not in PASSED}
     nodes = tuple(id for id in failed if not id.startswith(("operation.", "exposure.")))
@@ -40,6 +41,14 @@ def job_for(retry: Job, target: Path) -> Job:
     batches = {id: (each.get("batch_results") or {}).get("failed") for id, each in failed.items()}
     starts = {id: min(start for start, _ in each) for id, each in batches.items() if each}
     return replace(retry, command=command, failed_from=starts, own_schema=asked["own_schema"])
+
+
+def forget(target: Path) -> None:
+    """A build that fails before its nodes leaves an older one's results, perhaps of live tables."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        last = json.loads((target / "run_results.json").read_bytes())
+        del last["args"]["own_schema"]
+        (target / "run_results.json").write_text(json.dumps(last))
 
 
 def _flags(asked: Mapping[str, Any]) -> Iterator[str]:

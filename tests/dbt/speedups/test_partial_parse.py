@@ -32,6 +32,7 @@ EDITS = [
     (YAML, "y: 1", "y: true", True),  # These are equal in Python.
     (YAML, "[not_null]", "[unique]", True),
     (B, "ref('a')", "source('raw', 't')", True),
+    (A, "'a  b'", "graph.get('nodes', {}) | length", True),  # No parse has a graph yet.
     (B, "select", "{{ config(schema='other') }} select", False),  # The unit test moves with it.
     (YAML, "{name: t}", "{name: t, identifier: x}", False),
 ]
@@ -86,6 +87,13 @@ def test_an_edit_that_spoils_another_node_fails_at_once(project, tmp_path, chang
     parsed(project, tmp_path)
     edit(project, *change)
     assert error in parsed(project, tmp_path)
+
+
+def test_an_entry_that_goes_while_a_related_one_changes_is_gone(project, tmp_path):
+    project.write(FILES)
+    parsed(project, tmp_path)
+    project.write({YAML: FILES[YAML].replace("y: 1", "y: 2").partition("  - name: b")[0]})
+    assert not any("relationships" in id for id in parsed(project, tmp_path)["nodes"])
 
 
 def test_a_variable_that_an_unedited_model_reads_is_still_watched(project, tmp_path):

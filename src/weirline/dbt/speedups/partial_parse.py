@@ -43,7 +43,10 @@ def after_edits(parse: Callable[[], Any], manifest: Any, edited: Collection[str]
         for id in edited:
             for model in _described_anew(manifest, loader.manifest.files.get(id)):
                 _mark_as_changed(manifest.files[model.file_id])
-        return compare(loader, *rest)
+        to_parse = compare(loader, *rest)
+        if any(map(_would_parse_an_old_entry, manifest.files.values())):
+            raise _NotProved
+        return to_parse
 
     try:
         with (
@@ -62,7 +65,7 @@ def after_edits(parse: Callable[[], Any], manifest: Any, edited: Collection[str]
 
 
 def _as_dbt_would_save(manifest: Any) -> None:
-    manifest.source_patches = {}
+    manifest.source_patches, manifest.flat_graph = {}, {}
     for file in manifest.files.values():
         if isinstance(file, SchemaSourceFile):
             file.pp_dict = None
@@ -91,6 +94,15 @@ def _described_anew(manifest: Any, file: Any) -> Iterator[Any]:
         if model is None or not entry.keys() <= _PLAIN_KEYS:
             raise _NotProved
         yield model
+
+
+def _would_parse_an_old_entry(file: Any) -> bool:
+    """For the sake of another model, dbt can put back the entry of one that has lost it."""
+    planned = (file.pp_dict or {}) if isinstance(file, SchemaSourceFile) else {}
+    return any(
+        not set(map(repr, entries)) <= set(map(repr, file.dfy.get(key, ())))
+        for key, entries in planned.items()
+    )
 
 
 def _outline(manifest: Any) -> list[object]:
