@@ -7,7 +7,7 @@ import pytest
 from tests.fixtures.dbt import project, worker, write  # noqa: F401
 from tests.fixtures.warehouse import prepare
 from weirline.config import Config
-from weirline.dbt.engine import profile
+from weirline.dbt.engine import other_databases
 
 
 @pytest.mark.slow
@@ -52,7 +52,7 @@ def test_only_a_source_in_another_database_changes_the_profile(tmp_path, databas
     source = json.dumps({"sources": [{"name": "s", "database": database}]})
     files = {f"{place}dbt_project.yml": "name: crm", f"{place}models/deep/s.yaml": source}
     write(tmp_path, files | {"dbt_project.yml": "{name: p, vars: {far: lake}}"})
-    found = profile.for_other_databases(tmp_path, {"dbname": "dev", "name": "dev"}, {"FAR": "lake"})
+    found = other_databases.settings(tmp_path, {"dbname": "dev", "name": "dev"}, {"FAR": "lake"})
     assert found == ({"datasharing": True} if needs_it else {})
 
 
@@ -78,7 +78,9 @@ def test_dbt_finds_a_loaded_table_as_the_source_of_another_database(project, war
     far = {"vars": {"far": "lake"}}
 
     assert project.run("source freshness", **far).nodes["source.p.lake.people"].passed
-    project.run("docs generate", job={"artifacts": str(tmp_path / "out")}, **far)
+    project.run(
+        "docs generate", flags=("--static",), job={"artifacts": str(tmp_path / "out")}, **far
+    )
     compiled = (tmp_path / "out/compiled/p/models/found.sql").read_text()
     assert compiled.split() == ['"lake"."public"."people"', "None", "id", "name"]
     (people,) = json.loads((tmp_path / "out/catalog.json").read_text())["sources"].values()

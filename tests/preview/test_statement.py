@@ -42,6 +42,7 @@ def test_what_a_statement_does(sql, kind, targets):
     [
         ("""select 's.t' from "dev"."s"."t" join S.U""", "select 's.t' from X join X"),
         ("select s.t.a from s.t", "select X.a from X"),
+        ("show columns from table dev.s.t", "show columns from table dev.X"),
         ("select s.t from s.u as s", "select s.t from X as s"),
         ("select bare from bare", "select bare from X"),
         (

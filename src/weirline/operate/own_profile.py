@@ -8,7 +8,7 @@ from typing import Any
 
 from weirline.config import Config
 from weirline.dbt import own_schema, profiles_yml
-from weirline.dbt.engine import profile
+from weirline.dbt.engine import other_databases, profile
 from weirline.deployment import Deployment
 from weirline.releases import pointer
 from weirline.releases.relations import Relations
@@ -30,6 +30,9 @@ def make(
     env, own = deployment.env, own_schema.checked(schema)
     own_schema.refuse_live(own, {config.dbt.schema_name, *_live_schemas(deployment.bucket)})
     output = profiles_yml.output(config.dbt_variables(env), **login, schema=own)
+    output |= other_databases.settings(
+        root / config.dbt.project, {**output, "name": env}, config.dbt_variables(env)
+    )
     return {profile.name_in(root / config.dbt.project): {"target": env, "outputs": {env: output}}}
 
 

@@ -146,7 +146,8 @@ class SqlText:
         has_database = len(parts) > 2 and self._text(parts[0]) == self._database
         own = parts[1:3] if has_database else parts[:2]
         schema = self._text(own[0]) if len(own) > 1 else DEFAULT_SCHEMA
-        start, end = self._tokens[parts[0]].start, self._tokens[own[-1]].end + 1
+        first = own[0] if self._words[0] == "show" else parts[0]  # SHOW needs its database
+        start, end = self._tokens[first].start, self._tokens[own[-1]].end + 1
         return Name((schema, self._text(own[-1])), start, end)
 
     def _outside_brackets(self) -> Iterator[int]:
