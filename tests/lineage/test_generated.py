@@ -6,6 +6,7 @@ import random
 import duckdb
 import pytest
 
+from tests.lineage.test_lookups import kept
 from tests.lineage.test_queries import Small
 from weirline.lineage.models import Model
 from weirline.lineage.traces import ROWS, Column
@@ -56,8 +57,8 @@ class Queries:
     def star(self, depth):
         source, columns = self.source(depth)
         gone = self.random.choice(columns)
-        kept = [name for name in columns if name != gone]
-        return f"select {gone} * 2 as {gone}, * exclude ({gone}) from {source} p", [gone, *kept]
+        left = [name for name in columns if name != gone]
+        return f"select {gone} * 2 as {gone}, * exclude ({gone}) from {source} p", [gone, *left]
 
     def join(self, depth):
         (left, ours), (right, theirs) = self.source(depth), self.source(depth)
@@ -122,7 +123,8 @@ class Queries:
         sql, names = self.query(depth=1)
         shuffled = self.random.sample(names, 3)
         contract = {"materialized": "table", "contract": {"enforced": True}}
-        config = self.random.choice([{}, {}, contract, {"materialized": "incremental"}])
+        grows = {"materialized": "incremental"}
+        config = self.random.choice([{}, {}, contract, grows, {**grows, "unique_key": names[0]}])
         self.tables[table] = shuffled if config else names
         hooks = [self.hook(table) for _ in range(self.random.randrange(3))]
         return Model([sql], config=config, hooks=hooks, listed=shuffled)
@@ -167,8 +169,12 @@ def test_no_column_changes_that_was_not_named(seed):
         for name, model in models.items():
             stored = f"select {', '.join(made.tables[f'm.{name}'])} from ({model.sql[0]})"
             database.execute(f"create or replace table m.{name} as {stored}")
-            for hook in model.hooks:
-                database.execute(hook)
+            increment = []
+            if key := model.config.get("unique_key"):
+                delete = f"delete from m.{name} where {key} in (select {key} from ({stored}))"
+                increment = [delete, f"insert into m.{name} {stored}", *model.hooks]
+            for statement in (*model.hooks, *increment):
+                database.execute(statement)
             rows = database.execute(f"from m.{name}").fetchall()
             for n, column in enumerate(made.tables[f"m.{name}"]):
                 found[Column(f"m.{name}", column)] = sorted(str(row[n]) for row in rows)
@@ -190,3 +196,16 @@ def test_no_column_changes_that_was_not_named(seed):
         for column in changed:
             found = known.up(*column)
             assert (table, name) in found.roles or (has_grown and found.unknown), (column, models)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_query_of_jinja_reads_the_same_columns_without_its_values(seed):
+    query, _ = Queries(seed).query(depth=1)
+    values = "date '2020-01-31' + interval '2 days' > sysdate and 12.5::decimal(10, 2) < 1e3"
+    sent = f"select top 100 *, 'a'::varchar(256) from ({query}) p where {values} -- it's Bo"
+    known = {table: " ".join(columns) for table, columns in TABLES.items()}
+    whole, stored = (
+        Small(known, q=Model(["select 1 as x"], lookups=each)).up("m.q", "x")
+        for each in ([sent], kept(sent))
+    )
+    assert (stored.roles, stored.unknown) == (whole.roles, {})

@@ -176,6 +176,22 @@ def test_a_hook_that_is_not_followed_is_met_from_both_ends(hook):
         assert "a hook is not followed" in str(found.unknown)
 
 
+@pytest.mark.parametrize(
+    ("config", "column", "role"),
+    [
+        ({**GROWS, "unique_key": "x"}, "x", "joins"),
+        ({**GROWS, "incremental_predicates": ["dbt_internal_dest.x > 0"]}, "x", "filters"),
+        ({"materialized": "snapshot", "strategy": "check", "check_cols": ["x"]}, "x", "filters"),
+        ({"materialized": "snapshot", "unique_key": "x"}, "dbt_valid_to", "filters"),
+        (GROWS, "x", None),
+    ],
+)
+def test_a_hook_that_sets_what_the_next_build_compares_decides_the_rows(config, column, role):
+    hooks = [f"update m.q set {column} = d from s.u"]
+    project = Small(q=Model(["select a as x, b as y from s.t"], config=config, hooks=hooks))
+    assert project.up("m.q", "y").roles.get(Column("s.u", "d")) == role
+
+
 def test_what_a_model_s_jinja_looked_up_shapes_it_and_other_data_stays_a_doubt_downstream():
     lookup = "select d from s.u where a = 1"
     project = Small(q=Model(["select a as x from s.t"], ["s.doc"], lookups=[lookup]))

@@ -56,6 +56,21 @@ def apply(query: Layout, config: Config) -> Layout:
     return Layout(query.items, rows)
 
 
+def after_hooks(table: Layout, config: Config) -> Layout:
+    """The next build finds its rows by the values that the hooks have left in the table."""
+    rows = apply(table, config).rows
+    if config.get("materialized") == "snapshot":
+        for name in ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted"):
+            if (own := _own_name(name, config)) in table.names:
+                rows |= table.column(own).used_as("filters")
+    return Layout(table.items, rows)
+
+
+def _own_name(name: str, config: Config) -> str:
+    """Of a column that dbt adds to a snapshot."""
+    return str((config.get("snapshot_meta_column_names") or {}).get(name) or name).lower()
+
+
 def _snapshot(query: Layout, config: Config) -> Layout:
     key, time = _named(query, config.get("unique_key")), _named(query, config.get("updated_at"))
     checked = config.get("check_cols") if config.get("strategy") == "check" else None
@@ -64,8 +79,7 @@ def _snapshot(query: Layout, config: Config) -> Layout:
     own |= dict.fromkeys(("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"), time)
     if config.get("hard_deletes") == "new_record":
         own["dbt_is_deleted"] = NOTHING
-    names = config.get("snapshot_meta_column_names") or {}
-    added = (Field((names.get(name) or name).lower(), trace) for name, trace in own.items())
+    added = (Field(_own_name(name, config), trace) for name, trace in own.items())
     rows = query.rows | key.used_as("joins") | (time | changes).used_as("filters")
     return Layout((*query.items, *added), rows)
 

@@ -15,7 +15,11 @@ from weirline.lineage.sql import parsing, queries, writes
 from weirline.lineage.traces import Read, Trace
 
 INLINED = "__dbt__cte__"  # starts the name of the CTE that dbt makes of an ephemeral model
-QUERIES = re.compile(r"\b(?:run_query|statement|adapter\s*\.\s*execute)\s*\(")  # in Jinja
+# The calls in Jinja that send a query. Those of the second line are dbt's own macros.
+QUERIES = re.compile(
+    r"\b(?:run_query|statement|adapter\s*\.\s*(?:execute|add_query)"
+    r"|get_intervals_between|dbt\s*\.\s*date_spine|collect_freshness\w*)\s*\("
+)
 ASKS_THE_WAREHOUSE = "its Jinja queries the warehouse, so its SQL may depend on any value there"
 OTHER_DATA = "its Jinja queries the warehouse, so with other data its SQL may read other columns"
 
@@ -115,7 +119,7 @@ class Models:
             except parsing.Unreadable as why:
                 gap = _unread(sql, f"a hook is not followed: {why}", {table, *hidden})
                 found = Layout(found.items, found.rows | gap)
-        return found
+        return materializations.after_hooks(found, model.config) if model.hooks else found
 
     def _looked_up(self, sql: str, model: Model, tables: "_Tables") -> Trace:
         """Whatever can change this query's answer can change any part of the model's SQL."""

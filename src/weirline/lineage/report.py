@@ -56,9 +56,11 @@ class Report:
             )
             yield f"Exposures: {', '.join(exposures) or 'none'}"
         else:
-            none = (
-                "none known" if self._walk.unknown else "none, since no column is carried into it"
-            )
+            none = "none, since no column is carried into it"
+            if self._walk.unknown:
+                none = "none known"
+            elif "shapes" in self._walk.roles.values():
+                none = "none in its SQL, but Jinja may have put in values from what shapes it"
             yield f"Sources: {', '.join(self._sources()) or none}"
         yield from (f"Unknown: {column}, because {reason}" for column, reason in self._unknown())
 

@@ -57,9 +57,8 @@ class Builds:
                 is_first = intent == "full refresh" or (
                     intent == "backfill" and not any(self._passed(id, e) for e in older)
                 )
-                sent = record.artifacts.get(lookups.ARTIFACT, {}).get(id, ())
                 definition = change.own_definition if change else ""
-                yield Build(sql, record, definition, is_first, sent, is_restored)
+                yield Build(sql, record, definition, is_first, sent_by(id, record), is_restored)
 
     def has_load_of(self, table: str) -> bool:
         return table in self._tasks
@@ -104,6 +103,10 @@ class Builds:
     def _read_try(self, key: str) -> tuple[Record | None, dict[str, NodeRun]]:
         record = self._reader.record(key)
         return record, {node.id: node for node in (record.results if record else ())}
+
+
+def sent_by(id: str, record: Record) -> list[str | None]:
+    return list(record.artifacts.get(lookups.ARTIFACT, {}).get(id, ()))
 
 
 def _name(id: str) -> str:

@@ -22,7 +22,7 @@ class HookedTables:
 
     def filled_from(self, table: str) -> set[str]:
         """The tables that may be written by a hook that may read this one."""
-        return self._written.get(table, set())
+        return self._written.get(table, set()) | self._written.get(table.partition(".")[2], set())
 
     @cached_property
     def _written(self) -> dict[str, set[str]]:
@@ -40,5 +40,7 @@ class HookedTables:
 
     def _names_of(self, table: str) -> set[str]:
         """A hook may name it as the warehouse does, or by `ref` or `source`."""
+        # A source's id ends in its table's name, but a model's may end in its version.
         ids = self._ids.get(table, ())
-        return {table.partition(".")[2], *(id.rpartition(".")[2].lower() for id in ids)}
+        called = (id.split(".")[-1 if id.startswith("source.") else 2] for id in ids)
+        return {table.partition(".")[2], *map(str.lower, called)}

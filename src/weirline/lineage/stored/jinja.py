@@ -13,7 +13,7 @@ _COMMENT = re.compile(r"(?s)\{#.*?#\}")
 _TAG = re.compile(r"(?s)\{\{.*?\}\}|\{%.*?%\}")
 _THIS = re.compile(r"\{\{\s*this\s*\}\}")
 _CONFIG = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
-_NAMES_A_TABLE = re.compile(r"\{\{-?\s*(?:ref|source)\s*\(([\w\s,'\"]+)\)\s*-?\}\}")
+_NAMES_A_TABLE = re.compile(r"\{\{-?\s*(ref|source)\s*\(([\w\s,'\"]+)\)\s*-?\}\}")
 # The ways in which Jinja can tell a full build from an increment. Any use of `this` may be one,
 # apart from writing its name.
 _ASKS_IF_IT_IS_NEW = re.compile(
@@ -69,8 +69,12 @@ def plainly_rendered(code: str, node: Json, manifest: Json) -> str | None:
     """The SQL of a node's code or hook, if it has only `config`, `this`, `ref` and `source`."""
 
     def table(call: re.Match[str]) -> str:
-        ending = "." + ".".join(re.findall(r"\w+", call[1]))
-        meant = {parent for parent in node["depends_on"]["nodes"] if parent.endswith(ending)}
+        ending = "." + ".".join(re.findall(r"\w+", call[2]))
+        meant = {
+            parent
+            for parent in node["depends_on"]["nodes"]
+            if parent.endswith(ending) and parent.startswith("source.") == (call[1] == "source")
+        }
         if len(meant) != 1:
             return call[0]
         parent = manifest["nodes"].get(only := meant.pop()) or manifest["sources"][only]

@@ -13,7 +13,7 @@ from weirline.lineage.layouts import Layout
 from weirline.lineage.models import ASKS_THE_WAREHOUSE, INLINED, Model
 from weirline.lineage.sql.parsing import dotted_names, possible_tables
 from weirline.lineage.stored import edits, inputs
-from weirline.lineage.stored.builds import Build, Builds
+from weirline.lineage.stored.builds import Build, Builds, sent_by
 from weirline.lineage.stored.hooked_tables import HookedTables
 from weirline.lineage.stored.hooks import MAY_WRITE, Hooks
 from weirline.lineage.stored.jinja import Jinja, table_of
@@ -27,6 +27,7 @@ EDITED = "it was edited after its last build, and only that build's SQL is known
 MOVED = "since its last build, it or a table that it reads has moved or is materialized otherwise"
 NO_MANIFEST = "its last build left no manifest, so its settings and any later edit are not known"
 RESTORED = "it was restored after its last build, so other SQL may have made its rows"
+ONLY_REFRESHED = "it is a materialized view, and no recent full refresh has given it this SQL"
 ONLY_FIRST = "only the SQL of its full build is known, and not that of an increment"
 ONLY_INCREMENT = "only the SQL of an increment is known, and not that of its full build"
 
@@ -83,7 +84,7 @@ class LiveProject:
         model = Model((), parents, may_read=self._in_files(id), cte=self._cte(id))
         if not (build := self._last_build(id)):
             return replace(model, doubts=[NOT_INLINED if self._cte(id) else NOT_BUILT])
-        model = replace(model, sql=[build.sql], lookups=self._lookups(id, build))
+        model = replace(model, sql=[build.sql], lookups=list(filter(None, build.lookups)))
         manifest = self._builds.manifest(build.record)
         if not (manifest and (node := manifest["nodes"].get(id))):
             return replace(model, doubts=[NO_MANIFEST], may_have_more_columns=True)
@@ -91,11 +92,10 @@ class LiveProject:
         own_hooks = self._hooks(jinja).of(id)
         writers = self._hooked.other_writers(table)
         hooks = [*[MAY_WRITE] * bool(own_hooks.others), *(each.reason for each in writers)]
-        hooks_read = dotted_names(jinja.with_macros(" ".join(own_hooks.others)))
         model = replace(
             model,
             hooks=own_hooks.followed,
-            may_read=hooks_read.union(model.may_read, *(each.reads for each in writers)),
+            may_read=own_hooks.others_read.union(model.may_read, *(each.reads for each in writers)),
             listed=node["columns"],
             is_new=build.is_first and not build.is_taken_back,
         )
@@ -103,8 +103,7 @@ class LiveProject:
             model = replace(model, documented=self._inputs.documented_order(table))
         doubts = [*hooks, *[MOVED] * self._has_moved(node, manifest)]
         doubts += [RESTORED] * build.is_taken_back
-        asks = jinja.may_query(node) or (build.lookups and not self._cte(id))
-        if asks and not self._has_all_lookups(id, build):
+        if (jinja.may_query(node) or build.lookups) and not self._has_all_lookups(id, build):
             doubts.append(ASKS_THE_WAREHOUSE)
         if hooks or self._nodes[id].materialized not in ("table", "view", "ephemeral"):
             model = replace(model, may_read={*model.may_read, table})
@@ -116,8 +115,11 @@ class LiveProject:
                 doubts.append(ONLY_FIRST)
             elif not jinja.only_adds_in_increments(node):
                 doubts.append(ONLY_INCREMENT)
+        if earlier := self._sql_it_may_keep(id):
+            doubts.append(ONLY_REFRESHED)
+            model = replace(model, may_read={*model.may_read, *possible_tables("\n".join(earlier))})
         doubts += [EDITED] * is_edited
-        may_differ = is_edited or build.is_taken_back
+        may_differ = is_edited or build.is_taken_back or len(earlier) > 1
         return replace(
             model, config=node["config"], doubts=doubts, may_have_more_columns=may_differ
         )
@@ -133,26 +135,33 @@ class LiveProject:
         gaps += [traces.unknown(MAY_WRITE, e.reads) for e in self._hooked.own_writers(table)]
         return Layout(found.items, found.rows | traces.merged(gaps))
 
-    def _lookups(self, id: str, build: Build) -> list[str]:
-        """An ephemeral model's build is its reader's, and so are that build's queries."""
-        return [] if self._cte(id) else list(filter(None, build.lookups))
+    def _sql_it_may_keep(self, id: str) -> set[str]:
+        """dbt only refreshes a materialized view, which keeps the SQL that it was made with.
+
+        It is empty for any other model, and for one that was made with its newest SQL.
+        """
+        found: set[str] = set()
+        if self._nodes[id].materialized == "materialized_view":
+            for build in self._builds.of(id):
+                found.add(build.sql)
+                if build.is_first:
+                    return found if len(found) > 1 else set()
+        return found
 
     def _has_all_lookups(self, id: str, build: Build) -> bool:
         """A table that grows has rows from earlier builds, whose Jinja had other answers."""
         is_made_anew = self._nodes[id].materialized in ("table", "view")
         return is_made_anew and bool(build.lookups) and None not in build.lookups
 
-    def _besides_its_query(self, id: str, build: Build) -> list[str]:
+    def _possible_tables(self, id: str, build: Build) -> set[str]:
+        """Of its query, the queries of its Jinja, its hooks and its settings."""
+        texts = [build.sql, *filter(None, build.lookups), *self._sql_it_may_keep(id)]
         manifest = self._builds.manifest(build.record)
         if not (manifest and (node := manifest["nodes"].get(id))):
-            return self._lookups(id, build)
-        jinja = self._jinja(build.record.manifest)
-        hooks, settings = (
-            self._hooks(jinja).of(id),
-            materializations.with_subqueries(node["config"]),
-        )
-        others = map(jinja.with_macros, hooks.others)
-        return [*self._lookups(id, build), *hooks.followed, *others, *settings]
+            return possible_tables("\n".join(texts))
+        hooks = self._hooks(self._jinja(build.record.manifest)).of(id)
+        texts += [*hooks.followed, *materializations.with_subqueries(node["config"])]
+        return possible_tables("\n".join(texts)) | hooks.others_read
 
     def _seed(self, table: str) -> Layout | None:
         for id in self.ids.get(table, ()):
@@ -186,7 +195,8 @@ class LiveProject:
         readers = sorted(self._through_ephemerals(id, upwards=False))
         builds = filter(None, (next(self._builds.of(each), None) for each in readers))
         having = (build for build in builds if cte in build.sql.lower())
-        return max(having, key=lambda build: build.record.of.started, default=None)
+        newest = max(having, key=lambda build: build.record.of.started, default=None)
+        return newest and replace(newest, lookups=sent_by(id, newest.record))
 
     def _other_branch(self, id: str, last: Build) -> Build | None:
         """The newest full build if the last was an increment, and the other way round."""
@@ -221,9 +231,11 @@ class LiveProject:
                 found[name].add(id)
             if build := next(self._builds.of(id), None):
                 inlined = [e for e in self._through_ephemerals(id, upwards=True) if self._cte(e)]
-                sql = "\n".join([build.sql, *self._besides_its_query(id, build)])
-                for name in possible_tables(sql):
+                for name in self._possible_tables(id, build):
                     found[name].update([id, *inlined])
+            elif self._cte(id) and (build := self._last_build(id)):
+                for name in possible_tables("\n".join(filter(None, build.lookups))):
+                    found[name].add(id)
         return found
 
     def _named_in_files(self, id: str) -> set[str]:
