@@ -100,7 +100,7 @@ def test_it_learns_from_the_history_of_version_2(ask, load, bucket):
     assert "It has 500 rows, and usually about 1,000." in ask().stdout
 
 
-@pytest.mark.parametrize("body", [b"damaged", gzip.compress(b'{"version": 99}')])
+@pytest.mark.parametrize("body", [b"damaged", gzip.compress(b'{"version": 99}', mtime=0)])
 def test_a_memory_that_cannot_be_read_is_refused_with_the_way_out(ask, bucket, body):
     s3.put(bucket, keys.MONITORS, body)
     with pytest.raises(WeirlineError, match="delete the object"):
