@@ -28,6 +28,8 @@ from weirline.dbt.speedups import PATCHES
 from weirline.warm import client, place
 
 SMALL = [p.name for p in PATCHES if p.module == "shortcuts" or p.function == "keep_trees"]
+_VALIDATION = "shortcuts.validate_once"
+SMALL.remove(_VALIDATION)  # Its method is one that subclasses call, which the timer cannot wrap.
 LARGE = [p.name for p in PATCHES if p.name not in SMALL]
 
 
@@ -50,7 +52,7 @@ CASES = {
     "one-model": Case(1, 0, large=LARGE, rounds=5),
     "parse-1": Case(1, 0, _PARSING, rounds=2),
     "100-models": Case(100, 100, large=_PER_NODE, rounds=2),
-    "parse-100": Case(100, 100, _PARSING),
+    "parse-100": Case(100, 100, _PARSING, large=(_VALIDATION,), rounds=3),
     "full-schema": Case(20, 0, other_tables=1000),
     "exports-100": Case(100, 100, _ONE, large=("artifacts.install",), rounds=3, exports=True),
     "1000-terms": Case(1000, 0, Command("ls", select=_EACH)),
