@@ -7,6 +7,7 @@ from typing import Any
 
 from weirline.dbt.engine.queries import Session
 from weirline.dbt.plan.candidates import Name, named
+from weirline.warehouse import late_views
 from weirline.warehouse.sql import literal
 from weirline.warehouse.trimmings import Grant, Trimmings
 
@@ -119,10 +120,9 @@ def bound_to(session: Session, name: Name) -> list[Name]:
 
 def read_by_views(session: Session, database: str, schemas: set[str]) -> dict[Name, set[Name]]:
     """For each view in these schemas, bound or late-binding, what it reads in them."""
-    listed = _listed(schemas)
-    views = session.rows(_VIEWS.format(f"schemaname in ({listed})"))
-    found = {Name(schema, name): named(sql, database, schemas) for schema, name, sql in views}
-    for row in session.rows(_BOUND.format(f"vn.nspname in ({listed})")):
+    unbound = late_views.definitions(session.rows, schemas)
+    found = {Name(*view): named(sql, database, schemas) for view, sql in unbound.items()}
+    for row in session.rows(_BOUND.format(f"vn.nspname in ({_listed(schemas)})")):
         found.setdefault(Name(*row[:2]), set()).add(Name(*row[2:]))
     return found
 
