@@ -27,6 +27,14 @@ WAREHOUSE = (
     "create table dbt.price as select cast('12.50' as varchar(9)) as price",
     "create procedure dbt.fill() as $$ begin null; end $$ language plpgsql",
 )
+VIEWS = ("bound", "late", "materialized", "calling")
+OVER_WHAT_CHANGES = (
+    "create view dbt.bound as select * from dbt.commanded",
+    "create view dbt.late as select * from dbt.bound with no schema binding",
+    "create materialized view dbt.materialized as select * from dbt.commanded",
+    "create view dbt.calling as select dbt.f_tax(1) as n",
+)
+READERS = {f"by_{view}": f"select * from dbt.{view}" for view in VIEWS}
 PROPERTIES = """
 sources:
   - {name: s, schema: dbt, tables: [{name: audit, columns: [{name: id, data_tests: [not_null]}]}]}
@@ -93,7 +101,7 @@ MODELS |= {
     "pivoted": "select 12 as a, 50 as b",
     "behind_huge": "select id from {{ ref('huge') }}",
 }
-FILES |= {f"models/{name}.sql": sql for name, sql in MODELS.items()}
+FILES |= {f"models/{name}.sql": sql for name, sql in (MODELS | READERS).items()}
 
 
 def hooked(sql):
@@ -144,7 +152,9 @@ def found(module_project, module_warehouse):
         "grant usage on schema theirs to public; grant select on theirs.events to public"
     )
     module_project.write(FILES)
-    module_project.run(exclude=["of_named"]).check()
+    module_project.run(exclude=["of_named", *READERS]).check()
+    for sql in OVER_WHAT_CHANGES:
+        module_warehouse.query(sql)
     files = {name: FILES[name].replace(*edit) for name, edit in EDITS.items()}
     return module_project.preview(files, selection=Selection([], ["huge"]))
 
@@ -177,6 +187,7 @@ def test_what_a_run_would_fail_is_reported_with_its_cause(found):
         ("sampled", "what a full refresh of it would give"),
         ("trespassing", "the user of a run may not write"),
         ("taxed", "reads a changed table by name"),
+        *((name, "a live view of a changed table") for name in READERS),
         ("counting", "several tables at once"),
         ("behind_huge", "--exclude leaves out"),
         ("waiting", "does not run the on-run-start"),

@@ -213,19 +213,26 @@ class Doubts:
     def _views_of(self, changed: set[Table]) -> set[Table]:
         """The live views that are no node's, and read one of these."""
         found: set[Table] = set()
-        views = {view: sql for view, sql in self._live.views.items() if view not in self._nodes}
         while changed:
-            names = {name for _, name in changed}
-            suspects = (
-                v for v in views.keys() - found if any(n in views[v].lower() for n in names)
-            )
-            changed = {
-                view
-                for view in suspects
-                if reading.of([views[view]], self._database, self._known).reads & changed - {view}
-            }
+            bound = {view for table in changed for view in self._live.bound_readers(table)}
+            changed = (bound | self._unbound_views_of(changed)) - self._nodes.keys() - found
             found |= changed
         return found
+
+    def _unbound_views_of(self, tables: set[Table]) -> set[Table]:
+        def read_by(definition: str) -> set[Table]:
+            """It is the whole CREATE statement, which may still have an earlier name."""
+            found = reading.of([definition], self._database, self._known)
+            return found.reads.union(*found.writes.values())
+
+        names = {name for _, name in tables}
+        return {
+            view
+            for view, sql in self._live.unbound_views.items()
+            if view not in self._nodes
+            and any(name in sql.lower() for name in names)
+            and read_by(sql) & tables - {view}
+        }
 
     def _hooks(self) -> Iterator[_RunHook]:
         old, new = self._scope.old, self._scope.new

@@ -10,6 +10,7 @@ from weirline.preview import schemas
 from weirline.preview.schemas import Place, Scratch
 from weirline.preview.sql_text import Table
 from weirline.preview.table_diff import Query
+from weirline.warehouse import late_views
 from weirline.warehouse.sql import literal
 
 _NOT_SYSTEM = "not in ('pg_catalog', 'information_schema', 'pg_internal', 'pg_automv')"
@@ -21,6 +22,14 @@ join pg_class as v on v.oid = r.ev_class join pg_namespace as vn on vn.oid = v.r
 join pg_class as t on t.oid = d.refobjid join pg_namespace as tn on tn.oid = t.relnamespace
 left join pg_attribute as a on a.attrelid = t.oid and a.attnum = d.refobjsubid
 where v.oid <> t.oid and vn.nspname {}
+"""
+_CALLS = """
+select distinct fn.nspname, f.proname, vn.nspname, v.relname
+from pg_depend as d
+join pg_rewrite as r on r.oid = d.objid
+join pg_class as v on v.oid = r.ev_class join pg_namespace as vn on vn.oid = v.relnamespace
+join pg_proc as f on f.oid = d.refobjid join pg_namespace as fn on fn.oid = f.pronamespace
+where fn.nspname {}
 """
 
 
@@ -68,6 +77,10 @@ class Live:
         first = {view for name, view in bound if column in (None, name)}
         return reach(first, lambda each: (view for _, view in self._bindings.get(each, ())))
 
+    def bound_readers(self, read: Table) -> set[Table]:
+        """The bound views that name this table, or call this function."""
+        return {view for _, view in self._bindings.get(read, ())} | self._callers.get(read, set())
+
     def is_bound(self, view: Table) -> bool:
         return any(view == each for bound in self._bindings.values() for _, each in bound)
 
@@ -97,20 +110,24 @@ class Live:
         return found
 
     @cached_property
-    def views(self) -> dict[Table, str]:
-        """The definition of each.
+    def _callers(self) -> Mapping[Table, set[Table]]:
+        """For each function, the views that are bound to it."""
+        found = defaultdict(set)
+        for row in self._query(_CALLS.format(_NOT_SYSTEM)):
+            schema, name, view_schema, view = (part.lower() for part in row)
+            if (view_schema, view) in self:
+                found[schema, name].add((view_schema, view))
+        return found
 
-        Only live schemas are asked for. Reading a definition opens the view, which fails if another
-        preview is dropping it.
+    @cached_property
+    def unbound_views(self) -> dict[Table, str]:
+        """The definition of each view whose bindings do not tell what it reads.
+
+        Only live schemas are asked for, since another preview may be dropping its own.
         """
-        live = sorted({place.schema for place, kind in self._listed.values() if kind == "VIEW"})
-        if not live:
-            return {}
-        found = self._query(
-            "select schemaname, viewname, definition from pg_views "
-            f"where schemaname in ({', '.join(map(literal, live))})"
-        )
-        views = {(schema.lower(), name.lower()): sql or "" for schema, name, sql in found}
+        live = {place.schema for place, kind in self._listed.values() if kind == "VIEW"}
+        found = late_views.definitions(self._query, live) if live else {}
+        views = {(schema.lower(), name.lower()): sql for (schema, name), sql in found.items()}
         return {view: sql for view, sql in views.items() if view in self}
 
     @cached_property

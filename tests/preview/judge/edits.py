@@ -165,6 +165,7 @@ def reader_by_name(rng, project):
     tables = [model for model in project.models if model.kind in HAVE_ROWS]
     names = [model.name for model in tables if not {"alias", "schema"} & model.config.keys()]
     project.read_by_name = None if project.read_by_name else rng.choice([SEED, *names])
+    project.reads_through_a_view = len(names) % 2 == 0
 
 
 def break_a_model(rng, project):

@@ -134,6 +134,7 @@ class Project:
     added_at_end: int | None = None  # by on-run-end, to the seed's total
     snapshotted: str | None = None
     read_by_name: str | None = None  # the table that a model reads with no `ref`
+    reads_through_a_view: bool = False  # a late-binding one, which dbt does not build
     models_made: int = 0
 
     @property
@@ -143,6 +144,12 @@ class Project:
     @property
     def vars(self):
         return json.dumps({} if self.given_step is None else {"step": self.given_step})
+
+    def views_by_hand(self):
+        if name := self.reads_through_a_view and self.read_by_name:
+            yield f"drop view if exists public.{name}"
+            yield f"create view public.{name} as select * from dbt.{name} with no schema binding"
+            yield f"grant select on public.{name} to public"
 
     def files(self):
         properties = {
@@ -176,9 +183,10 @@ class Project:
                 f"select id, n from {_relation(self.snapshotted)} {{% endsnapshot %}}"
             )
         if self.read_by_name:
+            schema = "public" if self.reads_through_a_view else "{{ target.schema }}"
             files["models/by_name.sql"] = (
                 "{{ config(materialized='table') }}"
-                f"select id, label, n from {{{{ target.schema }}}}.{self.read_by_name}"
+                f"select id, label, n from {schema}.{self.read_by_name}"
             )
         return files
 
