@@ -24,6 +24,7 @@ WAREHOUSE = (
     *(f"create table dbt.{name} as select 5 as id" for name in ("archive", "lookup", "precious")),
     "create view dbt.lookup_view as select * from dbt.lookup",
     "create table dbt.audit (id int)",
+    "create table public.floating (id int)",  # As in the starter, a model has a raw table's name.
     "create table dbt.price as select cast('12.50' as varchar(9)) as price",
     "create procedure dbt.fill() as $$ begin null; end $$ language plpgsql",
 )

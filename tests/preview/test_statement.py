@@ -45,9 +45,19 @@ def test_what_a_statement_does(sql, kind, targets):
         ("show columns from table dev.s.t", "show columns from table dev.X"),
         ("select s.t from s.u as s", "select s.t from X as s"),
         ("select bare from bare", "select bare from X"),
+        ('alter table s.t rename to "bare"', 'alter table X rename to "bare"'),
+        ("alter table bare rename column a to bare", "alter table X rename column a to bare"),
         (
             "with bare as (select 1) select 1 from bare",
             "with bare as (select 1) select 1 from bare",
+        ),
+        (
+            "with bare as (select a from bare) update s.t set a = bare.a from bare",
+            "with bare as (select a from X) update X set a = bare.a from bare",
+        ),
+        (
+            "with bare as (select 1) delete from s.t using bare",
+            "with bare as (select 1) delete from X using bare",
         ),
     ],
 )

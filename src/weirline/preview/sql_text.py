@@ -115,7 +115,8 @@ class SqlText:
             return None
         found, offset = set(), self._tokens[0].start
         for table in tree.find_all(exp.Table):
-            if table.parts and (table.db or not _is_step(table)):
+            is_new_name = isinstance(table.parent, exp.AlterRename)  # It stays in its own schema.
+            if table.parts and not is_new_name and (table.db or not _is_step(table)):
                 found.add(table.parts[0].meta.get("start", -1) + offset)
         return found
 
@@ -175,7 +176,8 @@ def _is_step(table: exp.Table) -> bool:
         if isinstance(outer, exp.With):
             steps = outer.expressions if outer.recursive else outer.expressions[: inner.index]
         else:
-            steps = [] if isinstance(inner, exp.With) else getattr(outer, "ctes", [])
+            clause = outer.args.get("with_")
+            steps = clause.expressions if clause and clause is not inner else []
         if any(step.alias.lower() == table.name.lower() for step in steps):
             return True
         inner = outer
