@@ -65,6 +65,7 @@ _CALLS = _TAKE_NO_ZONE | _LEADER_ONLY | _LISTAGG | {_TRY_CAST, "text"}
 _CALLED = re.compile(rb'(?:pg_catalog\s*\.\s*)?"?(\w*)', re.IGNORECASE)
 _CASTS_BOOLEAN = re.compile(rf":funcid\s{_BOOLEAN_TO_TEXT}\s")
 _HAS_ZONE = re.compile(rf"type\s{_ZONED}\s")
+_TABLE_ID = re.compile(r":relid\s(\d+)\s:relkind\s[rm]\s")
 _WORD = re.compile(r"\w+")
 
 
@@ -128,10 +129,16 @@ def _is_worth_reading(sql: str, tree: str) -> bool:
     """Reading a tree takes far longer than searching its text."""
     words = set(_WORD.findall(sql.lower()))
     return bool(
-        words & (_LEADER_ONLY | _LISTAGG | {_TRY_CAST})
+        words & (_LISTAGG | {_TRY_CAST})
+        or (words & _LEADER_ONLY and _may_read_table(tree))
         or (words & _TAKE_NO_ZONE and _HAS_ZONE.search(tree))
         or _CASTS_BOOLEAN.search(tree)
     )
+
+
+def _may_read_table(tree: str) -> bool:
+    ids = map(int, _TABLE_ID.findall(tree))
+    return "RANGETBLFUNCTION" in tree or any(id >= _FIRST_USER_ID for id in ids)
 
 
 def _written_name(node: Node, text: bytes) -> str | None:
