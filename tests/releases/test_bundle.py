@@ -216,7 +216,9 @@ def test_a_release_holds_its_packages_and_no_leftovers(built):
         layout.INPUTS,
         layout.RELATIONS,
     }
-    assert json.loads(dags[layout.STANDBY])["triggers"]
+    standby = json.loads(dags[layout.STANDBY])
+    assert standby["triggers"]
+    assert ["--select", "tag:core"] in [job["selection"] for job in standby["dbt"]]
     assert MARKER not in repr([release, dags])
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -36,8 +36,10 @@ _RUN = {
 }
 # or, for an XCom or a Variable, each of these in turn.
 _GUESSES = ("1", "2000-01-01", "True")
+_TEMPLATE = re.compile(r"\{\{|\{%")
 
 STANDING_BY = 4  # parses
+SELECTIONS = 3  # that it resolves ahead for each of those
 # The table that a task's function loads. It goes by name, so that nothing here imports the quotes.
 _LOADS = {("weirline.airflow.quotes", "save_quote"): "public.quote"}
 
@@ -86,30 +88,41 @@ def _tested_first(tasks: list[Any]) -> Iterator[dict[str, Any]]:
 
 def _standby(tasks: list[Any]) -> dict[str, object]:
     """The parses that most tasks need, the other warm modules, and whether any task defers."""
-    parses: Counter[str] = Counter()
+    parses: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)  # with their selections
     for task in (task for task in tasks if _runs_the_release(task) and not task.is_mapped):
         if task.runner or task.dbt_bin or task.conn_id or task.profiles_dir:
             continue
         with suppress(Exception):  # its command needs a run
-            command = replace(task.command(None), select=(), exclude=(), selector=None)
+            command = task.command(None)
             env = {name: str(value) for name, value in mapping("env", task.env).items()}
             parse = {
                 "verb": task.verb,
-                "flags": command.argv()[1:],
+                "flags": command.selecting().argv()[1:],
                 "env": env,
                 "target": task.target,
                 "test_first": bool(_given(task, "test_first")),
             }
             if task.verb in {*BUILDS, "test"}:
                 plain: dict[str, object] = parse | {"flags": [], "env": {}, "target": None}
-                known = not re.search(r"\{\{|\{%", repr(parse))  # a template's value is not
-                parses[json.dumps(parse if known else plain, sort_keys=True)] += 1
+                known = not _TEMPLATE.search(repr(parse))  # a template's value is not
+                parses[json.dumps(parse if known else plain, sort_keys=True)][_chosen(command)] += 1
+    wanted = sorted(parses, key=lambda parse: -parses[parse].total())[:STANDING_BY]
     callables = (getattr(task, "python_callable", None) for task in tasks)
     return {
-        "dbt": [json.loads(parse) for parse, _ in parses.most_common(STANDING_BY)],
+        "dbt": [
+            json.loads(parse) | {"selection": words}
+            for parse in wanted
+            for words, _ in parses[parse].most_common(SELECTIONS)
+        ],
         "modules": sorted({getattr(each, "warm_module", "") for each in callables} - {""}),
         "triggers": any(getattr(task, "start_from_trigger", False) for task in tasks),
     }
+
+
+def _chosen(command: Command) -> tuple[str, ...]:
+    """The flags of its selection, or none if only a run can tell what that means."""
+    words = Command("ls", command.select, command.exclude).argv()[1:]
+    return () if command.may_compare or _TEMPLATE.search(repr(words)) else tuple(words)
 
 
 def _schedule(dag: DAG) -> dict[str, object]:

@@ -75,7 +75,7 @@ def watch(dags: str) -> None:
 def _prepare(wanted: dict[str, Any]) -> None:
     interval = dict.fromkeys((START, END), "2000-01-01 00:00:00")
     for task in wanted["dbt"]:
-        command = Command(task["verb"], flags=tuple(task["flags"]))
+        command = Command(task["verb"], flags=(*task["flags"], *task.get("selection", ())))
         profile, test_first = Profile(target=task["target"]), task.get("test_first", False)
         job = Job(command, profile=profile, test_first=test_first, parse_only=True)
         run(job, env=interval | task["env"])

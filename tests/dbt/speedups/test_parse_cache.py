@@ -146,16 +146,32 @@ def test_a_kept_warning_is_shown_and_fails_as_the_flags_say(project, tmp_path):
         assert "ghost" in project.run("ls", job=job, select=(term,), flags=strict).explain()
 
 
+def is_kept(folder, facts, env, is_release=False):
+    """The parse of a job that began before any file was written."""
+    parse = KeptParse(ParseInputs("key", folder, env, folder, 0, True, is_release))
+    for name in (FACTS, MANIFEST):
+        Path(parse.hints()["parse"], name).write_bytes(pickle.dumps(facts))
+    parse.call_ended()
+    return bool(memory.recall("key"))
+
+
 def test_a_parse_is_kept_without_the_values_of_its_variables(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_new", {})
-    env = {PASSWORD: "marker"}
-    parse = KeptParse(ParseInputs("key", tmp_path, env, tmp_path, 0, True, is_release=False))
-    facts = pickle.dumps(Facts([PASSWORD], [], [], [], {}, {}))
-    for name in (FACTS, MANIFEST):
-        Path(parse.hints()["parse"], name).write_bytes(facts)
-    parse.call_ended()
-    assert memory.recall("key")
+    assert is_kept(tmp_path, Facts([PASSWORD], [], [], [], {}, {}), {PASSWORD: "marker"})
     assert b"marker" not in memory.export()
+
+
+@pytest.mark.parametrize(
+    ("is_release", "has_profile", "kept"),
+    [(True, False, True), (True, True, False), (False, False, False)],
+)
+def test_only_a_releases_own_files_may_be_as_new_as_the_job(
+    tmp_path, monkeypatch, is_release, has_profile, kept
+):
+    monkeypatch.setattr(memory, "_new", {})
+    write(tmp_path, {"models/a.sql": "select 1", "theirs/profiles.yml": ""})
+    folders = [("models", True), *[(str(tmp_path / "theirs"), False)] * has_profile]
+    assert is_kept(tmp_path, Facts([], folders, [], [], {}, {}), {}, is_release) == kept
 
 
 def test_audit_columns_and_hooks_are_new_in_each_run_of_the_kept_project(project, warehouse):

@@ -33,7 +33,7 @@ from weirline.dbt.job import SECRET, is_own
 from weirline.dbt.overlay.copy import Overlay
 from weirline.dbt.overlay.folders import ProjectFolder
 from weirline.dbt.overlay.names import Names
-from weirline.dbt.plan import candidates, locks, retries
+from weirline.dbt.plan import candidates, locks, retries, selection
 from weirline.dbt.plan.fingerprints import digest
 from weirline.dbt.plan.project import START, Project
 from weirline.dbt.plan.retries import Action, EarlierTries, RetryPlan, ThisTry
@@ -56,6 +56,15 @@ def overlay_of(space: Workspace) -> Overlay:
     settings = {_STOPS_AFTER_START: True} if must_stop else {}
     names, redirects = Names(job.own_schema), job.test_first and job.command.verb == "build"
     return Overlay(takes_orders=True, flags=settings, names=names, redirects=redirects)
+
+
+def prepare(space: Workspace) -> None:
+    """Find out ahead of the job all that the warm process can keep for it."""
+    copy, command = ProjectCopy(space, overlay_of(space)), space.job.command
+    project = copy.parse(command, {"templates": True}).project
+    included, excluded = selection.terms(project, command.select, command.exclude, command.selector)
+    if copy.dbt.parse.is_steady and not selection.comparisons([*included, *excluded]):
+        copy.selected(command, included, state=())
 
 
 class Build:

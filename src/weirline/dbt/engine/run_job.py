@@ -25,7 +25,6 @@ from weirline.dbt.engine import (
 )
 from weirline.dbt.engine.build import Build
 from weirline.dbt.engine.dbt import PackagesMissing
-from weirline.dbt.engine.parsing import ProjectCopy
 from weirline.dbt.engine.process import Entry, Keeper
 from weirline.dbt.engine.queries import Warehouse
 from weirline.dbt.engine.recorder import Recorder
@@ -80,7 +79,7 @@ def _run(
     runs_nodes = job.command.verb in build.VERBS
     if job.parse_only:
         if runs_nodes:
-            ProjectCopy(space, build.overlay_of(space)).parse(job.command, {"templates": True})
+            build.prepare(space)
         elif job.artifacts:
             other_commands.export_parse(space)
         return True

@@ -20,6 +20,10 @@ class Stamps:
     files: dict[str, tuple[int, int, int]] = field(default_factory=dict)  # by path from the root
     folders: list[int] = field(default_factory=list)  # Only their times show a file's deletion.
 
+    def outside(self) -> "Stamps":
+        """Of the files that are named by an absolute path, as a team's own profile is."""
+        return Stamps({path: each for path, each in self.files.items() if Path(path).is_absolute()})
+
     def has_write_since(self, moment: int) -> bool:
         return _may_be_since(moment, (changed for _, _, changed in self.files.values()))
 

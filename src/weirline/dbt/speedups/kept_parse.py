@@ -120,9 +120,9 @@ class KeptParse(Parse):
     def _has_changed_meanwhile(self, stamps: Stamps) -> bool:
         """What has changed since the job began may have been read before or after."""
         began = self._inputs.began
-        # A release loses no file, and each job that uses one moves its folder's time.
-        has_new_names = not self._inputs.is_release and stamps.has_new_names_since(began)
-        return has_new_names or stamps.has_write_since(began)
+        if self._inputs.is_release:  # It never changes, though this job may have just unpacked it.
+            return stamps.outside().has_write_since(began)
+        return stamps.has_new_names_since(began) or stamps.has_write_since(began)
 
     def _key(self, name: str) -> str:
         return f"{self._inputs.key}/{digest(name)}"
