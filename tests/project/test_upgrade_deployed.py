@@ -1,6 +1,7 @@
-"""A project that the first release made, deployed and filled, on a laptop stack of its own."""
+"""Projects that earlier releases made, deployed and filled, each on a laptop stack of its own."""
 
 import json
+from pathlib import Path
 
 import boto3
 import psycopg
@@ -13,6 +14,9 @@ from weirline.aws import s3
 pytestmark = pytest.mark.slow
 
 QUOTES = "select coin_id, price::text, last_updated::text from public.quote"
+EXAMPLE = Path(__file__).parents[2] / "docs/guides/example"
+PAYMENTS = "select payment_id, amount::text from raw_data.payments order by 1"
+REVENUE = "select revenue::text from {}.daily_revenue order by paid_on"
 MARTS = """
 from airflow.sdk import DAG
 from weirline.airflow import DbtTaskGroup
@@ -25,6 +29,13 @@ with DAG("packaged"):
 @pytest.fixture
 def shop(released, tmp_path):
     released("init", "shop", cwd=tmp_path)
+    yield Laptop(tmp_path / "shop")
+    weirline("down", "--wipe", cwd=tmp_path / "shop")
+
+
+@pytest.fixture
+def own_project(second_release, tmp_path):
+    second_release("init", "shop", "--dbt-project", EXAMPLE / "analytics", cwd=tmp_path)
     yield Laptop(tmp_path / "shop")
     weirline("down", "--wipe", cwd=tmp_path / "shop")
 
@@ -94,3 +105,45 @@ def test_it_works_after_an_upgrade_with_all_that_it_stored(released, shop):
     run.check()
     assert "dbt.shared.answer" in run.tasks
     assert shop.sql("select id from dbt.answer") == [{"id": 1}]
+
+
+def test_a_project_of_the_second_release_goes_on_to_the_guides(second_release, own_project):
+    def old(*words):
+        return second_release(*words, cwd=own_project.root)
+
+    def revenue(schema):
+        return [row["revenue"] for row in shop.json("sql", REVENUE.format(schema))]
+
+    into = "--table", "raw_data.payments", "--key", "payment_id"
+    old("up")
+    old("load", EXAMPLE / "payments-01.csv", *into)
+    old("run", "revenue")
+    old("dbt", "--schema", "draft", "--", "build")
+    payments = json.loads(old("sql", PAYMENTS, "--json"))
+    (built,) = json.loads(old("history", "daily_revenue", "--json"))
+    ids, objects = kept_ids(own_project), stored(own_project)
+
+    own_project.cli("upgrade")
+    own_project.cli("up")
+    shop = Laptop(own_project.root)
+    assert kept_ids(shop) == ids
+    assert objects.items() <= stored(shop).items()
+    assert (shop.json("sql", PAYMENTS), revenue("dbt")) == (payments, ["80.50"])
+    assert built["run"] in [each["run"] for each in shop.json("history", "daily_revenue")]
+
+    second_file = "load", str(EXAMPLE / "payments-02.csv"), *into, "--footer-rows", "1"
+    shop.cli(*second_file)
+    shop.run("revenue").check()
+    assert revenue("dbt") == ["77.50", "70.00"]
+
+    model = shop.root / "dbt/models/daily_revenue.sql"
+    model.write_text(model.read_text().replace("group by", "where method <> 'voucher' group by"))
+    assert "62.5" in shop.cli("dbt", "--", "show", "--select", "daily_revenue").stdout
+    shop.cli("sql", "--admin", "drop schema draft cascade")  # The changelog has this step.
+    shop.cli("dbt", "--schema", "draft", "--", "build", "--select", "daily_revenue+")
+    assert (revenue("draft"), revenue("dbt")) == (["62.50", "60.00"], ["77.50", "70.00"])
+    assert "Changed in payments (2), revenue (2)" in shop.cli("preview").stdout
+    assert shop.json("lineage", "daily_revenue.revenue")["sources"] == ["raw_data.payments.amount"]
+
+    shop.cli("undo", "raw_data.payments", "--yes")
+    assert shop.json("sql", PAYMENTS) == payments
