@@ -8,6 +8,8 @@ from tests.sequences import steps
 
 FAILED = ("failed", "upstream_failed")
 CLOSE = 0.02  # seconds, since times are rounded
+# A node's end is its start line's time plus its duration, which dbt begins to count a little later.
+ENDS_EARLY = 0.25  # seconds at most, on a busy machine. Two builds of a model are further apart.
 
 
 @dataclass
@@ -133,7 +135,9 @@ class Judge:
         for model in self.pipeline.models:
             builds = [each.at for each in self.attempts[model.task] if each.passed]
             times = [at for name, at in self.now.events if name == model.name and at > self.since]
-            events = Counter(max((b for b in builds if b <= at), default=None) for at in times)
+            events = Counter(
+                max((b for b in builds if b <= at + ENDS_EARLY), default=None) for at in times
+            )
             if None in events or max(events.values(), default=0) > 1:
                 yield f"{model.name} was built at {builds}, but has events for {times}"
             tests = self.attempts.get(f"{model.task}.test")
