@@ -318,6 +318,11 @@ def listed(value: Words) -> tuple[str, ...]:
     return () if value is None else (value,) if isinstance(value, str) else tuple(map(str, value))
 
 
+def has_template(text: str) -> bool:
+    """Only a run knows what such a text will be."""
+    return "{{" in text or "{%" in text
+
+
 def _words(flags: Words) -> tuple[str, ...]:
     flags = masking.revealed(flags)
     try:

@@ -1,7 +1,6 @@
 """Import the DAG files as Airflow will. Say what failed, and what they ask of dbt."""
 
 import json
-import re
 import shlex
 import sys
 from collections import Counter, defaultdict
@@ -16,7 +15,7 @@ import pendulum
 from airflow.sdk import DAG, XComArg, macros
 
 from weirline.airflow import internals, masking, published, timetables
-from weirline.airflow.base_operator import DbtBaseOperator, listed, mapping
+from weirline.airflow.base_operator import DbtBaseOperator, has_template, listed, mapping
 from weirline.airflow.loading import LoadOperator, SourceOperator
 from weirline.dbt.command import BUILDS, Command, as_yaml, selecting
 from weirline.dbt.graph import Plan
@@ -36,10 +35,9 @@ _RUN = {
 }
 # or, for an XCom or a Variable, each of these in turn.
 _GUESSES = ("1", "2000-01-01", "True")
-_TEMPLATE = re.compile(r"\{\{|\{%")
 
 STANDING_BY = 4  # parses
-SELECTIONS = 3  # that it resolves ahead for each of those
+SELECTIONS = 3  # resolved ahead for each of those parses
 # The table that a task's function loads. It goes by name, so that nothing here imports the quotes.
 _LOADS = {("weirline.airflow.quotes", "save_quote"): "public.quote"}
 
@@ -81,48 +79,51 @@ def _tested_first(tasks: list[Any]) -> Iterator[dict[str, Any]]:
             f"{task.dag_id}/{task.task_group.group_id if hasattr(task, 'plan') else task.task_id}"
         )
         chosen = [*listed(task.select), *listed(task.models)], listed(task.exclude), task.selector
-        if not re.search(r"\{\{|\{%|XComArg", repr(chosen)):
+        if not has_template(repr(chosen)) and "XComArg" not in repr(chosen):
             words = Command("ls", tuple(chosen[0]), tuple(chosen[1]), chosen[2]).argv()[1:]
             yield {"name": name, "words": words, "tries": _tries([task], {"vars": {}, "env": {}})}
 
 
 def _standby(tasks: list[Any]) -> dict[str, object]:
     """The parses that most tasks need, the other warm modules, and whether any task defers."""
-    parses: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)  # with their selections
+    selections: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)  # by parse, as JSON
     for task in (task for task in tasks if _runs_the_release(task) and not task.is_mapped):
         if task.runner or task.dbt_bin or task.conn_id or task.profiles_dir:
             continue
         with suppress(Exception):  # its command needs a run
-            command = task.command(None)
-            env = {name: str(value) for name, value in mapping("env", task.env).items()}
-            parse = {
-                "verb": task.verb,
-                "flags": command.selecting().argv()[1:],
-                "env": env,
-                "target": task.target,
-                "test_first": bool(_given(task, "test_first")),
-            }
             if task.verb in {*BUILDS, "test"}:
-                plain: dict[str, object] = parse | {"flags": [], "env": {}, "target": None}
-                known = not _TEMPLATE.search(repr(parse))  # a template's value is not
-                parses[json.dumps(parse if known else plain, sort_keys=True)][_chosen(command)] += 1
-    wanted = sorted(parses, key=lambda parse: -parses[parse].total())[:STANDING_BY]
+                command = task.command(None)
+                parse = json.dumps(_parse_for(task, command), sort_keys=True)
+                selections[parse][_chosen(command)] += 1
+    most_needed = sorted(selections, key=lambda parse: -selections[parse].total())[:STANDING_BY]
     callables = (getattr(task, "python_callable", None) for task in tasks)
     return {
         "dbt": [
             json.loads(parse) | {"selection": words}
-            for parse in wanted
-            for words, _ in parses[parse].most_common(SELECTIONS)
+            for parse in most_needed
+            for words, _ in selections[parse].most_common(SELECTIONS)
         ],
         "modules": sorted({getattr(each, "warm_module", "") for each in callables} - {""}),
         "triggers": any(getattr(task, "start_from_trigger", False) for task in tasks),
     }
 
 
+def _parse_for(task: Any, command: Command) -> dict[str, object]:
+    """What the task parses the project with. With a template in that, the plain parse stands by."""
+    parse = {
+        "verb": task.verb,
+        "flags": command.selecting().argv()[1:],
+        "env": {name: str(value) for name, value in mapping("env", task.env).items()},
+        "target": task.target,
+        "test_first": bool(_given(task, "test_first")),
+    }
+    return parse | {"flags": [], "env": {}, "target": None} if has_template(repr(parse)) else parse
+
+
 def _chosen(command: Command) -> tuple[str, ...]:
     """The flags of its selection, or none if only a run can tell what that means."""
     words = Command("ls", command.select, command.exclude).argv()[1:]
-    return () if command.may_compare or _TEMPLATE.search(repr(words)) else tuple(words)
+    return () if command.may_compare or has_template(repr(words)) else tuple(words)
 
 
 def _schedule(dag: DAG) -> dict[str, object]:
@@ -168,7 +169,7 @@ def _selection(task: Any) -> dict[str, object] | None:
         return None
     # A template among the flags may become a selection, unless it is the value of another flag.
     loose = [word for flag, word in pairwise(("", *words)) if flag not in ("--vars", "--threads")]
-    is_template = re.search(r"\{\{|\{%", " ".join([*asked, *loose]))
+    is_template = has_template(" ".join([*asked, *loose]))
     is_empty = [] in (task.select, task.models) or not all(map(str.strip, select))
     # A `selector:` term may hide a comparison with earlier runs.
     may_compare = replace(command, selector=None).may_compare or "selector:" in " ".join(asked)
@@ -237,7 +238,7 @@ def _sample(task: Any, value: Any, guess: str | None) -> Any:
         return {key: _sample(task, item, guess) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_sample(task, item, guess) for item in value]
-    is_template = isinstance(value, str) and ("{{" in value or "{%" in value)
+    is_template = isinstance(value, str) and has_template(value)
     if not is_template and not isinstance(value, XComArg):
         return value
     if guess is None:

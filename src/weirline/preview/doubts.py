@@ -221,7 +221,7 @@ class Doubts:
 
     def _unbound_views_of(self, tables: set[Table]) -> set[Table]:
         def read_by(definition: str) -> set[Table]:
-            """It is the whole CREATE statement, which may still have an earlier name."""
+            """It is a whole CREATE statement, so it writes the view, perhaps by an earlier name."""
             found = reading.of([definition], self._database, self._known)
             return found.reads.union(*found.writes.values())
 
@@ -231,7 +231,7 @@ class Doubts:
             for view, sql in self._live.unbound_views.items()
             if view not in self._nodes
             and any(name in sql.lower() for name in names)
-            and read_by(sql) & tables - {view}
+            and read_by(sql) & (tables - {view})
         }
 
     def _hooks(self) -> Iterator[_RunHook]:

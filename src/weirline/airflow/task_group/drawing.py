@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from airflow.sdk import BaseOperator, TaskGroup
 
 from weirline.airflow import internals, published
-from weirline.airflow.base_operator import Words, mapping, project_folder
+from weirline.airflow.base_operator import Words, has_template, mapping, project_folder
 from weirline.airflow.operators import DbtBuildOperator
 from weirline.airflow.task_group import dbt_tasks, follower_tasks
 from weirline.dbt.command import selecting
@@ -159,7 +159,7 @@ def _literal(name: str, values: object) -> dict[str, Any]:
 
 def _is_literal(value: object) -> bool:
     if isinstance(value, str):
-        return "{{" not in value and "{%" not in value
+        return not has_template(value)
     if isinstance(value, Mapping | list | tuple):
         return all(map(_is_literal, value.values() if isinstance(value, Mapping) else value))
     return value is None or isinstance(value, int | float | date)

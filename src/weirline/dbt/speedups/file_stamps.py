@@ -21,7 +21,7 @@ class Stamps:
     folders: list[int] = field(default_factory=list)  # Only their times show a file's deletion.
 
     def outside(self) -> "Stamps":
-        """Of the files that are named by an absolute path, as a team's own profile is."""
+        """Only the files outside the project, such as a team's own profile."""
         return Stamps({path: each for path, each in self.files.items() if Path(path).is_absolute()})
 
     def has_write_since(self, moment: int) -> bool:

@@ -137,6 +137,7 @@ def _is_worth_reading(sql: str, tree: str) -> bool:
 
 
 def _may_read_table(tree: str) -> bool:
+    """Whether `_is_user_table` or `_is_late_view` could hold for any node of the tree."""
     ids = map(int, _TABLE_ID.findall(tree))
     return "RANGETBLFUNCTION" in tree or any(id >= _FIRST_USER_ID for id in ids)
 
