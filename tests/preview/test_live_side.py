@@ -24,18 +24,38 @@ WAREHOUSE = (
     *(f"create table dbt.{name} as select 5 as id" for name in ("archive", "lookup", "precious")),
     "create view dbt.lookup_view as select * from dbt.lookup",
     "create table dbt.audit (id int)",
+    *(f"create table dbt.{name} (n int)" for name in ("end_swap", "hook_swap", "hook_fill")),
     "create table public.floating (id int)",  # As in the starter, a model has a raw table's name.
     "create table dbt.price as select cast('12.50' as varchar(9)) as price",
     "create procedure dbt.fill() as $$ begin null; end $$ language plpgsql",
 )
-VIEWS = ("bound", "late", "materialized", "calling")
+VIEWS = ("bound", "late", "materialized", "calling", "shared_bound", "shared_late")
 OVER_WHAT_CHANGES = (
     "create view dbt.bound as select * from dbt.commanded",
     "create view dbt.late as select * from dbt.bound with no schema binding",
     "create materialized view dbt.materialized as select * from dbt.commanded",
     "create view dbt.calling as select dbt.f_tax(1) as n",
+    "create schema private",
+    "create view private.bound as select * from dbt.commanded",
+    "create view private.late as select * from dbt.commanded with no schema binding",
+    "create view dbt.shared_bound as select * from private.bound",
+    "create view dbt.shared_late as select * from private.late with no schema binding",
 )
 READERS = {f"by_{view}": f"select * from dbt.{view}" for view in VIEWS}
+READERS |= {f"by_private_{view}": f"select * from private.{view}" for view in ("bound", "late")}
+SWAP = (
+    "create table dbt.{0}_new as select * from dbt.{1}; drop table dbt.{0}; "
+    "alter table dbt.{0}_new rename to {0}"
+)
+FILL = (
+    "create table dbt.passing as select * from dbt.late; "
+    "insert into dbt.hook_fill select * from dbt.passing; drop table dbt.passing"
+)
+WRITERS = {
+    name: f"{{{{ config(post_hook='{hook}') }}}} {ONE}"
+    for name, hook in (("swapping", SWAP.format("hook_swap", "late")), ("filling", FILL))
+}
+AFTER_HOOKS = {f"by_{t}": f"select * from dbt.{t}" for t in ("end_swap", "hook_swap", "hook_fill")}
 PROPERTIES = """
 sources:
   - {name: s, schema: dbt, tables: [{name: audit, columns: [{name: id, data_tests: [not_null]}]}]}
@@ -53,10 +73,15 @@ unit_tests:
     given: [{input: "ref('base')", rows: [{id: 1}]}]
     expect: {rows: [{id: 1, n: 111}]}
 """
-SETTINGS = {"name": "p", "profile": "mine", "models": {"+materialized": "table"}}
+# dbt gives a project's settings to its on-run hooks too, but never runs a hook's own hooks.
+FOR_MODELS = {
+    "+materialized": "table",
+    "+pre-hook": "{{ '' if execute and this.name.lower() else '' }}",
+}
+SETTINGS = {"name": "p", "profile": "mine", "models": FOR_MODELS}
 SETTINGS |= {
     "on-run-start": [FUNCTION % "dbt.f_tax"],
-    "on-run-end": ["call dbt.fill()", "{{ go() }}"],
+    "on-run-end": ["call dbt.fill()", "{{ go() }}", SWAP.format("end_swap", "commanded")],
 }
 SNAPSHOT = (
     "{%% snapshot %s %%}{{ config(unique_key='id', strategy='check', check_cols='all') }}"
@@ -102,7 +127,9 @@ MODELS |= {
     "pivoted": "select 12 as a, 50 as b",
     "behind_huge": "select id from {{ ref('huge') }}",
 }
-FILES |= {f"models/{name}.sql": sql for name, sql in (MODELS | READERS).items()}
+FILES |= {
+    f"models/{name}.sql": sql for name, sql in (MODELS | READERS | WRITERS | AFTER_HOOKS).items()
+}
 
 
 def hooked(sql):
@@ -153,9 +180,11 @@ def found(module_project, module_warehouse):
         "grant usage on schema theirs to public; grant select on theirs.events to public"
     )
     module_project.write(FILES)
-    module_project.run(exclude=["of_named", *READERS]).check()
+    module_project.run(exclude=["of_named", *READERS, *WRITERS]).check()
     for sql in OVER_WHAT_CHANGES:
         module_warehouse.query(sql)
+    for view in ("private.bound", "private.late"):
+        module_warehouse.unshare(view)
     files = {name: FILES[name].replace(*edit) for name, edit in EDITS.items()}
     return module_project.preview(files, selection=Selection([], ["huge"]))
 
@@ -189,6 +218,7 @@ def test_what_a_run_would_fail_is_reported_with_its_cause(found):
         ("trespassing", "the user of a run may not write"),
         ("taxed", "reads a changed table by name"),
         *((name, "a live view of a changed table") for name in READERS),
+        *((name, "reads a changed table by name") for name in AFTER_HOOKS),
         ("counting", "several tables at once"),
         ("behind_huge", "--exclude leaves out"),
         ("waiting", "does not run the on-run-start"),

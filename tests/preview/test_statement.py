@@ -44,6 +44,8 @@ def test_what_a_statement_does(sql, kind, targets):
         ("select s.t.a from s.t", "select X.a from X"),
         ("show columns from table dev.s.t", "show columns from table dev.X"),
         ("select s.t from s.u as s", "select s.t from X as s"),
+        ("select s from s.u as s join s.t using (id)", "select s from X as s join X using (id)"),
+        ("select a from s.u as s, s.t, s.items", "select a from X as s, X, s.items"),
         ("select bare from bare", "select bare from X"),
         ('alter table s.t rename to "bare"', 'alter table X rename to "bare"'),
         ("alter table bare rename column a to bare", "alter table X rename column a to bare"),

@@ -194,6 +194,8 @@ class Builder:
             given |= {"results": [], "schemas": [], "database_schemas": []}
         if node.resource_type != "seed":
             yield compiler.compile_node(node, manifest, given, write=False).compiled_code
+        if node.resource_type == "operation":  # It has the settings of models, which dbt ignores.
+            return
         hooks = [*getattr(node.config, "pre_hook", ()), *getattr(node.config, "post_hook", ())]
         if hooks:
             context = generate_runtime_model_context(node, compiler.config, manifest)

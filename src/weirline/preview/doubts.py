@@ -50,7 +50,8 @@ class Doubts:
         self._scope, self._trial, self._live, self._database = scope, trial, live, database
         self._project, self._tables = scope.new.project, scope.new.tables
         self._nodes = {table: id for id, table in self._tables.items()}
-        self._known = {*live, *self._nodes, *(pair.table for pair in trial.pairs.values())}
+        self._known = {*live, *live.views, *self._nodes}
+        self._known |= {pair.table for pair in trial.pairs.values()}
         self._known |= {*scope.old.functions.values(), *scope.new.functions.values()}
         self._known |= {table for hook in self._hooks() for table in hook.sql.writes}
         self._reading = cache(self._read)

@@ -101,11 +101,24 @@ class Live:
         return {name.lower() for (name,) in self._query("select nspname from pg_namespace")}
 
     @cached_property
+    def views(self) -> dict[Table, Place]:
+        """Even those that the preview's user may not read: a run, or another view, may."""
+        found = self._query(
+            "select nspname, relname from pg_class join pg_namespace as n on n.oid = relnamespace "
+            f"where relkind in ('v', 'm') and nspname {_NOT_SYSTEM}"
+        )
+        return {
+            (schema.lower(), name.lower()): Place(schema, name)
+            for schema, name in found
+            if not schemas.is_scratch(schema)
+        }
+
+    @cached_property
     def _bindings(self) -> Mapping[Table, set[tuple[str | None, Table]]]:
         """For each table, its columns with the views that read them."""
         found = defaultdict(set)
         for schema, name, column, *view in self._query(_BINDINGS.format(_NOT_SYSTEM)):
-            if (bound := (view[0].lower(), view[1].lower())) in self:
+            if (bound := (view[0].lower(), view[1].lower())) in self.views:
                 found[schema.lower(), name.lower()].add((column and column.lower(), bound))
         return found
 
@@ -115,7 +128,7 @@ class Live:
         found = defaultdict(set)
         for row in self._query(_CALLS.format(_NOT_SYSTEM)):
             schema, name, view_schema, view = (part.lower() for part in row)
-            if (view_schema, view) in self:
+            if (view_schema, view) in self.views:
                 found[schema, name].add((view_schema, view))
         return found
 
@@ -125,10 +138,9 @@ class Live:
 
         Only live schemas are asked for, since another preview may be dropping its own.
         """
-        live = {place.schema for place, kind in self._listed.values() if kind == "VIEW"}
+        live = {place.schema for place in self.views.values()}
         found = late_views.definitions(self._query, live) if live else {}
-        views = {(schema.lower(), name.lower()): sql for (schema, name), sql in found.items()}
-        return {view: sql for view, sql in views.items() if view in self}
+        return {(schema.lower(), name.lower()): sql for (schema, name), sql in found.items()}
 
     @cached_property
     def _listed(self) -> dict[Table, tuple[Place, str]]:

@@ -30,12 +30,17 @@ def of(
         if each.kind is Kind.NO_EFFECT:
             continue
         found.is_opaque |= each.kind is Kind.UNKNOWN
-        targets = each.targets(known)
+        # An earlier statement may have made a table, and passes on what that was made from.
+        targets = [*each.targets(known), *each.targets(found.writes)]
+        named = [*each.names(known), *each.names(found.writes)]
         # What an INSERT adds does not depend on the rows that are there.
         unread = targets if each.only_adds_rows else []
-        reads = {name.table for name in each.names(known) if name not in unread}
+        reads = {name.table for name in named if name not in unread}
+        reads = reads.union(*(found.writes.get(table, ()) for table in reads))
         written = {name.table for name in targets}
         reads |= {name.table for name in each.bare_calls(known)} - written
+        if each.kind is Kind.RENAME:
+            written |= {(schema, each.new_name) for schema, _ in written}
         for table in (table for table in written if table != own):
             found.writes.setdefault(table, set()).update(reads)
         if own in written or not written:

@@ -11,8 +11,10 @@ from itertools import product
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.redshift import Redshift
 from sqlglot.tokens import Token, TokenType
 
+from weirline.dbt.plan.reads import TableParser
 from weirline.warehouse.sql import literal
 
 Table = tuple[str, str]  # its schema and its name, in lower case
@@ -107,11 +109,12 @@ class SqlText:
     @cached_property
     def _parsed_tables(self) -> set[int] | None:
         """Where the names of tables start, or None if the parser cannot tell."""
+        dialect, sql = Redshift(), self.rewritten()
         try:
-            tree = sqlglot.parse_one(self.rewritten(), read="redshift")
+            (tree,) = TableParser(dialect=dialect).parse(dialect.tokenize(sql), sql)
         except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
             return None
-        if isinstance(tree, exp.Command):
+        if tree is None or isinstance(tree, exp.Command):
             return None
         found, offset = set(), self._tokens[0].start
         for table in tree.find_all(exp.Table):

@@ -44,7 +44,9 @@ class Chain:
                 self._send(*edits.draw_load(rng, 5 + 4 * number))
                 state = self._settle(live, self._build(live))
             made = edits.draw_edit(rng, project)
-            self._send(*project.views_by_hand())
+            if views := list(project.views_by_hand()):
+                self._send(*views)
+                self._database.unshare(f"public.{project.read_by_name}_unshared")
             working = _written(project, folder / str(number))
             found = _preview(live, working)
             after = self._build(working)

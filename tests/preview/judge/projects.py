@@ -148,7 +148,12 @@ class Project:
     def views_by_hand(self):
         if name := self.reads_through_a_view and self.read_by_name:
             yield f"drop view if exists public.{name}"
-            yield f"create view public.{name} as select * from dbt.{name} with no schema binding"
+            yield f"drop view if exists public.{name}_unshared"
+            for view, read in (
+                (f"{name}_unshared", f"dbt.{name}"),
+                (name, f"public.{name}_unshared"),
+            ):
+                yield f"create view public.{view} as select * from {read} with no schema binding"
             yield f"grant select on public.{name} to public"
 
     def files(self):
@@ -165,6 +170,8 @@ class Project:
                 f"insert into raw_data.totals select 'run', sum(n) + {self.added_at_end} "
                 f"from {{{{ target.schema }}}}.{SEED}",
             ]
+            if self.added_at_end % 2:
+                settings["on-run-end"] = [_by_a_passing_table(self.added_at_end)]
         rows = "".join(f"{id},seed {id},{n}\n" for id, n in self.seed.items())
         stamp = f"update {{{{ table }}}} set n = {self.stamp} where id = 2"
         files = {
@@ -189,6 +196,17 @@ class Project:
                 f"select id, label, n from {schema}.{self.read_by_name}"
             )
         return files
+
+
+def _by_a_passing_table(added):
+    return (
+        "create table raw_data.next_totals as select * from raw_data.totals where model <> 'run'; "
+        f"insert into raw_data.next_totals select 'run', sum(n) + {added} "
+        f"from {{{{ target.schema }}}}.{SEED}; delete from raw_data.totals; "
+        "insert into raw_data.totals select * from raw_data.next_totals; "
+        "drop table if exists raw_data.last_totals; "
+        "alter table raw_data.next_totals rename to last_totals"
+    )
 
 
 def _relation(name):

@@ -88,7 +88,7 @@ def _parse(sql: str) -> tuple[list[exp.Expression], frozenset[str]]:
         tokens = dialect.tokenize(sql)
         for name in _unsteady(tokens):
             raise Unsure(f"it uses {name}, which can give another value each time")
-        trees = list(filter(None, _Parser(dialect=dialect).parse(tokens, sql)))
+        trees = list(filter(None, TableParser(dialect=dialect).parse(tokens, sql)))
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
         raise Unsure("its SQL could not be analysed") from None
     pairs = pairwise(tokens)
@@ -96,7 +96,7 @@ def _parse(sql: str) -> tuple[list[exp.Expression], frozenset[str]]:
     return trees, frozenset(filter(str.isidentifier, calls))
 
 
-class _Parser(Redshift.parser_class):  # type: ignore[misc]
+class TableParser(Redshift.parser_class):  # type: ignore[misc]
     """sqlglot takes `a.b` in FROM for a column if any table's alias is `a`. The catalog decides."""
 
     SUPPORTS_IMPLICIT_UNNEST = False
